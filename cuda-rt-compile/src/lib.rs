@@ -1,0 +1,1 @@
+//! Turns CUDA C++ source into a loadable image, with no GPU involved.

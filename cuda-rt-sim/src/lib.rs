@@ -1,0 +1,1 @@
+//! A CUDA driver for a simulated GPU, which executes PTX on the CPU.

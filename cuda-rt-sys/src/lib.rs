@@ -1,0 +1,1 @@
+//! C types and function tables of NVIDIA's libraries, and finding and loading them.

@@ -1,0 +1,1 @@
+//! Write CUDA kernels inside Rust functions, and launch them through a safe runtime.
