@@ -1,1 +1,4 @@
 //! A CUDA driver for a simulated GPU, which executes PTX on the CPU.
+
+#[allow(dead_code, unused_imports)]
+mod isa;
