@@ -1,0 +1,30 @@
+//! The compiler's messages, taken apart.
+
+/// How serious a [`Diagnostic`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Severity {
+    /// Information.
+    Note,
+    /// The program compiles, but may not do what was meant.
+    Warning,
+    /// The program does not compile.
+    Error,
+}
+
+/// One message of the C++ compiler or the assembler.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Diagnostic {
+    /// How serious it is.
+    pub severity: Severity,
+    /// The file, as `#line` or `#include` names it. The assembler's messages have none.
+    pub file: Option<String>,
+    /// The line in that file, from 1.
+    pub line: Option<u32>,
+    /// The first line of the message, without position and severity.
+    pub message: String,
+    /// The text of the offending line.
+    pub source_text: Option<String>,
+    /// The rest of the message: argument types, candidates, the chain of instantiations.
+    pub notes: Vec<String>,
+}

@@ -1,0 +1,51 @@
+//! What the compiler is given: a translation unit and all that it needs, in memory.
+
+/// A CUDA C++ translation unit, with everything that decides what it compiles to.
+///
+/// ```
+/// let mut program = cuda_rt_compile::Program::new("fill", "__global__ void fill(int* x) { *x = N; }");
+/// program.options.push("-DN=7".into());
+/// program.name_expressions.push("fill".into());
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Program {
+    /// What messages and dumps call the program.
+    pub name: String,
+    /// The text to compile, with `#line` directives that say where each part came from.
+    pub source: String,
+    /// Headers, as the name that `#include` spells and the contents.
+    ///
+    /// Names that start with `cuda_rt/` mark code that the user did not write.
+    pub headers: Vec<(String, String)>,
+    /// NVRTC options, one to an element. The language is C++17 unless `-std` says otherwise.
+    pub options: Vec<String>,
+    /// Kernels, template instances and `&variables` whose lowered names are wanted.
+    pub name_expressions: Vec<String>,
+    /// The user's own text, for diagnostics to quote where it differs from what is compiled.
+    pub originals: Vec<Original>,
+}
+
+impl Program {
+    /// A program with no headers and no options.
+    pub fn new(name: impl Into<String>, source: impl Into<String>) -> Self {
+        Self { name: name.into(), source: source.into(), ..Self::default() }
+    }
+}
+
+/// Part of a file that a `#line` directive names, as its author wrote it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Original {
+    /// The path as `#line` gives it, without escapes.
+    pub path: String,
+    /// The number of the first line of `text`, from 1.
+    pub first_line: u32,
+    /// The lines.
+    pub text: String,
+}
+
+impl Original {
+    /// The text of a line, if this part holds it.
+    pub fn line(&self, number: u32) -> Option<&str> {
+        self.text.lines().nth(number.checked_sub(self.first_line)? as usize)
+    }
+}
