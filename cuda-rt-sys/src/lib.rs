@@ -1,1 +1,3 @@
 //! C types and function tables of NVIDIA's libraries, and finding and loading them.
+
+pub mod driver;

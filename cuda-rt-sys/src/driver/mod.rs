@@ -1,0 +1,27 @@
+//! The CUDA driver API: its C types and constants, and [`Driver`], the table of its functions.
+//!
+//! Everything keeps its C name, so `cuda.h` is the reference. A [`Driver`] is filled from NVIDIA's
+//! library by [`Driver::load`], or from any [`DriverApi`] by [`Driver::new`].
+
+#![allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
+
+#[macro_use]
+mod declare;
+
+mod attributes;
+mod codes;
+mod enums;
+mod functions;
+mod handles;
+mod load;
+mod structs;
+mod table;
+
+pub use attributes::*;
+pub use codes::*;
+pub use enums::*;
+pub use functions::{DriverApi, introduced_in};
+pub use handles::*;
+pub use load::LoadError;
+pub use structs::*;
+pub use table::{Driver, DriverError, Hook, ImageKind, error_name, set_hook};
