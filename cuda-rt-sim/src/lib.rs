@@ -2,3 +2,7 @@
 
 #[allow(dead_code, unused_imports)]
 mod isa;
+#[allow(dead_code, unused_imports)]
+mod machine;
+#[allow(dead_code, unused_imports)]
+mod memory;

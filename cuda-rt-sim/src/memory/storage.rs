@@ -1,0 +1,91 @@
+//! The bytes behind a region.
+
+use std::alloc::{self, Layout};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// What fresh memory holds. Read as `f16`, `bf16`, `f32` or `f64`, it is a NaN.
+pub(crate) const POISON: u64 = 0xfff5_fff5_fff5_fff5;
+
+const ALIGNMENT: usize = 256;
+const PAGE: usize = 4096;
+
+/// Fills `bytes`, which start at an even address, with [`POISON`].
+pub(crate) fn poison(bytes: &mut [u8]) {
+    let pattern = POISON.to_le_bytes();
+    let (words, rest) = bytes.as_chunks_mut();
+    words.fill(pattern);
+    rest.copy_from_slice(&pattern[..rest.len()]);
+}
+
+/// A block of physical memory. Kernels and copies reach it through raw pointers only.
+#[derive(Debug)]
+pub(crate) struct Storage {
+    start: NonNull<u8>,
+    len: usize,
+    /// `None` where the bytes are the user's.
+    layout: Option<Layout>,
+    /// A flag for each byte, where reads of unwritten memory are reported.
+    written: Option<Box<[AtomicBool]>>,
+}
+
+// SAFETY: no reference to the bytes is ever made, and their owner may free them on any thread.
+unsafe impl Send for Storage {}
+// SAFETY: as above. Ordering conflicting accesses is the simulated program's duty, as on a GPU.
+unsafe impl Sync for Storage {}
+
+impl Storage {
+    /// Poisoned bytes, or `None` if the host cannot spare them.
+    pub(super) fn new(len: usize, track_writes: bool) -> Option<Arc<Self>> {
+        let alignment = if len >= PAGE { PAGE } else { ALIGNMENT };
+        let layout = Layout::from_size_align(len.max(1), alignment).ok()?.pad_to_align();
+        let mut flags = Vec::new();
+        if track_writes {
+            flags.try_reserve_exact(len).ok()?;
+            flags.resize_with(len, AtomicBool::default);
+        }
+        // SAFETY: the layout's size is not zero.
+        let start = NonNull::new(unsafe { alloc::alloc(layout) })?;
+        for word in 0..layout.size() / size_of::<u64>() {
+            // SAFETY: the word is aligned, and inside the allocation just made.
+            unsafe { start.cast::<u64>().add(word).write(POISON) };
+        }
+        let written = track_writes.then(|| flags.into());
+        Some(Arc::new(Self { start, len, layout: Some(layout), written }))
+    }
+
+    /// # Safety
+    /// The bytes must stay valid for as long as anything accesses them through the result.
+    pub(super) unsafe fn borrowed(start: NonNull<u8>, len: usize) -> Arc<Self> {
+        Arc::new(Self { start, len, layout: None, written: None })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn start(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
+    pub(super) fn mark(&self, offset: usize, len: usize, written: bool) {
+        if let Some(flags) = &self.written {
+            flags[offset..][..len].iter().for_each(|flag| flag.store(written, Relaxed));
+        }
+    }
+
+    /// The flags of a range, if they are kept.
+    pub(super) fn written(&self, offset: usize, len: usize) -> Option<&[AtomicBool]> {
+        self.written.as_ref().map(|flags| &flags[offset..][..len])
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if let Some(layout) = self.layout {
+            // SAFETY: `new` allocated the block with this layout.
+            unsafe { alloc::dealloc(self.start.as_ptr(), layout) };
+        }
+    }
+}
