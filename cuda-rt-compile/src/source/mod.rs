@@ -1,0 +1,75 @@
+//! Reads users' C++ into text that NVRTC takes as the author meant it, with its headers.
+//!
+//! The macros use this at build time and the runtime for source made later, so it needs no NVRTC.
+//! `decode` turns bytes into text, `clean` removes what NVRTC would misread, `lexer` splits the
+//! result into tokens, `includes` finds the headers that it names, and `reader` follows them.
+
+mod clean;
+mod decode;
+mod error;
+mod includes;
+mod lexer;
+mod reader;
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+pub use error::SourceError;
+pub use lexer::{Token, TokenKind, tokens};
+pub use reader::Reader;
+
+/// The most text that a source and its headers may hold together.
+pub const MAX_SOURCE_BYTES: usize = 64 << 20;
+
+/// The longest chain of includes that may be needed to reach a header.
+pub const MAX_INCLUDE_DEPTH: usize = 200;
+
+/// C++ text and every header of the user's that it includes.
+///
+/// Each text has LF line ends, keeps the line numbers of the original, and ends so that whatever
+/// is appended starts a line of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Source {
+    /// What diagnostics should call the text: a path, relative to the reader's root if inside it.
+    pub name: String,
+    /// The line of `name` on which the text starts.
+    pub line: u32,
+    /// The text, in which includes of the user's headers are rewritten to [`Header::name`].
+    pub text: String,
+    /// The headers, each once.
+    pub headers: Vec<Header>,
+    /// Every file that was read.
+    pub files: Vec<PathBuf>,
+    /// Includes that no folder holds and that cannot be CUDA's either, outside any `#if`.
+    /// Compiling fails on them unless a compiler option adds a folder.
+    pub missing: Vec<SourceError>,
+}
+
+/// A header to hand to NVRTC in memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Header {
+    /// The name by which the rewritten includes ask for it.
+    pub name: String,
+    /// Its text, after a `#line` directive that gives the real path.
+    pub text: String,
+}
+
+/// The directive, with its line end, that makes the next line count as `line` of `file`.
+pub fn line_directive(line: u32, file: &str) -> String {
+    let mut directive = format!("#line {} \"", line.max(1));
+    for character in file.chars() {
+        match character {
+            '"' | '\\' | '?' => directive.extend(['\\', character]),
+            _ if character.is_ascii_control() => {
+                let _ = write!(directive, "\\{:03o}", u32::from(character));
+            }
+            _ => directive.push(character),
+        }
+    }
+    directive + "\"\n"
+}
+
+#[cfg(test)]
+mod tests;
