@@ -4,6 +4,7 @@ mod diagnostic;
 mod error;
 mod image;
 mod program;
+pub mod signature;
 pub mod source;
 mod target;
 

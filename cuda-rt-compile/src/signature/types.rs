@@ -1,0 +1,359 @@
+//! A Rust type as C++ must see it. Every description can be built in a constant.
+
+use std::any::TypeId;
+use std::fmt;
+
+/// The layout and meaning of a type that crosses between Rust and CUDA C++.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Type {
+    /// `c_void`, which only exists behind a pointer.
+    Void,
+    /// A number or a truth value that both languages have built in.
+    Scalar(Scalar),
+    /// A real and an imaginary part, aligned to their joint size.
+    Complex(Scalar),
+    /// A device address.
+    Pointer {
+        /// What it points to.
+        pointee: &'static Type,
+        /// Whether the kernel may write through it.
+        mutable: bool,
+    },
+    /// A `cuda_rt::slice`, whose indices are checked.
+    Slice {
+        /// What it holds.
+        element: &'static Type,
+        /// Whether the kernel may write to it.
+        mutable: bool,
+    },
+    /// A fixed number of elements, inline.
+    Array {
+        /// What it holds.
+        element: &'static Type,
+        /// How many.
+        len: usize,
+    },
+    /// A `repr(C)` struct, proved field by field.
+    Struct(&'static Struct),
+    /// An enum without fields.
+    Enum(&'static Enum),
+    /// A C++ type that is known by its name, such as `__half` or `CUtensorMap`.
+    Opaque(&'static Opaque),
+    /// A type that is described on demand, which lets a struct point to itself.
+    Deferred(fn() -> Type),
+}
+
+/// A number or a truth value that both languages have built in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "each is the Rust type of the same name")]
+pub enum Scalar {
+    Bool,
+    I8,
+    I16,
+    I32,
+    I64,
+    I128,
+    Isize,
+    U8,
+    U16,
+    U32,
+    U64,
+    U128,
+    Usize,
+    F32,
+    F64,
+}
+
+/// What scalars of one width must also share to be interchangeable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Bool,
+    Signed,
+    Unsigned,
+    Float,
+}
+
+impl Scalar {
+    /// Rust name, C++ name, kind and size.
+    const fn row(self) -> (&'static str, &'static str, Kind, usize) {
+        match self {
+            Self::Bool => ("bool", "bool", Kind::Bool, 1),
+            Self::I8 => ("i8", "signed char", Kind::Signed, 1),
+            Self::I16 => ("i16", "short", Kind::Signed, 2),
+            Self::I32 => ("i32", "int", Kind::Signed, 4),
+            Self::I64 => ("i64", "long long", Kind::Signed, 8),
+            Self::I128 => ("i128", "__int128", Kind::Signed, 16),
+            Self::Isize => ("isize", "ptrdiff_t", Kind::Signed, size_of::<isize>()),
+            Self::U8 => ("u8", "unsigned char", Kind::Unsigned, 1),
+            Self::U16 => ("u16", "unsigned short", Kind::Unsigned, 2),
+            Self::U32 => ("u32", "unsigned int", Kind::Unsigned, 4),
+            Self::U64 => ("u64", "unsigned long long", Kind::Unsigned, 8),
+            Self::U128 => ("u128", "unsigned __int128", Kind::Unsigned, 16),
+            Self::Usize => ("usize", "size_t", Kind::Unsigned, size_of::<usize>()),
+            Self::F32 => ("f32", "float", Kind::Float, 4),
+            Self::F64 => ("f64", "double", Kind::Float, 8),
+        }
+    }
+
+    /// The type's name in Rust.
+    pub const fn rust_name(self) -> &'static str {
+        self.row().0
+    }
+
+    /// The type's name in C++.
+    pub const fn cpp_name(self) -> &'static str {
+        self.row().1
+    }
+
+    pub(super) const fn kind(self) -> Kind {
+        self.row().2
+    }
+
+    /// The type's size in bytes.
+    pub const fn size(self) -> usize {
+        self.row().3
+    }
+}
+
+/// A `repr(C)` struct.
+#[derive(Debug)]
+pub struct Struct {
+    /// Its name in Rust, without path or generic arguments.
+    pub name: &'static str,
+    /// Its name in C++, without template arguments. It may include namespaces.
+    pub cpp_name: &'static str,
+    /// Who defines it in C++.
+    pub origin: Origin,
+    /// Tells it from other types of the same name.
+    pub id: fn() -> TypeId,
+    /// Its generic arguments.
+    pub template_arguments: &'static [TemplateArgument],
+    /// Its size in bytes.
+    pub size: usize,
+    /// Its alignment in bytes.
+    pub align: usize,
+    /// Its fields, in order.
+    pub fields: &'static [Field],
+}
+
+/// Who defines a struct in C++.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The kernel's source if it has a definition; otherwise one is generated.
+    Derived,
+    /// CUDA.
+    Cuda {
+        /// The header with the definition, unless it is built in.
+        header: Option<&'static str>,
+    },
+}
+
+/// A field of a [`Struct`].
+#[derive(Debug)]
+pub struct Field {
+    /// Its name in C++.
+    pub name: &'static str,
+    /// Its distance in bytes from the start of the struct.
+    pub offset: usize,
+    /// Its type.
+    pub ty: Type,
+}
+
+/// An enum without fields.
+#[derive(Debug)]
+pub struct Enum {
+    /// Its name in Rust, without a path.
+    pub name: &'static str,
+    /// Its name in C++. It may include namespaces.
+    pub cpp_name: &'static str,
+    /// Tells it from other types of the same name.
+    pub id: fn() -> TypeId,
+    /// The integer that represents it.
+    pub repr: Scalar,
+    /// Its variants.
+    pub variants: &'static [Variant],
+}
+
+/// A variant of an [`Enum`].
+#[derive(Debug)]
+pub struct Variant {
+    /// Its name in C++.
+    pub name: &'static str,
+    /// Its discriminant.
+    pub value: i128,
+}
+
+/// A C++ type that is proved by its name and size.
+#[derive(Debug)]
+pub struct Opaque {
+    /// Its name in Rust.
+    pub name: &'static str,
+    /// Its name in C++.
+    pub cpp_name: &'static str,
+    /// The header with its definition, unless it is built in.
+    pub header: Option<&'static str>,
+    /// Its size in bytes.
+    pub size: usize,
+    /// Whether it refers to memory without keeping that alive, which bars it from trusted kernels.
+    pub holds_pointer: bool,
+}
+
+/// A generic parameter of a kernel or a struct, and what one instance gives for it.
+#[derive(Clone, Copy, Debug)]
+pub struct TemplateArgument {
+    /// The parameter's name.
+    pub name: &'static str,
+    /// The argument.
+    pub value: TemplateValue,
+}
+
+/// What an instance gives for a generic parameter.
+#[derive(Clone, Copy, Debug)]
+pub enum TemplateValue {
+    /// A type.
+    Type(Type),
+    /// A constant of the given type, cast with `as i128`.
+    Const(Scalar, i128),
+}
+
+impl Type {
+    /// This type, with [`Type::Deferred`] replaced by what it stands for.
+    pub fn resolved(self) -> Type {
+        match self {
+            Self::Deferred(describe) => describe().resolved(),
+            other => other,
+        }
+    }
+
+    /// Whether there is a pointer anywhere inside, which bars the type from trusted kernels.
+    pub const fn holds_pointer(&self) -> bool {
+        match self {
+            Self::Void | Self::Scalar(_) | Self::Complex(_) | Self::Enum(_) => false,
+            Self::Pointer { .. } | Self::Deferred(_) => true,
+            Self::Slice { element, .. } | Self::Array { element, .. } => element.holds_pointer(),
+            Self::Opaque(opaque) => opaque.holds_pointer,
+            Self::Struct(definition) => {
+                let mut fields = definition.fields;
+                while let [field, rest @ ..] = fields {
+                    if field.ty.holds_pointer() {
+                        return true;
+                    }
+                    fields = rest;
+                }
+                false
+            }
+        }
+    }
+
+    /// Whether a C++ parameter that was read as `declared` might accept this type.
+    ///
+    /// This is the check that runs during `cargo build`. It refuses only what the C++ compiler's
+    /// proof would refuse too.
+    pub const fn may_be_declared_as(&self, declared: &Type) -> bool {
+        match (self, declared) {
+            (Self::Deferred(_), Self::Void | Self::Scalar(_) | Self::Pointer { .. }) => false,
+            (Self::Deferred(_), _) | (_, Self::Deferred(_)) | (Self::Void, Self::Void) => true,
+            (Self::Scalar(ours), Self::Scalar(theirs)) => {
+                ours.kind() as u8 == theirs.kind() as u8 && ours.size() == theirs.size()
+            }
+            (Self::Enum(ours), Self::Scalar(theirs)) => {
+                matches!(theirs.kind(), Kind::Signed | Kind::Unsigned)
+                    && ours.repr.size() == theirs.size()
+            }
+            (Self::Opaque(ours), Self::Scalar(theirs)) => {
+                ours.header.is_none() && ours.size == theirs.size()
+            }
+            (
+                Self::Pointer { pointee, mutable },
+                Self::Pointer { pointee: theirs, mutable: written },
+            )
+            | (
+                Self::Slice { element: pointee, mutable },
+                Self::Slice { element: theirs, mutable: written },
+            ) => (*mutable || !*written) && pointee.may_be_declared_as(theirs),
+            (Self::Void | Self::Scalar(_) | Self::Pointer { .. } | Self::Slice { .. }, _)
+            | (_, Self::Void | Self::Scalar(_) | Self::Pointer { .. } | Self::Slice { .. }) => {
+                false
+            }
+            _ => true,
+        }
+    }
+
+    /// The type's size in bytes.
+    pub fn size(&self) -> usize {
+        match *self {
+            Self::Void => 0,
+            Self::Scalar(scalar) => scalar.size(),
+            Self::Complex(part) => 2 * part.size(),
+            Self::Pointer { .. } => size_of::<u64>(),
+            Self::Slice { .. } => 4 * size_of::<u64>(),
+            Self::Array { element, len } => element.size() * len,
+            Self::Struct(definition) => definition.size,
+            Self::Enum(definition) => definition.repr.size(),
+            Self::Opaque(opaque) => opaque.size,
+            Self::Deferred(describe) => describe().size(),
+        }
+    }
+
+    /// Calls `found` with the byte offset and the mutability of each pointer inside a value.
+    pub fn for_each_pointer(&self, found: &mut dyn FnMut(usize, bool)) {
+        match self.resolved() {
+            Self::Pointer { mutable, .. } => found(0, mutable),
+            Self::Array { element, len } if element.holds_pointer() => {
+                for start in (0..len).map(|index| index * element.size()) {
+                    element.for_each_pointer(&mut |offset, mutable| found(start + offset, mutable));
+                }
+            }
+            Self::Struct(definition) => {
+                for Field { offset: start, ty, .. } in definition.fields {
+                    ty.for_each_pointer(&mut |offset, mutable| found(start + offset, mutable));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Writes the type as Rust spells it.
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Void => f.write_str("c_void"),
+            Self::Scalar(scalar) => f.write_str(scalar.rust_name()),
+            Self::Complex(part) => write!(f, "Complex{}", 8 * part.size()),
+            Self::Pointer { pointee, mutable: true } => write!(f, "DevicePtr<{pointee}>"),
+            Self::Pointer { pointee, mutable: false } => write!(f, "DeviceConstPtr<{pointee}>"),
+            Self::Slice { element, mutable: true } => write!(f, "&mut [{element}]"),
+            Self::Slice { element, mutable: false } => write!(f, "&[{element}]"),
+            Self::Array { element, len } => write!(f, "[{element}; {len}]"),
+            Self::Struct(definition) => {
+                f.write_str(&instance_name(definition.name, definition.template_arguments))
+            }
+            Self::Enum(definition) => f.write_str(definition.name),
+            Self::Opaque(opaque) => f.write_str(opaque.name),
+            Self::Deferred(describe) => describe().fmt(f),
+        }
+    }
+}
+
+/// Writes the argument as Rust spells it.
+impl fmt::Display for TemplateValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Type(ty) => ty.fmt(f),
+            Self::Const(Scalar::Bool, value) => (value != 0).fmt(f),
+            Self::Const(Scalar::U128, value) => value.cast_unsigned().fmt(f),
+            Self::Const(_, value) => value.fmt(f),
+        }
+    }
+}
+
+/// `name<arguments>` as Rust spells it, or just `name`.
+pub(super) fn instance_name(name: &str, arguments: &[TemplateArgument]) -> String {
+    if arguments.is_empty() {
+        return name.to_owned();
+    }
+    let arguments: Vec<_> = arguments.iter().map(|argument| argument.value.to_string()).collect();
+    format!("{name}<{}>", arguments.join(", "))
+}

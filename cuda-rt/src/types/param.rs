@@ -1,0 +1,51 @@
+//! What a kernel's signature may declare.
+
+use cuda_rt_compile::signature::{Scalar, Type};
+
+use super::DeviceCopy;
+
+/// A type that a kernel's signature may declare.
+///
+/// | In the signature | C++ sees |
+/// |---|---|
+/// | integers, floats, `bool` | the same kind and width |
+/// | `DevicePtr<T>`, `DeviceConstPtr<T>` | `T*`, `const T*` |
+/// | `&mut [T]`, `&[T]` | `cuda_rt::slice<T>`, `cuda_rt::slice<const T>` |
+/// | any other [`DeviceCopy`] type | a type with the same layout |
+/// | an enum that derives `DeviceCopy` | an enum or an integer of the same width |
+///
+/// # Safety
+///
+/// `TYPE` must describe the bytes that every argument for this parameter passes.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot take `{Self}`",
+    label = "not a kernel parameter",
+    note = "a kernel takes numbers, `bool`, `&[T]`, `&mut [T]`, `DevicePtr<T>`, `DeviceConstPtr<T>` \
+            and types that derive `DeviceCopy`",
+    note = "for a `Vec<T>` or other host data, declare `&[T]` and pass a buffer from `stream.upload`"
+)]
+pub unsafe trait KernelParam {
+    /// What C++ must see.
+    const TYPE: Type;
+}
+
+#[diagnostic::do_not_recommend]
+// SAFETY: the value itself is passed, and `DeviceCopy` vouches for its description.
+unsafe impl<T: DeviceCopy> KernelParam for T {
+    const TYPE: Type = <T as DeviceCopy>::TYPE;
+}
+
+// SAFETY: both languages keep a `bool` in one byte, as 0 or 1.
+unsafe impl KernelParam for bool {
+    const TYPE: Type = Type::Scalar(Scalar::Bool);
+}
+
+// SAFETY: arguments for a slice pass the layout of `cuda_rt::slice`.
+unsafe impl<T: DeviceCopy> KernelParam for &[T] {
+    const TYPE: Type = Type::Slice { element: &<T as DeviceCopy>::TYPE, mutable: false };
+}
+
+// SAFETY: arguments for a slice pass the layout of `cuda_rt::slice`.
+unsafe impl<T: DeviceCopy> KernelParam for &mut [T] {
+    const TYPE: Type = Type::Slice { element: &<T as DeviceCopy>::TYPE, mutable: true };
+}
