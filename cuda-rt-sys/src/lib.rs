@@ -1,3 +1,5 @@
 //! C types and function tables of NVIDIA's libraries, and finding and loading them.
 
 pub mod driver;
+
+pub mod nvrtc;

@@ -1,0 +1,18 @@
+//! NVRTC, NVIDIA's run-time compiler: finding it, installing it and calling it.
+//!
+//! [`find`] picks an [`Install`] by looking at files alone, and [`Install::load`] opens it.
+
+mod api;
+mod error;
+mod host;
+mod install;
+mod library;
+mod pip;
+mod search;
+
+pub use error::Error;
+pub use host::user_cache_dir;
+pub use install::Install;
+pub use library::{Job, Library, Output};
+pub use pip::install;
+pub use search::{Place, Verdict, find, survey};

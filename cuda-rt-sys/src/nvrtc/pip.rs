@@ -1,0 +1,173 @@
+//! Installing NVIDIA's wheels into the user's cache folder.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{self, Command, Stdio};
+use std::sync::OnceLock;
+
+use super::host::{Host, entries_starting_with};
+use super::search::newest_major;
+use super::{Error, Install};
+
+/// The version of NVRTC, and a requirements file with the hash of every wheel.
+fn pins(major: u32) -> (&'static str, &'static str) {
+    match major {
+        12 => ("12.9.86", include_str!("cuda12.txt")),
+        _ => ("13.0.88", include_str!("cuda13.txt")),
+    }
+}
+
+pub(super) fn folder(host: &Host, major: u32) -> Option<PathBuf> {
+    Some(host.cache_dir()?.join(format!("nvrtc-{}", pins(major).0)))
+}
+
+/// Installs the pinned NVRTC that suits a driver of this version, unless it is there already.
+///
+/// Any number of processes may call this at once: one installs while the others wait.
+pub fn install(driver: Option<u32>) -> Result<Install, Error> {
+    install_once(newest_major(driver))
+}
+
+/// Remembers a failure too, so that a machine without a network does not run pip for each kernel.
+pub(super) fn install_once(major: u32) -> Result<Install, Error> {
+    static OUTCOMES: [OnceLock<Result<Install, String>>; 2] = [const { OnceLock::new() }; 2];
+    OUTCOMES[usize::from(major == 12)]
+        .get_or_init(|| install_with(&Host::current(), major, run_pip))
+        .clone()
+        .map_err(|cause| Error::Install { major, cause })
+}
+
+/// `fetch` takes a folder with `requirements.txt`, and unpacks the wheels into `wheels` in it.
+fn install_with(
+    host: &Host,
+    major: u32,
+    fetch: impl FnOnce(&Path) -> Result<(), String>,
+) -> Result<Install, String> {
+    let (Some(cache), Some(folder)) = (host.cache_dir(), folder(host, major)) else {
+        return Err("there is no home folder to put it in; set HOME or XDG_CACHE_HOME".into());
+    };
+    let installed = || {
+        let nvidia = folder.join("nvidia");
+        Install::under(host, &nvidia).find(|install| install.missing_headers().is_empty())
+    };
+    if let Some(install) = installed() {
+        return Ok(install);
+    }
+
+    let unwritable = |error: io::Error| format!("cannot write to {}: {error}", cache.display());
+    fs::create_dir_all(&cache).map_err(unwritable)?;
+    // The system releases the lock if this process is killed.
+    let lock = File::create(cache.join("install.lock")).map_err(unwritable)?;
+    lock.lock().map_err(unwritable)?;
+    if let Some(install) = installed() {
+        return Ok(install);
+    }
+
+    let (version, requirements) = pins(major);
+    // Not `eprintln!`: a test harness would hold that back, and it panics if stderr is closed.
+    let _ = writeln!(io::stderr(), "cuda-rt: installing NVRTC {version} into {}", folder.display());
+    for abandoned in entries_starting_with(&cache, "installing-") {
+        let _ = fs::remove_dir_all(abandoned);
+    }
+    // The pip of a killed process may still be writing, so each process has a folder of its own.
+    let staging = cache.join(format!("installing-{}", process::id()));
+    fs::create_dir_all(&staging).map_err(unwritable)?;
+    let outcome = fs::write(staging.join("requirements.txt"), requirements)
+        .map_err(unwritable)
+        .and_then(|()| fetch(&staging))
+        .and_then(|()| {
+            let _ = fs::remove_dir_all(&folder);
+            fs::rename(staging.join("wheels"), &folder).map_err(unwritable)
+        });
+    let _ = fs::remove_dir_all(&staging);
+    outcome?;
+    installed().ok_or_else(|| format!("pip left no complete install in {}", folder.display()))
+}
+
+fn run_pip(staging: &Path) -> Result<(), String> {
+    const WAYS: [&[&str]; 4] =
+        [&["python3", "-m", "pip"], &["python", "-m", "pip"], &["pip3"], &["pip"]];
+    let command = |way: &[&str]| {
+        let mut command = Command::new(way[0]);
+        // `python -m` imports from the working directory, so that must be ours.
+        command.args(&way[1..]).current_dir(staging).stdin(Stdio::null());
+        command
+    };
+    let works =
+        |way: &&[&str]| command(way).arg("--version").output().is_ok_and(|o| o.status.success());
+    let way = WAYS.into_iter().find(works).ok_or("found no pip; install Python 3 with pip")?;
+    let output = command(way)
+        .args(["install", "--quiet", "--no-input", "--disable-pip-version-check", "--no-compile"])
+        .args(["--no-deps", "--only-binary=:all:", "--require-hashes", "--no-user"])
+        .args(["--target=wheels", "--requirement=requirements.txt"])
+        .env("PIP_REQUIRE_VIRTUALENV", "0")
+        .output()
+        .map_err(|error| format!("cannot run `{}`: {error}", way.join(" ")))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    Err(format!("pip failed:\n{}", String::from_utf8_lossy(&output.stderr).trim_end()))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use super::*;
+
+    fn host(home: &Path) -> Host {
+        Host { windows: false, root: home.into(), variables: Some([("HOME", home.into())].into()) }
+    }
+
+    fn unpack(staging: &Path) -> Result<(), String> {
+        let requirements = fs::read_to_string(staging.join("requirements.txt")).unwrap();
+        assert!(requirements.contains("nvidia-cuda-nvrtc==13.0.88"));
+        for file in
+            ["lib/libnvrtc.so.13", "include/cuda_fp16.h", "include/crt/mma.h", "include/cccl/cub"]
+        {
+            let path = staging.join("wheels/nvidia/cu13").join(file);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, "").unwrap();
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn many_installers_at_once_fetch_once() {
+        let home = tempfile::tempdir().unwrap();
+        let fetches = AtomicU32::new(0);
+        let fetch = |staging: &Path| {
+            fetches.fetch_add(1, Ordering::Relaxed);
+            unpack(staging)
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..16 {
+                scope.spawn(|| install_with(&host(home.path()), 13, fetch).unwrap());
+            }
+        });
+        assert_eq!(fetches.into_inner(), 1);
+    }
+
+    #[test]
+    fn a_failed_install_leaves_nothing_that_looks_installed() {
+        let home = tempfile::tempdir().unwrap();
+        let host = host(home.path());
+        let half_done = |staging: &Path| unpack(staging).and(Err("no network".into()));
+        assert_eq!(install_with(&host, 13, half_done).unwrap_err(), "no network");
+        let left = entries_starting_with(&host.cache_dir().unwrap(), "");
+        assert_eq!(left, [host.cache_dir().unwrap().join("install.lock")]);
+    }
+
+    #[test]
+    fn a_damaged_or_abandoned_install_is_replaced() {
+        let home = tempfile::tempdir().unwrap();
+        let host = host(home.path());
+        let install = install_with(&host, 13, unpack).unwrap();
+        fs::remove_dir_all(&install.include_dirs()[0]).unwrap();
+        let abandoned = host.cache_dir().unwrap().join("installing-1");
+        fs::create_dir(&abandoned).unwrap();
+        assert!(install_with(&host, 13, unpack).unwrap().missing_headers().is_empty());
+        assert!(!abandoned.exists());
+    }
+}
