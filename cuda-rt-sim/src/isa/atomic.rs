@@ -1,6 +1,7 @@
 //! How `atom`, `red` and `redux` combine two values.
 
-use super::Type;
+use super::Type::{self, *};
+use super::{Lane, Mode, Modifiers, each_half, float};
 
 /// The combining function of an atomic instruction or a reduction.
 #[derive(Clone, Copy, Debug)]
@@ -9,17 +10,47 @@ pub(crate) struct Atomic {
     pub(crate) ty: Type,
     /// How many operands follow the address: two for `cas`, else one.
     pub(crate) operands: u8,
+    combine: Lane,
 }
 
 impl Atomic {
     /// Decodes what is left without the state space, scope and ordering: `add`, `noftz`, `f16`.
-    pub(crate) fn decode(_modifiers: &[&str]) -> Option<Self> {
-        None
+    pub(crate) fn decode(modifiers: &[&str]) -> Option<Self> {
+        let (types, mut words) = Modifiers::split(modifiers);
+        let &[ty] = &types[..] else { return None };
+        let mut operands = 1;
+        let combine: Lane = match ty {
+            B16 | B32 | B64 if words.take("cas") => {
+                operands = 2;
+                |_, [old, b, c, _]| if old == b { c } else { old }
+            }
+            B32 | B64 => words.pick::<Lane>(&[
+                ("and", |_, [old, b, ..]| old & b),
+                ("or", |_, [old, b, ..]| old | b),
+                ("xor", |_, [old, b, ..]| old ^ b),
+                ("exch", |_, [_, b, ..]| b),
+            ])?,
+            U32 if words.take("inc") => |_, [old, b, ..]| if old >= b { 0 } else { old + 1 },
+            U32 if words.take("dec") => |_, [old, b, ..]| old.wrapping_sub(1).min(b),
+            U32 | S32 | U64 | S64 => words.pick::<Lane>(&[
+                ("add", |_, [old, b, ..]| old.wrapping_add(b)),
+                ("min", |m, [old, b, ..]| m.value(old).min(m.value(b)) as u64),
+                ("max", |m, [old, b, ..]| m.value(old).max(m.value(b)) as u64),
+            ])?,
+            F32 | F64 if words.take("add") => |m, [old, b, ..]| float::add(m, old, b),
+            F16 | F16x2 if words.take("add") && words.take("noftz") => {
+                |m, values| each_half(values, |[old, b, ..]| float::add(m, old, b))
+            }
+            _ => return None,
+        };
+        words.all_taken().then_some(Self { ty, operands, combine })
     }
 
-    /// The value that replaces `old`. Only `cas` uses `c`. Float addition depends on whether the
-    /// address lies in `shared` memory.
-    pub(crate) fn apply(&self, old: u64, _b: u64, _c: u64, _shared: bool) -> u64 {
-        old
+    /// The value that replaces `old`. Only `cas` uses `c`. Adding `f32` flushes subnormals, unless
+    /// the address lies in `shared` memory.
+    pub(crate) fn apply(&self, old: u64, b: u64, c: u64, shared: bool) -> u64 {
+        let mode = Mode { flush: self.ty == F32 && !shared, ..Mode::of(self.ty) };
+        let mask = self.ty.mask();
+        (self.combine)(&mode, [old & mask, b & mask, c & mask, 0]) & mask
     }
 }

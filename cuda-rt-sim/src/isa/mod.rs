@@ -7,9 +7,22 @@
 //! Modifiers are given in source order, without their dots. One that is not understood makes the
 //! whole instruction unknown.
 
+mod approximate;
 mod atomic;
+mod bits;
+mod compare;
+mod convert;
+mod fast;
+mod float;
+mod ieee;
+mod integer;
 mod matrix;
+mod modifiers;
+#[cfg(test)]
+mod tests;
 mod types;
+
+use modifiers::{Mode, Modifiers};
 
 pub(crate) use atomic::Atomic;
 pub(crate) use matrix::{Fragment, Mma};
@@ -30,10 +43,23 @@ pub(crate) struct Operands {
     pub(crate) sources: [*const Register; 4],
 }
 
+/// What an instruction does in one lane. The sources come cut to the width of their types, and
+/// the result is cut to the width of its register.
+type Lane = fn(&Mode, [u64; 4]) -> u64;
+
+/// What an instruction does in a warp. It has the contract of [`Operation::execute`].
+type Warp = unsafe fn(&Operation, &Operands, u32);
+
 /// A decoded instruction.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Operation {
-    function: unsafe fn(&Operation, &Operands, u32),
+    warp: Warp,
+    first: Lane,
+    second: Option<Lane>,
+    /// Whether `first` is applied to each 16-bit half on its own.
+    paired: bool,
+    mode: Mode,
+    result_mask: u64,
     sources: [Type; 4],
     source_count: u8,
     /// The type of the first destination.
@@ -47,14 +73,43 @@ pub(crate) struct Operation {
 }
 
 impl Operation {
+    fn new(result: Type, sources: &[Type], mode: Mode, first: Lane) -> Self {
+        Self {
+            warp: lane_by_lane,
+            first,
+            second: None,
+            paired: result.element() != result && sources[0].element() != sources[0],
+            mode,
+            result_mask: result.mask(),
+            sources: std::array::from_fn(|i| sources.get(i).copied().unwrap_or(Type::B64)),
+            source_count: sources.len() as u8,
+            result,
+            destinations: 1,
+            reads_carry: false,
+            writes_carry: false,
+        }
+    }
+
+    /// An operation whose result and `count` sources are all of the mode's type.
+    fn uniform(count: usize, mode: Mode, first: Lane) -> Self {
+        Self::new(mode.ty, &[mode.ty; 4][..count], mode, first)
+    }
+
+    fn with_second(self, second: Lane) -> Self {
+        Self { second: Some(second), destinations: 2, ..self }
+    }
+
     /// The type of each source.
     pub(crate) fn sources(&self) -> &[Type] {
         &self.sources[..usize::from(self.source_count)]
     }
 
     /// Adapts to a destination register of `bits` bits: `cvt` extends its result to fill one.
-    pub(crate) fn with_register_bits(self, _bits: u32) -> Self {
-        self
+    pub(crate) fn with_register_bits(self, bits: u32) -> Self {
+        if !self.result.is_signed() || !(self.result.bits() + 1..=64).contains(&bits) {
+            return self;
+        }
+        Self { warp: lane_by_lane, result_mask: u64::MAX >> (64 - bits), ..self }
     }
 
     /// Computes the lanes in `mask`, and leaves the other lanes of the destinations as they are.
@@ -66,11 +121,60 @@ impl Operation {
     #[inline]
     pub(crate) unsafe fn execute(&self, operands: &Operands, mask: u32) {
         // SAFETY: the caller vouches for the operands, and `decode` for the processor's features.
-        unsafe { (self.function)(self, operands, mask) }
+        unsafe { (self.warp)(self, operands, mask) }
     }
 }
 
 /// The meaning of `opcode` with `modifiers`, if it is an instruction that only computes.
-pub(crate) fn decode(_opcode: &str, _modifiers: &[&str]) -> Option<Operation> {
-    None
+pub(crate) fn decode(opcode: &str, modifiers: &[&str]) -> Option<Operation> {
+    type Family = fn(&str, &[Type], &mut Modifiers) -> Option<Operation>;
+    const FAMILIES: [Family; 7] = [
+        integer::decode,
+        bits::decode,
+        compare::decode,
+        convert::decode,
+        float::decode,
+        approximate::decode,
+        matrix::decode_transpose,
+    ];
+
+    let (types, words) = Modifiers::split(modifiers);
+    let operation = FAMILIES.iter().find_map(|family| {
+        let mut words = words.clone();
+        family(opcode, &types, &mut words).filter(|_| words.all_taken())
+    })?;
+    Some(Operation { warp: fast::find(opcode, modifiers).unwrap_or(operation.warp), ..operation })
+}
+
+/// The general way to run an operation.
+///
+/// # Safety
+///
+/// As for [`Operation::execute`].
+unsafe fn lane_by_lane(operation: &Operation, operands: &Operands, mask: u32) {
+    let Operation { first, mode, .. } = operation;
+    let widths = operation.sources.map(Type::mask);
+    let [destination, extra] = operands.destinations;
+    let second = operation.second.filter(|_| !extra.is_null());
+    for lane in (0..LANES).filter(|lane| mask >> lane & 1 == 1) {
+        // SAFETY: the caller vouches for the sources.
+        let values = std::array::from_fn(|i| unsafe { (*operands.sources[i])[lane] } & widths[i]);
+        let result = if operation.paired {
+            each_half(values, |halves| first(mode, halves))
+        } else {
+            first(mode, values)
+        };
+        // SAFETY: the caller vouches for the first destination.
+        unsafe { (*destination)[lane] = result & operation.result_mask };
+        if let Some(second) = second {
+            // SAFETY: the caller vouches for the second destination, which is not null.
+            unsafe { (*extra)[lane] = second(mode, values) };
+        }
+    }
+}
+
+/// Applies `function` to the low 16-bit halves of `values` and to the high ones.
+fn each_half(values: [u64; 4], function: impl Fn([u64; 4]) -> u64) -> u64 {
+    let half = |shift: u32| (function(values.map(|v| v >> shift & 0xffff)) & 0xffff) << shift;
+    half(0) | half(16)
 }

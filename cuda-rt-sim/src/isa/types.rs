@@ -52,4 +52,34 @@ impl Type {
     pub(crate) const fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
+
+    /// The type of each half of a pair, or else this type.
+    pub(super) const fn element(self) -> Self {
+        match self {
+            Self::F16x2 => Self::F16,
+            Self::Bf16x2 => Self::Bf16,
+            other => other,
+        }
+    }
+
+    /// Whether this is a signed or unsigned integer, as opposed to untyped bits.
+    pub(super) const fn is_integer(self) -> bool {
+        self.is_signed() || matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
+    }
+
+    /// The integer that the low bits of `bits` stand for.
+    pub(super) const fn value(self, bits: u64) -> i128 {
+        let unused = 64 - self.bits();
+        if self.is_signed() {
+            ((bits << unused) as i64 >> unused) as i128
+        } else {
+            (bits & self.mask()) as i128
+        }
+    }
+
+    /// The integer of this type that is nearest to `value`, sign-extended to 64 bits.
+    pub(super) fn saturate(self, value: i128) -> u64 {
+        let max = i128::from(self.mask() >> u32::from(self.is_signed()));
+        value.clamp(if self.is_signed() { -max - 1 } else { 0 }, max) as u64
+    }
 }
