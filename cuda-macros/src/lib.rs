@@ -1,1 +1,96 @@
-//! The procedural macros of cuda-rt.
+//! The procedural macros of cuda-rt. Use them through the `cuda-rt` crate.
+//!
+//! A kernel passes through one module for each stage:
+//!
+//! - `ast`, `options` and `string` parse the item, its options and its string literals.
+//! - `valid` refuses what cannot be a kernel.
+//! - `unit` reads the C++ and its headers, and tells the forms apart.
+//! - `declaration` reads C++ declarations, and `compare` holds the signatures against them.
+//! - `expand` writes the launcher, the handle and the static description.
+//!
+//! `derive` is all of `#[derive(DeviceCopy)]`. Every stage reports to `errors` and carries on.
+
+mod ast;
+mod compare;
+mod declaration;
+mod derive;
+mod errors;
+mod expand;
+mod names;
+mod options;
+mod string;
+mod unit;
+mod valid;
+
+use proc_macro::TokenStream;
+
+use crate::ast::Library;
+use crate::errors::Errors;
+
+/// Turns a function whose body is CUDA C++ into a typed launcher.
+///
+/// `fn saxpy(..)` becomes `unsafe fn saxpy(&Stream, LaunchConfig, ..) -> Result<()>`, and
+/// `saxpy_handle()` gives everything but a launch. The body is one string: either the kernel's
+/// statements, or a whole source with its own `__global__` function. `#include` lines at the top
+/// of the statements are moved out of the function. With `file`, the function has no body.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `name = "ns::scan<float>"` | The C++ name or template instance. `{T}` stands for a generic argument. |
+/// | `file = "kernels/ops.cu"` | The file that defines the kernel. |
+/// | `helpers = "..."` | C++ to put before the kernel, such as `__device__` functions. |
+/// | `include_dirs("a", "b")` | Folders to look for headers in. |
+/// | `defines(N = 4, T = "float", FAST)` | Preprocessor macros. |
+/// | `options("--use_fast_math")` | Options for NVRTC. |
+/// | `launch_bounds(256, 2)` | `__launch_bounds__`, for a body of statements. |
+/// | `block = 256`, `block = (16, 16)` | The only block shape that a launch may have. |
+/// | `shared_bytes = 4096` | The dynamic shared memory that the kernel needs. |
+/// | `unsafe(trusted)` | You vouch for every launch that the options allow; the launcher is safe. |
+/// | `crate = path` | Where `cuda_rt` is, if the dependency is renamed. |
+///
+/// Paths start at the folder of the crate's manifest. Numbers may be constant expressions, and may
+/// use the function's generics. Strings may be built with `concat!`, `stringify!` and `env!`.
+/// `#[grid_constant]` on a parameter declares it `const __grid_constant__`.
+#[proc_macro_attribute]
+pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
+    run(Library::of_function, options, item)
+}
+
+/// Binds the functions of a module to one C++ source, which is compiled once.
+///
+/// It takes `file`, or the text itself as `source = "..."`, and the options `helpers`,
+/// `include_dirs`, `defines`, `options` and `crate` of [`macro@kernel`]. Each function in the module
+/// is a kernel, and may have the other options in a `#[kernel(..)]` of its own. A function without
+/// a body names a kernel of the source; one with a body adds a kernel to it.
+/// `static NAME: Type;` names a `__constant__` or `__device__` variable. Other items are kept.
+#[proc_macro_attribute]
+pub fn kernels(options: TokenStream, item: TokenStream) -> TokenStream {
+    run(Library::of_module, options, item)
+}
+
+/// Lets kernels take a `#[repr(C)]` struct, or by value an enum without fields.
+///
+/// `#[device_copy(name = "..")]` gives the C++ name of the type, a field or a variant, and
+/// `#[device_copy(crate = path)]` says where `cuda_rt` is, if the dependency is renamed.
+#[proc_macro_derive(DeviceCopy, attributes(device_copy))]
+pub fn derive_device_copy(item: TokenStream) -> TokenStream {
+    derive::device_copy(&syn::parse_macro_input!(item)).into()
+}
+
+type Parser =
+    fn(proc_macro2::TokenStream, proc_macro2::TokenStream, &mut Errors) -> syn::Result<Library>;
+
+fn run(parse: Parser, options: TokenStream, item: TokenStream) -> TokenStream {
+    let mut errors = Errors::default();
+    let library = match parse(options.into(), item.clone().into(), &mut errors) {
+        Ok(library) => library,
+        Err(error) => return [error.into_compile_error().into(), item].into_iter().collect(),
+    };
+    valid::check(&library, &mut errors);
+    let unit = unit::read(&library, &mut errors);
+    let assertions = compare::signatures(&library, &unit, &mut errors);
+    match errors.finish() {
+        Ok(()) => expand::library(&library, &unit, &assertions).into(),
+        Err(errors) => expand::stub(&library, &unit, errors).into(),
+    }
+}

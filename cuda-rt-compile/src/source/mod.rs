@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 pub use error::SourceError;
 pub use lexer::{Token, TokenKind, tokens};
-pub use reader::Reader;
+pub use reader::{Batch, Reader};
 
 /// The most text that a source and its headers may hold together.
 pub const MAX_SOURCE_BYTES: usize = 64 << 20;

@@ -6,6 +6,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::mem::take;
 use std::path::{Component, Path, PathBuf};
 
 use super::clean::clean;
@@ -43,18 +44,24 @@ impl Reader {
 
     /// Reads the file at `path`.
     pub fn file(&self, path: impl AsRef<Path>) -> Result<Source, SourceError> {
-        let mut walk = Walk::new(self);
-        let path = self.root().join(path);
-        let unit = walk.read(&path, 0)?;
-        walk.finish(unit)
+        self.batch().file(path)
     }
 
     /// Reads `text`, which starts on line `line` of a file called `name`.
     pub fn text(&self, name: &str, line: u32, text: &str) -> Result<Source, SourceError> {
-        let mut walk = Walk::new(self);
-        walk.charge(name, text.len())?;
-        let text = clean(name, line, text)?;
-        walk.finish(Unit { name: name.to_owned(), line, text, dir: self.root.clone(), depth: 0 })
+        self.batch().text(name, line, text)
+    }
+
+    /// Starts reading several sources that will be compiled as one.
+    pub fn batch(&self) -> Batch<'_> {
+        Batch {
+            reader: self,
+            names: HashMap::new(),
+            pending: VecDeque::new(),
+            files: Vec::new(),
+            missing: Vec::new(),
+            bytes_left: MAX_SOURCE_BYTES,
+        }
     }
 
     fn root(&self) -> &Path {
@@ -86,6 +93,7 @@ impl Reader {
 }
 
 /// A cleaned text whose includes are still to be followed.
+#[derive(Debug)]
 struct Unit {
     name: String,
     line: u32,
@@ -94,8 +102,11 @@ struct Unit {
     depth: usize,
 }
 
-/// One source being read, breadth first, so that each file is read once and cycles end.
-struct Walk<'a> {
+/// Sources that share their headers: each header comes with the first source that includes it.
+///
+/// Includes are followed breadth first, and each file is read once, so cycles end.
+#[derive(Debug)]
+pub struct Batch<'a> {
     reader: &'a Reader,
     /// Each header's name for NVRTC, by its canonical path.
     names: HashMap<PathBuf, String>,
@@ -105,26 +116,28 @@ struct Walk<'a> {
     bytes_left: usize,
 }
 
-impl<'a> Walk<'a> {
-    fn new(reader: &'a Reader) -> Self {
-        Self {
-            reader,
-            names: HashMap::new(),
-            pending: VecDeque::new(),
-            files: Vec::new(),
-            missing: Vec::new(),
-            bytes_left: MAX_SOURCE_BYTES,
-        }
+impl Batch<'_> {
+    /// Reads the file at `path`.
+    pub fn file(&mut self, path: impl AsRef<Path>) -> Result<Source, SourceError> {
+        let unit = self.read(&self.reader.root().join(path), 0)?;
+        self.follow(unit)
     }
 
-    fn finish(mut self, main: Unit) -> Result<Source, SourceError> {
+    /// Reads `text`, which starts on line `line` of a file called `name`.
+    pub fn text(&mut self, name: &str, line: u32, text: &str) -> Result<Source, SourceError> {
+        self.charge(name, text.len())?;
+        let (text, dir) = (clean(name, line, text)?, self.reader.root.clone());
+        self.follow(Unit { name: name.to_owned(), line, text, dir, depth: 0 })
+    }
+
+    fn follow(&mut self, main: Unit) -> Result<Source, SourceError> {
         let text = self.rewrite(&main)?;
         let mut headers = Vec::new();
         while let Some((name, unit)) = self.pending.pop_front() {
             let text = line_directive(1, &unit.name) + &self.rewrite(&unit)?;
             headers.push(Header { name, text });
         }
-        let Self { files, missing, .. } = self;
+        let (files, missing) = (take(&mut self.files), take(&mut self.missing));
         Ok(Source { name: main.name, line: main.line, text, headers, files, missing })
     }
 

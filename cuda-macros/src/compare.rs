@@ -1,0 +1,195 @@
+//! Holds each Rust signature against its C++ declaration, where that can be read.
+//!
+//! Counts are compared here. Types are compared by constant assertions in the user's crate, since
+//! only the compiler knows what a type's name means.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::{Ident, Path};
+
+use crate::ast::{Function, Library, Parameter};
+use crate::declaration::{self, Base, CppType, Declaration, Index, Lookup, Position};
+use crate::errors::Errors;
+use crate::expand::{Assertion, described};
+use crate::names;
+use crate::unit::Unit;
+
+/// The most kernels that a message lists.
+const MAX_LISTED: usize = 8;
+
+/// Reports what surely differs, and returns each function's assertions.
+pub(crate) fn signatures(
+    library: &Library,
+    unit: &Unit,
+    errors: &mut Errors,
+) -> Vec<Vec<Assertion>> {
+    let defines = &library.options.defines;
+    let define_names: Vec<_> = defines.iter().map(|define| names::plain(&define.name)).collect();
+    let mut index = Index::default();
+    define_names.iter().zip(defines).for_each(|(name, define)| index.define(name, &define.value));
+    unit.headers.iter().for_each(|header| index.mention(&header.text));
+    for (number, source) in unit.sources.iter().enumerate() {
+        if source.conditions.is_empty() {
+            index.read(number, source.line, &source.text);
+        } else {
+            index.mention(&source.text);
+        }
+    }
+    // After an error, some of the text may be missing.
+    let readable = errors.is_empty() && !unit.partly_hidden;
+    let comparison = Comparison { index, unit, runtime: library.options.runtime() };
+    if let Some(main) = comparison.index.main.filter(|_| readable) {
+        let message = format!(
+            "{}: `main` is host code, and NVRTC compiles only device code; put the host code under \
+             `#ifndef __CUDACC_RTC__`, as docs/porting.md in cuda-rt shows",
+            comparison.place(main)
+        );
+        errors.at(unit.sources[main.source].span, message);
+    }
+    let functions = library.functions.iter().zip(&unit.bodies);
+    let assertions = functions.map(|(function, body)| {
+        let mut assertions = comparison.no_pointers_if_trusted(function);
+        if readable && body.is_none() {
+            assertions.extend(comparison.with_declaration(function, errors));
+        }
+        assertions
+    });
+    assertions.collect()
+}
+
+struct Comparison<'a> {
+    index: Index<'a>,
+    unit: &'a Unit,
+    runtime: Path,
+}
+
+impl Comparison<'_> {
+    fn place(&self, position: Position) -> String {
+        format!("{}:{}", self.unit.sources[position.source].file, position.line)
+    }
+
+    fn no_pointers_if_trusted(&self, function: &Function) -> Vec<Assertion> {
+        let parameters = function.parameters.iter().filter(|_| function.options.trusted.is_some());
+        let assertions = parameters.map(|parameter| {
+            let ty = described(&self.runtime, &parameter.ty);
+            let message = format!(
+                "`{}` holds a device pointer, which a safe caller could aim anywhere; take a \
+                 slice, or remove `unsafe(trusted)`",
+                names::plain(&parameter.name)
+            );
+            Assertion::new(&parameter.ty, quote!(!#ty.holds_pointer()), message)
+        });
+        assertions.collect()
+    }
+
+    fn with_declaration(&self, function: &Function, errors: &mut Errors) -> Vec<Assertion> {
+        let option = function.options.name.as_ref();
+        let name = option.map_or_else(|| function.name(), |name| name.value.clone());
+        // A function that is configured out may describe another version of the source.
+        let certain = crate::ast::conditions(&function.attributes).is_empty();
+        match self.index.lookup(&name) {
+            Lookup::Declared(declaration) => match self.count(function, &declaration) {
+                Ok(()) => {
+                    let pairs = function.parameters.iter().zip(&declaration.parameters);
+                    let place = self.place(declaration.position);
+                    return pairs
+                        .filter_map(|(rust, cpp)| self.same_type(rust, cpp, &place))
+                        .collect();
+                }
+                Err(error) if certain => errors.push(error),
+                Err(_) => {}
+            },
+            Lookup::Absent if certain => {
+                let span = option.map_or(function.signature.ident.span(), |name| name.span);
+                errors.at(span, self.absent(&name));
+            }
+            Lookup::Absent | Lookup::Unreadable => {}
+        }
+        Vec::new()
+    }
+
+    fn absent(&self, name: &str) -> String {
+        let kernels = self.index.kernel_names();
+        let listed: Vec<_> =
+            kernels.iter().take(MAX_LISTED).map(|name| format!("`{name}`")).collect();
+        let found = match kernels.len() {
+            0 => String::new(),
+            1..=MAX_LISTED => format!(" (it has {})", listed.join(", ")),
+            _ => format!(" (it has {} and more)", listed.join(", ")),
+        };
+        format!(
+            "the C++ source has no kernel `{name}`{found}; use the same name in both, or give the \
+             C++ name as `name = \"...\"`"
+        )
+    }
+
+    fn count(&self, function: &Function, declaration: &Declaration) -> syn::Result<()> {
+        let (ours, theirs) = (function.parameters.len(), declaration.parameters.len());
+        let place = self.place(declaration.position);
+        let counts = format!("the C++ kernel at {place} takes {theirs} and this function {ours}");
+        if let Some(extra) = function.signature.inputs.iter().nth(theirs) {
+            let message = format!("too many parameters: {counts}; remove this one or add it there");
+            return Err(syn::Error::new_spanned(extra, message));
+        }
+        match declaration.parameters.get(ours) {
+            Some(missing) if !missing.has_default => Err(syn::Error::new(
+                function.signature.paren_token.span.join(),
+                format!("too few parameters: {counts}; add one for `{}`", missing.spelling),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn same_type(
+        &self,
+        rust: &Parameter,
+        cpp: &declaration::Parameter,
+        place: &str,
+    ) -> Option<Assertion> {
+        let declared = cpp.ty.as_ref()?;
+        let message = format!(
+            "`{}` does not match `{}` at {place}; declare it as `{}`, or change the C++",
+            names::plain(&rust.name),
+            cpp.spelling,
+            rust_spelling(declared),
+        );
+        let (ours, theirs) = (described(&self.runtime, &rust.ty), self.description(declared));
+        Some(Assertion::new(&rust.ty, quote!(#ours.may_be_declared_as(&#theirs)), message))
+    }
+
+    /// The expression that describes a C++ type.
+    fn description(&self, declared: &CppType) -> TokenStream {
+        let runtime = &self.runtime;
+        let kind = quote!(#runtime::__private::Type);
+        let mut description = match declared.base {
+            Base::Unknown => quote!(#kind::Deferred(|| #kind::Void)),
+            Base::Known("c_void") => quote!(#kind::Void),
+            Base::Known(name) => {
+                let home = match name {
+                    "f16" | "bf16" => runtime.to_token_stream(),
+                    _ => quote!(::core::primitive),
+                };
+                let name = Ident::new(name, Span::call_site());
+                quote!(<#home::#name as #runtime::KernelParam>::TYPE)
+            }
+        };
+        for (level, is_const) in declared.pointers.iter().enumerate() {
+            let may_be_const = *is_const || (level == 0 && declared.base == Base::Unknown);
+            let mutable = !may_be_const;
+            description = quote!(#kind::Pointer { pointee: &#description, mutable: #mutable });
+        }
+        description
+    }
+}
+
+fn rust_spelling(declared: &CppType) -> String {
+    let base = match declared.base {
+        Base::Known("bool") if !declared.pointers.is_empty() => "Bool",
+        Base::Known(name) => name,
+        Base::Unknown => "_",
+    };
+    declared.pointers.iter().fold(base.to_owned(), |pointee, is_const| match is_const {
+        true => format!("DeviceConstPtr<{pointee}>"),
+        false => format!("DevicePtr<{pointee}>"),
+    })
+}

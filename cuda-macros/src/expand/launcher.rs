@@ -1,0 +1,136 @@
+//! The two functions that users call: the launcher and the handle.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::visit_mut::VisitMut;
+use syn::{Attribute, GenericParam, Generics, Ident, Path, Type, WherePredicate};
+
+use super::{StaticLifetimes, with_static_lifetimes};
+use crate::ast::{Function, bare, conditions};
+use crate::valid;
+
+/// The launcher, and the handle function with `handle` as its body.
+pub(super) fn functions(runtime: &Path, function: &Function, handle: TokenStream) -> TokenStream {
+    let private = quote!(#runtime::__private);
+    let (stream, config) = (hidden("stream"), hidden("config"));
+    let arguments = function.parameters.iter().map(|parameter| {
+        let (name, ty) = (&parameter.name, with_static_lifetimes(&parameter.ty));
+        quote!(#private::pass::<#ty, _>(&#name).argument())
+    });
+    let (handle_name, generics) = (handle_name(function), function.generic_names());
+    let kernel = quote!(#private::description(&#handle_name::<#(#generics),*>()));
+    let launch =
+        quote!(unsafe { #private::launch(#stream, #config, #kernel, &mut [#(#arguments),*]) });
+    let names = function.parameters.iter().map(|parameter| parameter.name.clone());
+    write(runtime, function, names.collect(), launch, handle)
+}
+
+/// Functions with the signatures that the real ones would have had.
+pub(super) fn stubs(runtime: &Path, function: &Function) -> TokenStream {
+    let names = (0..function.parameters.len()).map(|index| hidden(&format!("_{index}")));
+    let (stream, config) = (hidden("stream"), hidden("config"));
+    let never = quote!(::core::unreachable!());
+    write(runtime, function, names.collect(), quote!(let _ = (#stream, #config); #never), never)
+}
+
+fn write(
+    runtime: &Path,
+    function: &Function,
+    names: Vec<Ident>,
+    launch: TokenStream,
+    handle: TokenStream,
+) -> TokenStream {
+    let Function { attributes, visibility, signature, .. } = function;
+    let (name, handle_name) = (&signature.ident, handle_name(function));
+    let (stream, config) = (hidden("stream"), hidden("config"));
+    let types = function.parameters.iter().map(|parameter| argument_type(runtime, &parameter.ty));
+    let generics = without_lifetimes(&signature.generics);
+    let where_clause = &generics.where_clause;
+
+    let is = |attribute: &Attribute, name: &str| attribute.path().is_ident(name);
+    let has = |name: &str| attributes.iter().any(|attribute| is(attribute, name));
+    let inline = (!has("inline")).then(|| quote!(#[inline]));
+    let summary = format!(" Launches the kernel `{}`.", function.name());
+    let summary = (!has("doc")).then(|| quote!(#[doc = #summary]));
+    let (safety_doc, unsafety) = match function.options.trusted {
+        Some(_) => (None, None),
+        None => (safety_doc(attributes), Some(quote!(unsafe))),
+    };
+    let conditions = conditions(attributes);
+    let allowed = attributes.iter().filter(|attribute| is(attribute, "allow"));
+    let handle_doc = format!(" The kernel `{}`, for everything but a launch.", function.name());
+    // Kernels take their names from C++, and a program may use only one of the two functions.
+    let lints = quote!(#[allow(dead_code, non_snake_case, non_upper_case_globals)]);
+    quote! {
+        #summary #(#attributes)* #safety_doc #inline #lints
+        #[allow(clippy::too_many_arguments)]
+        #visibility #unsafety fn #name #generics(
+            #stream: &#runtime::Stream,
+            #config: #runtime::LaunchConfig,
+            #(#names: #types),*
+        ) -> #runtime::Result<()> #where_clause {
+            #launch
+        }
+
+        #[doc = #handle_doc] #conditions #(#allowed)* #[inline] #[must_use] #lints
+        #visibility fn #handle_name #generics() -> #runtime::KernelHandle #where_clause {
+            #handle
+        }
+    }
+}
+
+/// A `# Safety` section, unless the author wrote one.
+fn safety_doc(attributes: &[Attribute]) -> Option<TokenStream> {
+    let mut docs = attributes.iter().filter(|attribute| attribute.path().is_ident("doc"));
+    let written = docs.any(|doc| quote!(#doc).to_string().contains("# Safety"));
+    let section = [
+        "",
+        " # Safety",
+        "",
+        " With these arguments and this launch shape, the kernel's C++ must stay within its",
+        " memory and be free of data races.",
+    ];
+    (!written).then(|| quote!(#(#[doc = #section])*))
+}
+
+/// What a caller passes for a parameter of type `ty`.
+fn argument_type(runtime: &Path, ty: &Type) -> TokenStream {
+    if valid::type_objection(ty).is_some() {
+        return quote!(impl ::core::marker::Sized);
+    }
+    // A real reference reborrows, so that one `&mut` buffer can be launched twice.
+    if let Type::Reference(reference) = bare(ty)
+        && let Type::Slice(slice) = bare(&reference.elem)
+    {
+        let (mutability, element) = (&reference.mutability, with_static_lifetimes(&slice.elem));
+        return quote!(&#mutability #runtime::DeviceSlice<#element>);
+    }
+    let ty = with_static_lifetimes(ty);
+    let span = Span::call_site().located_at(ty.span());
+    quote_spanned!(span=> impl #runtime::KernelArg<#ty>)
+}
+
+fn without_lifetimes(generics: &Generics) -> Generics {
+    let mut generics = generics.clone();
+    let parameters = generics.params.into_iter();
+    generics.params = parameters.filter(|p| !matches!(p, GenericParam::Lifetime(_))).collect();
+    if let Some(clause) = &mut generics.where_clause {
+        let predicates = std::mem::take(&mut clause.predicates).into_iter();
+        clause.predicates =
+            predicates.filter(|p| !matches!(p, WherePredicate::Lifetime(_))).collect();
+    }
+    StaticLifetimes.visit_generics_mut(&mut generics);
+    generics
+}
+
+/// The handle function's name. No parameter can shadow it, even one that is spelled the same.
+fn handle_name(function: &Function) -> Ident {
+    let span = Span::mixed_site().located_at(function.signature.ident.span());
+    format_ident!("{}_handle", function.name(), span = span)
+}
+
+/// A local name that cannot collide with a parameter's.
+fn hidden(name: &str) -> Ident {
+    Ident::new(name, Span::mixed_site())
+}

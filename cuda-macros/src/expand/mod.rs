@@ -1,0 +1,103 @@
+//! Writes the Rust that stands for a library: `launcher` what users call, `description` the data
+//! that the runtime compiles from, and `assertion` the checks that rustc evaluates.
+
+mod assertion;
+mod description;
+mod launcher;
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::visit_mut::VisitMut;
+use syn::{AttrStyle, Lifetime, Path, Type, TypeReference};
+
+pub(crate) use assertion::Assertion;
+
+use crate::ast::{Library, Module, Variable};
+use crate::unit::Unit;
+
+pub(crate) fn library(
+    library: &Library,
+    unit: &Unit,
+    assertions: &[Vec<Assertion>],
+) -> TokenStream {
+    let runtime = &library.options.runtime();
+    // A module's functions share its statics; a lone function hides them in its handle.
+    let statics = description::statics(library, unit);
+    let (shared, private) = match library.module {
+        Some(_) => (statics, TokenStream::new()),
+        None => (TokenStream::new(), statics),
+    };
+    let mut items = TokenStream::new();
+    for (index, function) in library.functions.iter().enumerate() {
+        let limits = assertion::limits(function);
+        let checks = assertions[index].iter().chain(&limits).map(|check| check.expand(function));
+        let kernel = description::reference(runtime, function, index, unit);
+        let handle = quote!(#private #(#checks)* #runtime::__private::handle(#kernel));
+        items.extend(launcher::functions(runtime, function, handle));
+    }
+    for (index, variable) in library.variables.iter().enumerate() {
+        let description = description::variable_static(index);
+        let value = quote!(unsafe { #runtime::__private::variable(&#description) });
+        items.extend(variable_item(runtime, variable, value));
+    }
+    enclose(library, quote!(#shared #items))
+}
+
+/// The errors, and items of the right names and shapes, so that no other errors follow from them.
+pub(crate) fn stub(library: &Library, unit: &Unit, errors: syn::Error) -> TokenStream {
+    let runtime = &library.options.runtime();
+    let functions = library.functions.iter().map(|function| launcher::stubs(runtime, function));
+    let errors = errors.into_compile_error();
+    let variables = library.variables.iter();
+    let variables = variables.map(|variable| variable_item(runtime, variable, errors.clone()));
+    let watched = description::watched(library, unit);
+    let items = enclose(library, quote!(#(#functions)* #(#variables)* #watched));
+    quote!(#errors #items)
+}
+
+fn variable_item(runtime: &Path, variable: &Variable, value: TokenStream) -> TokenStream {
+    let Variable { attributes, visibility, name, ty, .. } = variable;
+    quote! {
+        #(#attributes)*
+        #[allow(non_upper_case_globals)]
+        #visibility static #name: #runtime::DeviceVariable<#ty> = #value;
+    }
+}
+
+/// Puts `items` in the library's module, if it has one.
+fn enclose(library: &Library, items: TokenStream) -> TokenStream {
+    let Some(Module { attributes, visibility, other_items }) = &library.module else {
+        return items;
+    };
+    let name = &library.name;
+    let (outer, inner): (Vec<_>, Vec<_>) =
+        attributes.iter().partition(|attribute| matches!(attribute.style, AttrStyle::Outer));
+    quote!(#(#outer)* #visibility mod #name { #(#inner)* #(#other_items)* #items })
+}
+
+/// The expression that describes a parameter's type. If it has none, the error is on the type.
+pub(crate) fn described(runtime: &Path, ty: &Type) -> TokenStream {
+    let ty = with_static_lifetimes(ty);
+    quote_spanned!(ty.span()=> <#ty as #runtime::KernelParam>::TYPE)
+}
+
+/// A signature's types only describe the kernel, so their lifetimes mean nothing.
+fn with_static_lifetimes(ty: &Type) -> Type {
+    let mut ty = ty.clone();
+    StaticLifetimes.visit_type_mut(&mut ty);
+    ty
+}
+
+struct StaticLifetimes;
+
+impl VisitMut for StaticLifetimes {
+    fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
+        *lifetime = Lifetime::new("'static", lifetime.span());
+    }
+
+    fn visit_type_reference_mut(&mut self, reference: &mut TypeReference) {
+        reference.lifetime = Some(Lifetime::new("'static", reference.and_token.span));
+        self.visit_type_mut(&mut reference.elem);
+    }
+}

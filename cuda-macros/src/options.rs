@@ -1,0 +1,269 @@
+//! The options of `#[kernel(..)]` and `#[kernels(..)]`.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream, Parser};
+use syn::punctuated::Punctuated;
+use syn::{Expr, Ident, Lit, LitStr, Path, Token, UnOp, parenthesized, parse_quote, token};
+
+use crate::errors::Errors;
+use crate::names;
+use crate::string::{RustString, ungrouped};
+
+/// What an attribute stands on.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Place {
+    Function,
+    Module,
+    FunctionInModule,
+    Variable,
+}
+
+/// Each option, an example of it, and the places that take it.
+const OPTIONS: &[(&str, &str, &[Place])] = {
+    use Place::{Function, FunctionInModule, Module, Variable};
+    const UNIT: &[Place] = &[Function, Module];
+    const KERNEL: &[Place] = &[Function, FunctionInModule];
+    &[
+        ("name", "name = \"ns::scan<float>\"", &[Function, FunctionInModule, Variable]),
+        ("file", "file = \"kernels/ops.cu\"", UNIT),
+        ("source", "source = \"...\"", &[Module]),
+        ("helpers", "helpers = \"...\"", UNIT),
+        ("include_dirs", "include_dirs(\"include\")", UNIT),
+        ("defines", "defines(N = 4)", UNIT),
+        ("options", "options(\"--use_fast_math\")", UNIT),
+        ("launch_bounds", "launch_bounds(256, 2)", KERNEL),
+        ("block", "block = (16, 16)", KERNEL),
+        ("shared_bytes", "shared_bytes = 4096", KERNEL),
+        ("unsafe", "unsafe(trusted)", KERNEL),
+        ("crate", "crate = path", UNIT),
+    ]
+};
+
+/// The options that shape the translation unit.
+#[derive(Default)]
+pub(crate) struct UnitOptions {
+    pub file: Option<RustString>,
+    pub source: Option<RustString>,
+    pub helpers: Option<RustString>,
+    pub include_dirs: Vec<RustString>,
+    pub defines: Vec<Define>,
+    pub options: Vec<RustString>,
+    pub crate_path: Option<Path>,
+}
+
+/// The options of one kernel or variable.
+#[derive(Default)]
+pub(crate) struct KernelOptions {
+    pub name: Option<RustString>,
+    /// One or two numbers, or none without the option.
+    pub launch_bounds: Vec<Expr>,
+    /// One to three numbers, or none without the option.
+    pub block: Vec<Expr>,
+    pub shared_bytes: Option<Expr>,
+    pub trusted: Option<Span>,
+}
+
+pub(crate) struct Define {
+    pub name: Ident,
+    pub value: String,
+    pub variables: Vec<LitStr>,
+}
+
+#[derive(Default)]
+pub(crate) struct Options {
+    pub unit: UnitOptions,
+    pub kernel: KernelOptions,
+    /// Whether an option was lost to an error, so that its absence means nothing.
+    pub incomplete: bool,
+}
+
+impl UnitOptions {
+    /// The path of the `cuda_rt` crate.
+    pub(crate) fn runtime(&self) -> Path {
+        self.crate_path.clone().unwrap_or_else(|| parse_quote!(::cuda_rt))
+    }
+}
+
+impl Options {
+    /// Parses a list of options. After a bad one it goes on at the next comma.
+    pub(crate) fn parse(list: TokenStream, place: Place, errors: &mut Errors) -> Self {
+        let mut options = Self::default();
+        let mut seen = Vec::new();
+        let parser = |input: ParseStream<'_>| {
+            while !input.is_empty() {
+                let parsed = options.parse_one(input, place, &mut seen);
+                if errors.keep(parsed).is_none() {
+                    options.incomplete = true;
+                    while !input.is_empty() && !input.peek(Token![,]) {
+                        input.parse::<TokenTree>()?;
+                    }
+                }
+                input.parse::<Option<Token![,]>>()?;
+            }
+            Ok(())
+        };
+        let parsed = parser.parse2(list);
+        if !options.incomplete {
+            errors.keep(parsed);
+        }
+        options
+    }
+
+    fn parse_one(
+        &mut self,
+        input: ParseStream<'_>,
+        place: Place,
+        seen: &mut Vec<Ident>,
+    ) -> syn::Result<()> {
+        let key = Ident::parse_any(input)
+            .map_err(|error| syn::Error::new(error.span(), "expected the name of an option"))?;
+        let example = example_of(&key, place)?;
+        if seen.contains(&key) {
+            return Err(syn::Error::new(key.span(), format!("`{key}` is given twice; keep one")));
+        }
+        seen.push(key.clone());
+        let malformed = || syn::Error::new(key.span(), format!("write this option as `{example}`"));
+        let equals = || input.parse::<Token![=]>().map_err(|_| malformed());
+        let numbers = |most: usize| {
+            let numbers = list(input, &malformed)?;
+            if (1..=most).contains(&numbers.len()) {
+                return Ok(numbers);
+            }
+            let message = format!("`{key}` takes 1 to {most} numbers, as in `{example}`");
+            Err(syn::Error::new(key.span(), message))
+        };
+        let string = || equals().and_then(|_| input.parse().map(Some));
+        let strings = || -> syn::Result<_> {
+            list(input, &malformed)?.iter().map(RustString::evaluate).collect()
+        };
+        let (unit, kernel) = (&mut self.unit, &mut self.kernel);
+        match key.to_string().as_str() {
+            "name" => kernel.name = string()?,
+            "file" => unit.file = string()?,
+            "source" => unit.source = string()?,
+            "helpers" => unit.helpers = string()?,
+            "include_dirs" => unit.include_dirs = strings()?,
+            "options" => unit.options = strings()?,
+            "defines" if input.peek(token::Paren) => unit.defines = in_parentheses(input)?,
+            "launch_bounds" => kernel.launch_bounds = numbers(2)?,
+            "block" => kernel.block = numbers(3)?,
+            "shared_bytes" => kernel.shared_bytes = Some(equals().and_then(|_| input.parse())?),
+            "crate" => unit.crate_path = Some(equals().and_then(|_| Path::parse_mod_style(input))?),
+            "unsafe" => match in_parentheses::<Ident>(input).as_deref() {
+                Ok([word]) if word == "trusted" => kernel.trusted = Some(word.span()),
+                _ => return Err(malformed()),
+            },
+            _ => return Err(malformed()),
+        }
+        if input.is_empty() || input.peek(Token![,]) {
+            Ok(())
+        } else {
+            Err(input.error("expected a comma between options"))
+        }
+    }
+}
+
+/// The example of the option `key`, if `place` takes it.
+fn example_of(key: &Ident, place: Place) -> syn::Result<&'static str> {
+    let message = match (OPTIONS.iter().find(|(name, ..)| key == name), place) {
+        (Some((_, example, places)), _) if places.contains(&place) => return Ok(example),
+        (_, Place::Variable) => "a variable takes only the `name` option".to_owned(),
+        (Some(_), Place::Function) => "a function's source is its body; move it there".to_owned(),
+        (Some(_), Place::Module) => {
+            format!("`{key}` belongs to one kernel; move it to a `#[kernel(..)]` on the function")
+        }
+        (Some(_), Place::FunctionInModule) => {
+            format!("`{key}` applies to the whole module; move it to `#[kernels(..)]`")
+        }
+        (None, _) if key == "trusted" => {
+            "nothing can check that a kernel is safe to launch; write `unsafe(trusted)`".to_owned()
+        }
+        (None, _) => {
+            let known = OPTIONS.iter().filter(|(.., places)| places.contains(&place));
+            let known: Vec<_> = known.map(|(name, ..)| format!("`{name}`")).collect();
+            let known = known.join(", ").replace("unsafe", "unsafe(trusted)");
+            format!("unknown option `{key}`; the options here are {known}")
+        }
+    };
+    Err(syn::Error::new(key.span(), message))
+}
+
+/// Takes `(a, b)`, `= (a, b)`, `= [a, b]` and `= a` alike.
+fn list(input: ParseStream<'_>, malformed: &dyn Fn() -> syn::Error) -> syn::Result<Vec<Expr>> {
+    if input.peek(token::Paren) {
+        return in_parentheses(input);
+    }
+    input.parse::<Token![=]>().map_err(|_| malformed())?;
+    Ok(match ungrouped(&input.parse()?) {
+        Expr::Tuple(tuple) => tuple.elems.iter().cloned().collect(),
+        Expr::Array(array) => array.elems.iter().cloned().collect(),
+        Expr::Paren(single) => vec![(*single.expr).clone()],
+        single => vec![single.clone()],
+    })
+}
+
+fn in_parentheses<T: Parse>(input: ParseStream<'_>) -> syn::Result<Vec<T>> {
+    let content;
+    parenthesized!(content in input);
+    Ok(Punctuated::<T, Token![,]>::parse_terminated(&content)?.into_iter().collect())
+}
+
+impl Parse for Define {
+    fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
+        let name = Ident::parse_any(input)?;
+        if input.parse::<Option<Token![=]>>()?.is_none() {
+            return Ok(Self { name, value: "1".to_owned(), variables: Vec::new() });
+        }
+        let expression: Expr = input.parse()?;
+        if let Some(value) = cpp_literal(&expression) {
+            return Ok(Self { name, value, variables: Vec::new() });
+        }
+        let name_text = names::plain(&name);
+        let refuse = |message| Err(syn::Error::new_spanned(&expression, message));
+        match RustString::evaluate(&expression) {
+            Ok(text) if text.value.contains(['\n', '\r', '\0']) || text.value.ends_with('\\') => {
+                refuse(format!("`{name_text}` must fit on one line; `#define` it in `helpers`"))
+            }
+            Ok(text) => Ok(Self { name, value: text.value, variables: text.variables }),
+            Err(error) if matches!(ungrouped(&expression), Expr::Macro(_)) => Err(error),
+            Err(_) => refuse(format!(
+                "expected a number, a `bool` or C++ in a string, as in `{name_text} = \"float\"`; \
+                 to pass a Rust constant, give the kernel a const generic parameter"
+            )),
+        }
+    }
+}
+
+/// A number or a `bool` as C++ spells it.
+fn cpp_literal(expression: &Expr) -> Option<String> {
+    let literal = match ungrouped(expression) {
+        Expr::Unary(unary) if matches!(unary.op, UnOp::Neg(_)) => {
+            return Some(format!("-{}", cpp_literal(&unary.expr)?));
+        }
+        Expr::Lit(literal) => &literal.lit,
+        _ => return None,
+    };
+    let (digits, suffix) = match literal {
+        Lit::Bool(truth) => return Some(truth.value.to_string()),
+        Lit::Float(number) => (number.base10_digits().to_owned(), number.suffix()),
+        Lit::Int(number) if number.suffix().starts_with('f') => {
+            (format!("{}.0", number.base10_digits()), number.suffix())
+        }
+        // In C++ the base decides the type: 0xffffffff is unsigned, and 4294967295 is 64 bits wide.
+        Lit::Int(number) if number.to_string().starts_with("0x") => {
+            (format!("{:#x}", number.base10_parse::<u128>().ok()?), number.suffix())
+        }
+        Lit::Int(number) => (number.base10_digits().to_owned(), number.suffix()),
+        _ => return None,
+    };
+    let suffix = match suffix {
+        "f32" => "f",
+        "u32" => "u",
+        "i64" | "isize" => "ll",
+        "u64" | "usize" => "ull",
+        "f64" | "i8" | "u8" | "i16" | "u16" | "i32" => "",
+        cpp_suffix => cpp_suffix,
+    };
+    Some(digits + suffix)
+}
