@@ -17,6 +17,9 @@ pub enum Error {
         /// The compiler's own words.
         log: String,
     },
+    /// The source does not have a kernel or variable as Rust describes it.
+    #[error(transparent)]
+    Signature(#[from] crate::signature::SignatureError),
     /// A string is not the name of an architecture.
     #[error("`{text}` is not a GPU architecture: write it like `sm_80` or `sm_90a`")]
     InvalidArch {

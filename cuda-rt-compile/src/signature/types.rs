@@ -296,6 +296,19 @@ impl Type {
         }
     }
 
+    /// An alignment that the type needs at the least. A struct with less is packed.
+    pub(super) fn least_align(&self) -> usize {
+        match *self {
+            Self::Scalar(_) | Self::Complex(_) | Self::Pointer { .. } | Self::Enum(_) => {
+                self.size()
+            }
+            Self::Array { element, .. } => element.least_align(),
+            Self::Struct(definition) => definition.align,
+            Self::Opaque(opaque) => opaque.size.min(2),
+            _ => 1,
+        }
+    }
+
     /// Calls `found` with the byte offset and the mutability of each pointer inside a value.
     pub fn for_each_pointer(&self, found: &mut dyn FnMut(usize, bool)) {
         match self.resolved() {
