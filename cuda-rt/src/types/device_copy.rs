@@ -5,6 +5,8 @@ use std::fmt;
 use cuda_rt_compile::signature::{Opaque, Scalar, Type};
 use half::{bf16, f16};
 
+use super::{F8E4M3, F8E5M2};
+
 /// A type that device memory can hold: plain data with the same layout in Rust and in C++.
 ///
 /// Derive it for a `#[repr(C)]` struct whose fields all have it.
@@ -61,6 +63,8 @@ macro_rules! cuda_floats {
 cuda_floats! {
     f16 = "__half" in "cuda_fp16.h";
     bf16 = "__nv_bfloat16" in "cuda_bf16.h";
+    F8E4M3 = "__nv_fp8_e4m3" in "cuda_fp8.h";
+    F8E5M2 = "__nv_fp8_e5m2" in "cuda_fp8.h";
 }
 
 // SAFETY: an array is its elements and nothing else, in both languages.
