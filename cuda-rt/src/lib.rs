@@ -1,5 +1,32 @@
 //! Write CUDA kernels inside Rust functions, and launch them through a safe runtime.
+//!
+//! A [`Context`] is a device, real or simulated. It makes [`Stream`]s, which allocate
+//! [`DeviceBuffer`]s, copy them and launch kernels on them. Work on a buffer happens in the order
+//! in which the program issued it, on whatever streams, and memory outlives the work that uses it.
 
+mod context;
+mod device;
+mod error;
+mod graph;
+mod handle;
+mod launch;
+mod memory;
+mod module;
+mod order;
+mod stream;
 mod types;
 
+pub use context::Context;
+pub use device::Device;
+pub use error::{Error, ErrorKind, Result};
+pub use launch::{Dim3, LaunchConfig};
+pub use memory::{DeviceBuffer, DeviceSlice, DeviceView, DeviceViewMut};
+pub use module::{Function, Module};
+pub use stream::{Event, Stream};
 pub use types::*;
+
+/// What nearly every program needs.
+pub mod prelude {
+    pub use crate::{Context, DeviceBuffer, DeviceSlice, LaunchConfig, Stream};
+    pub use crate::{DeviceConstPtr, DeviceCopy, DevicePtr};
+}

@@ -1,0 +1,275 @@
+//! Contexts: the owners of streams, memory and loaded kernels.
+
+mod select;
+
+use std::fmt::{self, Display};
+use std::sync::{Arc, RwLock, Weak};
+
+use cuda_rt_compile::{Arch, Target};
+use cuda_rt_sys::driver::*;
+
+use crate::device::{Device, Platform};
+use crate::error::{Error, Result};
+use crate::handle::{Handle, Tenure, lock, out, outside_host_function};
+use crate::launch::Limits;
+use crate::memory::Allocator;
+use crate::module::ModuleCache;
+use crate::order::{FaultRecords, Reaper};
+
+/// A device's state in this process: its memory, streams and loaded kernels.
+///
+/// A clone is the same context. Everything made in a context keeps it alive, and works on any
+/// thread. Dropping the last of them waits for the work that is still running.
+///
+/// ```
+/// # use cuda_rt::prelude::*;
+/// let stream = Context::auto()?.new_stream()?;
+/// let numbers = stream.upload(&[1, 2, 3])?;
+/// assert_eq!(stream.download(&numbers)?, [1, 2, 3]);
+/// # cuda_rt::Result::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct Context(Arc<Shared>);
+
+pub(crate) struct WeakContext(Weak<Shared>);
+
+struct Shared {
+    device: Device,
+    handle: Arc<Handle>,
+    target: Target,
+    limits: Limits,
+    fault_records: FaultRecords,
+    /// Shared by captures, which `cuCtxSynchronize` would invalidate.
+    captures: RwLock<()>,
+    /// `None` only while the context is dropped.
+    holdings: Option<Holdings>,
+}
+
+/// What the device may still be using when the last owner of a context goes.
+struct Holdings {
+    modules: ModuleCache,
+    reaper: Reaper,
+    allocator: Allocator,
+}
+
+impl Device {
+    /// The device's primary context, which the CUDA runtime and most other libraries use too.
+    pub fn primary_context(&self) -> Result<Context> {
+        let find = |known: &[(CUdevice, WeakContext)]| {
+            let mut mine = known.iter().filter(|(device, _)| *device == self.raw);
+            mine.find_map(|(_, context)| context.upgrade())
+        };
+        if let Some(context) = find(&lock(&self.platform.primary_contexts)) {
+            return Ok(context);
+        }
+        let raw = self.platform.call("open the device's primary context", |d| {
+            // SAFETY: the pointer is valid for the write.
+            out(|raw| unsafe { d.cuDevicePrimaryCtxRetain(raw, self.raw) })
+        })?;
+        let fresh = Context::over(self, raw, Tenure::Primary(self.raw))?;
+
+        // Devices start in parallel, so another thread may have been faster with this one.
+        let mut known = lock(&self.platform.primary_contexts);
+        Ok(find(&known).unwrap_or_else(|| {
+            known.retain(|(device, _)| *device != self.raw);
+            known.push((self.raw, fresh.downgrade()));
+            fresh.clone()
+        }))
+    }
+
+    /// A context of its own, which shares no memory or loaded kernels with any other.
+    pub fn new_context(&self) -> Result<Context> {
+        // SAFETY: the pointers are valid. Creating a context pushes it, and popping puts back
+        // whichever was current.
+        let raw = self.platform.call("create a context", |d| unsafe {
+            let raw = out(|raw| d.cuCtxCreate_v2(raw, 0, self.raw))?;
+            out(|popped| d.cuCtxPopCurrent_v2(popped)).inspect_err(|_| drop(d.cuCtxDestroy_v2(raw)))
+        })?;
+        Context::over(self, raw, Tenure::Created)
+    }
+}
+
+impl Context {
+    /// The primary context of GPU `ordinal`. It is an error if there is no such GPU.
+    pub fn new(ordinal: usize) -> Result<Self> {
+        Device::new(ordinal)?.primary_context()
+    }
+
+    fn over(device: &Device, raw: CUcontext, tenure: Tenure) -> Result<Self> {
+        let platform = &device.platform;
+        let handle = Handle::new(platform.driver.clone(), raw, tenure);
+        let (major, minor) = device.compute_capability()?;
+        let target = match platform.driver.image_kind() {
+            ImageKind::Cubin => Target::cubin(Arch::new(major, minor)).for_driver(platform.version),
+            ImageKind::PtxWithLineInfo => Target::ptx(Arch::new(major, minor)),
+        };
+        let fault_records = FaultRecords::default();
+        let holdings = Holdings {
+            modules: ModuleCache::default(),
+            reaper: platform.call("set up a context", |_| Reaper::new(&handle, &fault_records))?,
+            allocator: Allocator::new(device, &handle)?,
+        };
+        Ok(Self(Arc::new(Shared {
+            device: device.clone(),
+            handle,
+            target,
+            limits: Limits::of(device)?,
+            fault_records,
+            captures: RwLock::default(),
+            holdings: Some(holdings),
+        })))
+    }
+
+    /// The device that this context is on.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// Blocks until all work issued so far on any of the context's streams is done.
+    ///
+    /// A bad slice index is not reported here: it belongs to its stream.
+    pub fn synchronize(&self) -> Result<()> {
+        self.call("wait for the context", |driver| {
+            self.reaper().wait_for_all()?;
+            // This covers other libraries' streams, unless a graph is being captured.
+            // SAFETY: the context is current.
+            self.0
+                .captures
+                .try_write()
+                .map_or(Ok(()), |_alone| unsafe { driver.cuCtxSynchronize() })
+        })?;
+        self.collect();
+        Ok(())
+    }
+
+    /// The device's free memory, in bytes.
+    pub fn free_memory(&self) -> Result<usize> {
+        self.call("read the amount of free memory", |d| {
+            // SAFETY: both pointers are valid for the write.
+            out(|free| unsafe { d.cuMemGetInfo_v2(free, &mut 0) })
+        })
+    }
+
+    /// Calls the driver with this context current. `doing` completes the words "could not".
+    #[inline]
+    pub(crate) fn call<R>(
+        &self,
+        doing: impl Display,
+        call: impl FnOnce(&Driver) -> Result<R, DriverError>,
+    ) -> Result<R> {
+        self.handle().call(call).map_err(|error| self.failure(&doing, error))
+    }
+
+    /// Explains a failed driver call. No ordering lock may be held.
+    #[cold]
+    pub(crate) fn failure(&self, doing: &dyn Display, cause: DriverError) -> Error {
+        let driver = &self.handle().driver;
+        let mut error = Error::driver(driver, doing, cause);
+        if let Some(report) = driver.last_fault(self.handle().raw) {
+            error = error.note(report);
+        }
+        if error.context_is_usable() {
+            return error;
+        }
+        let mut kernels = Vec::new();
+        for timeline in self.reaper().timelines() {
+            let lane = timeline.lock();
+            let unfinished = lane.launched.iter().filter(|(_, n)| !timeline.has_finished(**n));
+            kernels.extend(unfinished.map(|(kernel, _)| format!("`{}`", kernel.text())));
+        }
+        kernels.sort();
+        kernels.dedup();
+        if !kernels.is_empty() {
+            error = error.note(format_args!("Kernels in flight: {}.", kernels.join(", ")));
+        }
+        error.note("The context is ruined: every later call on it fails too.")
+    }
+
+    /// Releases what was dropped while the device still used it.
+    pub(crate) fn collect(&self) {
+        self.reaper().collect(&self.platform().directory);
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakContext {
+        WeakContext(Arc::downgrade(&self.0))
+    }
+
+    #[inline]
+    pub(crate) fn handle(&self) -> &Arc<Handle> {
+        &self.0.handle
+    }
+
+    #[inline]
+    pub(crate) fn platform(&self) -> &Arc<Platform> {
+        &self.0.device.platform
+    }
+
+    /// What kernels are compiled to for this context.
+    pub(crate) fn target(&self) -> &Target {
+        &self.0.target
+    }
+
+    #[inline]
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    pub(crate) fn fault_records(&self) -> &FaultRecords {
+        &self.0.fault_records
+    }
+
+    pub(crate) fn captures(&self) -> &RwLock<()> {
+        &self.0.captures
+    }
+
+    pub(crate) fn modules(&self) -> &ModuleCache {
+        &self.holdings().modules
+    }
+
+    pub(crate) fn reaper(&self) -> &Reaper {
+        &self.holdings().reaper
+    }
+
+    pub(crate) fn allocator(&self) -> &Allocator {
+        &self.holdings().allocator
+    }
+
+    fn holdings(&self) -> &Holdings {
+        self.0.holdings.as_ref().expect("holdings are taken only by the destructor")
+    }
+}
+
+impl WeakContext {
+    pub(crate) fn upgrade(&self) -> Option<Context> {
+        self.0.upgrade().map(Context)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let (platform, Some(holdings)) = (self.device.platform.clone(), self.holdings.take())
+        else {
+            return;
+        };
+        outside_host_function(move || {
+            // A wait fails if the context is ruined, and then nothing runs any more either.
+            let _ = holdings.reaper.wait_for_all().or_else(|_| holdings.reaper.wait_for_all());
+            holdings.reaper.collect(&platform.directory);
+        });
+    }
+}
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Context {}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let id = self.handle().id;
+        f.debug_struct("Context").field("id", &id).field("device", self.device()).finish()
+    }
+}

@@ -1,0 +1,65 @@
+//! What all devices of one driver share.
+
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, Weak};
+
+use cuda_rt_sys::driver::*;
+
+use crate::context::WeakContext;
+use crate::error::{Error, Result};
+use crate::handle::{lock, out};
+use crate::order::Directory;
+
+/// An initialised driver: NVIDIA's, or one simulated machine's. It is one address space.
+pub(crate) struct Platform {
+    pub(crate) driver: Arc<Driver>,
+    /// As `cuDriverGetVersion` gives it: 12040 for CUDA 12.4.
+    pub(crate) version: u32,
+    pub(crate) directory: Mutex<Directory>,
+    pub(crate) primary_contexts: Mutex<Vec<(CUdevice, WeakContext)>>,
+}
+
+impl Platform {
+    /// NVIDIA's driver.
+    pub(crate) fn nvidia() -> Result<Arc<Self>> {
+        Self::of(Driver::load()?)
+    }
+
+    /// The one platform of `driver`.
+    pub(crate) fn of(driver: Arc<Driver>) -> Result<Arc<Self>> {
+        static LIVE: Mutex<Vec<Weak<Platform>>> = Mutex::new(Vec::new());
+        // SAFETY: `cuInit` may be called any number of times, and the pointer is valid.
+        let version =
+            unsafe { driver.cuInit(0).and_then(|()| out(|v| driver.cuDriverGetVersion(v))) }
+                .map_err(|error| Error::driver(&driver, "initialise the CUDA driver", error))?;
+
+        let mut live = lock(&LIVE);
+        live.retain(|platform| platform.strong_count() > 0);
+        let known = live.iter().filter_map(Weak::upgrade).find(|p| Arc::ptr_eq(&p.driver, &driver));
+        Ok(known.unwrap_or_else(|| {
+            let platform = Arc::new(Self {
+                driver,
+                version: version.unsigned_abs(),
+                directory: Mutex::default(),
+                primary_contexts: Mutex::default(),
+            });
+            live.push(Arc::downgrade(&platform));
+            platform
+        }))
+    }
+
+    /// Calls driver functions that need no context. `doing` completes the words "could not".
+    pub(crate) fn call<R>(
+        &self,
+        doing: impl Display,
+        call: impl FnOnce(&Driver) -> Result<R, DriverError>,
+    ) -> Result<R> {
+        call(&self.driver).map_err(|error| Error::driver(&self.driver, doing, error))
+    }
+
+    pub(crate) fn device_count(&self) -> Result<usize> {
+        // SAFETY: the pointer is valid for the write.
+        let count = self.call("count the GPUs", |d| out(|n| unsafe { d.cuDeviceGetCount(n) }))?;
+        Ok(count.unsigned_abs() as usize)
+    }
+}

@@ -1,0 +1,197 @@
+//! The one error type.
+
+use std::ffi::CStr;
+use std::fmt;
+
+use cuda_rt_sys::driver::*;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What was being done, with which values, what went wrong and, where it is known, the remedy.
+///
+/// `Debug` prints the same text as `Display`, so an error returned from `main` is readable.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    code: Option<CUresult>,
+}
+
+/// The class of an [`Error`], for code that handles some and passes on the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The machine has no NVIDIA driver, or no such GPU.
+    NoDevice,
+    /// A kernel could not be compiled, or does not match its Rust signature.
+    Compile,
+    /// A value or a call was refused, and nothing was done.
+    InvalidInput,
+    /// A kernel, variable or file of that name does not exist.
+    NotFound,
+    /// Memory ran out.
+    OutOfMemory,
+    /// The device or the driver lacks the feature.
+    Unsupported,
+    /// A kernel indexed a slice out of range. The context still works.
+    BadIndex,
+    /// Work on the device failed in a way that ruins its context.
+    Fault,
+    /// Any other failure of the driver.
+    Driver,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Box::new(Details { kind, message: message.to_string(), code: None }))
+    }
+
+    /// An error of the kind [`ErrorKind::InvalidInput`].
+    #[cold]
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    /// A failed driver call. `doing` completes the words "could not".
+    #[cold]
+    pub(crate) fn driver(driver: &Driver, doing: impl fmt::Display, error: DriverError) -> Self {
+        let mut message = format!("could not {doing}: {error}");
+        if let Some(version) = error.required_version() {
+            let (major, minor) = (version / 1000, version % 1000 / 10);
+            message += &format!(": this needs a driver for CUDA {major}.{minor} or later");
+        } else if let Some(text) = error_text(driver, error.code) {
+            message += &format!(": {text}");
+        }
+        if let Some(remedy) = remedy(error.code) {
+            message += &format!("; {remedy}");
+        }
+        Self(Box::new(Details { kind: classify(error.code), message, code: Some(error.code) }))
+    }
+
+    /// Adds a line to the message.
+    pub(crate) fn note(mut self, line: impl fmt::Display) -> Self {
+        self.0.message += &format!("\n{line}");
+        self
+    }
+
+    /// The class of the error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The driver's `CUresult`, if it is the driver that failed.
+    pub fn code(&self) -> Option<u32> {
+        self.0.code
+    }
+
+    /// Whether the context still works. If it does not, every later call on it fails too.
+    pub fn context_is_usable(&self) -> bool {
+        self.0.kind != ErrorKind::Fault
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<cuda_rt_compile::Error> for Error {
+    fn from(error: cuda_rt_compile::Error) -> Self {
+        Self::new(ErrorKind::Compile, error)
+    }
+}
+
+impl From<LoadError> for Error {
+    fn from(error: LoadError) -> Self {
+        match error {
+            LoadError::NotFound { .. } => Self::new(ErrorKind::NoDevice, error),
+            LoadError::Broken { .. } => Self::new(ErrorKind::Driver, error),
+        }
+    }
+}
+
+fn error_text(driver: &Driver, code: CUresult) -> Option<String> {
+    let mut text = std::ptr::null();
+    // SAFETY: the driver stores a pointer to a static C string, or null.
+    unsafe {
+        driver.cuGetErrorString(code, &mut text).ok()?;
+        (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
+    }
+}
+
+fn classify(code: CUresult) -> ErrorKind {
+    match code {
+        CUDA_ERROR_NO_DEVICE => ErrorKind::NoDevice,
+        CUDA_ERROR_INVALID_VALUE => ErrorKind::InvalidInput,
+        CUDA_ERROR_NOT_FOUND | CUDA_ERROR_FILE_NOT_FOUND => ErrorKind::NotFound,
+        CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+        CUDA_ERROR_NOT_SUPPORTED | CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER => ErrorKind::Unsupported,
+        // The codes of which cuda.h says that the context or the process is left unusable.
+        CUDA_ERROR_CONTAINED
+        | CUDA_ERROR_ILLEGAL_ADDRESS
+        | CUDA_ERROR_LAUNCH_TIMEOUT
+        | CUDA_ERROR_ASSERT
+        | CUDA_ERROR_HARDWARE_STACK_ERROR
+        | CUDA_ERROR_ILLEGAL_INSTRUCTION
+        | CUDA_ERROR_MISALIGNED_ADDRESS
+        | CUDA_ERROR_INVALID_ADDRESS_SPACE
+        | CUDA_ERROR_INVALID_PC
+        | CUDA_ERROR_LAUNCH_FAILED
+        | CUDA_ERROR_TENSOR_MEMORY_LEAK
+        | CUDA_ERROR_MPS_CLIENT_TERMINATED
+        | CUDA_ERROR_EXTERNAL_DEVICE => ErrorKind::Fault,
+        _ => ErrorKind::Driver,
+    }
+}
+
+fn remedy(code: CUresult) -> Option<&'static str> {
+    Some(match code {
+        CUDA_ERROR_STUB_LIBRARY => {
+            "the loader found the toolkit's stub in place of a driver: take the `stubs` folder \
+             off the library path, or install the driver"
+        }
+        CUDA_ERROR_NO_DEVICE => "check `nvidia-smi` and CUDA_VISIBLE_DEVICES",
+        CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => {
+            "the driver's library and its kernel module differ in version: reboot after an update"
+        }
+        CUDA_ERROR_UNSUPPORTED_PTX_VERSION => {
+            "the PTX comes from a newer toolkit than the driver: update the driver, or use an \
+             older NVRTC"
+        }
+        CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => {
+            "the block needs more registers than there are: use a smaller one, or `launch_bounds`"
+        }
+        _ => return None,
+    })
+}
+
+/// Prints a size as people read it: `1.5 GiB`.
+pub(crate) struct Bytes(pub(crate) usize);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const UNITS: [&str; 6] = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+        match self.0.checked_ilog(1024) {
+            None | Some(0) => write!(f, "{} bytes", self.0),
+            Some(power) => {
+                let amount = self.0 as f64 / 1024_f64.powi(power as i32);
+                write!(f, "{amount:.1} {}", UNITS[power as usize - 1])
+            }
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Raw driver objects with an owner: binding a context, and releasing things on any thread.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cuda_rt_sys::driver::*;
+
+/// Locks a mutex whose data stays consistent if a holder panics.
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A number that this process never hands out again, unlike an address.
+pub(crate) fn unique_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// Calls a C function that gives its result through a pointer.
+#[inline]
+pub(crate) fn out<T: Default>(
+    call: impl FnOnce(*mut T) -> Result<(), DriverError>,
+) -> Result<T, DriverError> {
+    let mut value = T::default();
+    call(&mut value).map(|()| value)
+}
+
+/// Turns the status of `cuEventQuery` or `cuStreamQuery` into an answer, keeping real errors.
+pub(crate) fn is_ready(status: Result<(), DriverError>) -> Result<bool, DriverError> {
+    match status {
+        Err(error) if error.code == CUDA_ERROR_NOT_READY => Ok(false),
+        other => other.map(|()| true),
+    }
+}
+
+thread_local! {
+    // None of these has a destructor, so they work while other thread-locals are dropped.
+    static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) };
+    /// The context that this crate left current on the thread, and its handle's id.
+    static LEFT_CURRENT: Cell<Option<(CUcontext, u64)>> = const { Cell::new(None) };
+}
+
+/// Runs `release` now or, inside a host function, where CUDA calls are banned, on another thread.
+#[inline]
+pub(crate) fn outside_host_function(release: impl FnOnce() + Send + 'static) {
+    if !IN_HOST_FUNCTION.get() {
+        return release();
+    }
+    // A failed spawn would drop the closure here, so it leaks instead.
+    let release = std::mem::ManuallyDrop::new(release);
+    let _ = std::thread::Builder::new()
+        .name("cuda-rt release".into())
+        .spawn(move || std::mem::ManuallyDrop::into_inner(release)());
+}
+
+/// How a context is given up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tenure {
+    /// The device's primary context, retained once.
+    Primary(CUdevice),
+    /// A context to destroy.
+    Created,
+}
+
+/// A raw context, and the driver that it belongs to. It outlives everything made in it.
+#[derive(Debug)]
+pub(crate) struct Handle {
+    pub(crate) driver: Arc<Driver>,
+    pub(crate) raw: CUcontext,
+    pub(crate) id: u64,
+    tenure: Tenure,
+}
+
+impl Handle {
+    pub(crate) fn new(driver: Arc<Driver>, raw: CUcontext, tenure: Tenure) -> Arc<Self> {
+        Arc::new(Self { driver, raw, id: unique_id(), tenure })
+    }
+
+    /// Makes the context current until the guard is dropped.
+    ///
+    /// A context that other code made current is put back then. If there was none, this one
+    /// stays, which makes the next call cheaper.
+    #[inline]
+    pub(crate) fn bind(&self) -> Result<Bound<'_>, DriverError> {
+        if IN_HOST_FUNCTION.get() {
+            let function = "a CUDA call from inside a host function";
+            return Err(DriverError { function, code: CUDA_ERROR_NOT_PERMITTED });
+        }
+        // SAFETY: the pointer is valid for the write.
+        let current = out(|raw| unsafe { self.driver.cuCtxGetCurrent(raw) })?;
+        let left = LEFT_CURRENT.get().filter(|(raw, _)| *raw == current);
+        // The id tells this context from a destroyed one at the same address.
+        if current == self.raw && left.is_none_or(|(_, id)| id == self.id) {
+            return Ok(Bound { pushed: None });
+        }
+        self.switch(!current.is_null() && left.is_none())
+    }
+
+    #[cold]
+    fn switch(&self, from_foreign: bool) -> Result<Bound<'_>, DriverError> {
+        if from_foreign {
+            // SAFETY: the context lives as long as `self`.
+            unsafe { self.driver.cuCtxPushCurrent_v2(self.raw)? };
+            return Ok(Bound { pushed: Some(&self.driver) });
+        }
+        // SAFETY: as above.
+        unsafe { self.driver.cuCtxSetCurrent(self.raw)? };
+        LEFT_CURRENT.set(Some((self.raw, self.id)));
+        Ok(Bound { pushed: None })
+    }
+
+    /// Calls the driver with the context current.
+    #[inline]
+    pub(crate) fn call<R>(
+        &self,
+        call: impl FnOnce(&Driver) -> Result<R, DriverError>,
+    ) -> Result<R, DriverError> {
+        let _bound = self.bind()?;
+        call(&self.driver)
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let (driver, raw, tenure) = (self.driver.clone(), self.raw, self.tenure);
+        // SAFETY: everything made in the context holds this handle, so nothing uses it any more.
+        outside_host_function(move || unsafe {
+            let _ = match tenure {
+                Tenure::Primary(device) => driver.cuDevicePrimaryCtxRelease_v2(device),
+                Tenure::Created => driver.cuCtxDestroy_v2(raw),
+            };
+        });
+    }
+}
+
+/// Keeps a context current. See [`Handle::bind`].
+pub(crate) struct Bound<'a> {
+    pushed: Option<&'a Driver>,
+}
+
+impl Drop for Bound<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(driver) = self.pushed {
+            // SAFETY: the pointer is valid for the write.
+            let _ = out(|popped| unsafe { driver.cuCtxPopCurrent_v2(popped) });
+        }
+    }
+}
+
+/// The driver function that destroys a `T`, such as `Driver::cuEventDestroy_v2`.
+pub(crate) type Destructor<T> = unsafe fn(&Driver, T) -> Result<(), DriverError>;
+
+/// A raw object that is destroyed on drop, under its own context, on whichever thread.
+#[derive(Debug)]
+pub(crate) struct Owned<T: Copy + Send + 'static> {
+    pub(crate) handle: Arc<Handle>,
+    pub(crate) raw: T,
+    destroy: Destructor<T>,
+}
+
+impl<T: Copy + Send + 'static> Owned<T> {
+    /// # Safety
+    /// Calling `destroy` on `raw` must be sound whenever the result is dropped.
+    pub(crate) unsafe fn new(handle: &Arc<Handle>, raw: T, destroy: Destructor<T>) -> Self {
+        Self { handle: handle.clone(), raw, destroy }
+    }
+
+    /// Makes the object with a C function that gives it through a pointer.
+    ///
+    /// # Safety
+    /// As for [`Owned::new`].
+    pub(crate) unsafe fn create(
+        handle: &Arc<Handle>,
+        create: impl FnOnce(&Driver, *mut T) -> Result<(), DriverError>,
+        destroy: Destructor<T>,
+    ) -> Result<Self, DriverError>
+    where
+        T: Default,
+    {
+        let raw = handle.call(|driver| out(|raw| create(driver, raw)))?;
+        // SAFETY: the caller vouches for the destructor.
+        Ok(unsafe { Self::new(handle, raw, destroy) })
+    }
+}
+
+impl Owned<CUevent> {
+    pub(crate) fn event(handle: &Arc<Handle>, flags: u32) -> Result<Self, DriverError> {
+        // SAFETY: an event may be destroyed while work that records or awaits it is pending.
+        unsafe {
+            Self::create(handle, |d, raw| d.cuEventCreate(raw, flags), Driver::cuEventDestroy_v2)
+        }
+    }
+}
+
+impl Owned<CUstream> {
+    /// A stream that does not synchronize with the default stream.
+    pub(crate) fn stream(handle: &Arc<Handle>) -> Result<Self, DriverError> {
+        // SAFETY: a stream may be destroyed while it has work, which then runs to its end.
+        unsafe {
+            let create = |d: &Driver, raw| d.cuStreamCreate(raw, CU_STREAM_NON_BLOCKING);
+            Self::create(handle, create, Driver::cuStreamDestroy_v2)
+        }
+    }
+}
+
+impl<T: Copy + Send + 'static> Drop for Owned<T> {
+    fn drop(&mut self) {
+        let (handle, raw, destroy) = (self.handle.clone(), self.raw, self.destroy);
+        outside_host_function(move || {
+            let _bound = handle.bind();
+            // SAFETY: the constructor's caller vouched for it. If it fails, the context is
+            // ruined, which the next wait reports.
+            let _ = unsafe { destroy(&handle.driver, raw) };
+        });
+    }
+}

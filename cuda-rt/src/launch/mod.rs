@@ -1,0 +1,115 @@
+//! The path from a launcher's arguments to `cuLaunchKernel`. It allocates nothing.
+
+mod argument;
+mod config;
+mod shape;
+
+use std::ffi::c_void;
+
+pub(crate) use argument::Signature;
+pub use argument::{Argument, RawSlice};
+pub use config::{Dim3, LaunchConfig};
+pub(crate) use shape::{Limits, Shape};
+
+use crate::Stream;
+use crate::error::Result;
+use crate::module::Loaded;
+use crate::order::{Access, Target, Use};
+
+impl Stream {
+    /// Launches a kernel.
+    ///
+    /// # Safety
+    /// The arguments must match the kernel's signature, and the kernel must be sound for them.
+    #[inline]
+    pub(crate) unsafe fn launch<const N: usize>(
+        &self,
+        kernel: &Loaded,
+        config: &LaunchConfig,
+        arguments: &mut [Argument<'_>; N],
+    ) -> Result<()> {
+        let mut values = arguments.each_ref().map(|argument| argument.value);
+        // SAFETY: the caller's duty.
+        unsafe { self.launch_values(kernel, config, arguments, &mut values) }
+    }
+
+    /// The part of [`Stream::launch`] that is the same for any number of arguments.
+    unsafe fn launch_values(
+        &self,
+        kernel: &Loaded,
+        config: &LaunchConfig,
+        arguments: &[Argument<'_>],
+        values: &mut [*mut c_void],
+    ) -> Result<()> {
+        let Shape { grid, block, shared_bytes } =
+            Shape::of(config, kernel, self.context().limits())?;
+        if grid.contains(&0) {
+            return Ok(());
+        }
+        kernel.allow_shared_bytes(self.context(), shared_bytes)?;
+
+        let signature = &kernel.signature;
+        // SAFETY: the arguments match the signature.
+        let uses = unsafe { uses(kernel, arguments) };
+        let launched =
+            self.try_enqueue(uses.clone().map(|(_, used)| used), |driver, stream, lane| {
+                for &(parameter, label) in &signature.slices {
+                    // SAFETY: the argument for a slice is a `RawSlice`, borrowed mutably.
+                    let slice = unsafe { &mut *values[parameter].cast::<RawSlice>() };
+                    (slice.fault, slice.site) =
+                        (self.timeline().fault.device, label.site(lane.issued));
+                }
+                lane.launched.insert(signature.label, lane.issued);
+                let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
+                let (values, extra) = (values.as_mut_ptr(), std::ptr::null_mut());
+                // SAFETY: the caller vouches for the kernel and its arguments.
+                unsafe {
+                    driver.cuLaunchKernel(
+                        kernel.raw,
+                        gx,
+                        gy,
+                        gz,
+                        bx,
+                        by,
+                        bz,
+                        shared_bytes,
+                        stream,
+                        values,
+                        extra,
+                    )
+                }
+            });
+        launched.map_err(|refusal| {
+            self.explain(&format_args!("launch `{}`", signature.name), refusal, |position| {
+                match uses.clone().nth(position).and_then(|(parameter, _)| parameter) {
+                    Some(parameter) => format!("parameter `{}`", signature.parameters[parameter]),
+                    None => "the kernel".into(),
+                }
+            })
+        })
+    }
+}
+
+/// All that a launch uses, each with its parameter's position: the kernel's module, the tracked
+/// arguments, and the pointers in the others.
+///
+/// # Safety
+/// The arguments must match the kernel's signature.
+#[inline]
+unsafe fn uses<'a>(
+    kernel: &'a Loaded,
+    arguments: &'a [Argument<'a>],
+) -> impl Iterator<Item = (Option<usize>, Use<'a>)> + Clone {
+    let tracked = arguments.iter().enumerate();
+    let tracked =
+        tracked.filter_map(|(parameter, argument)| Some((Some(parameter), argument.tracked?)));
+    let pointers = kernel.signature.pointers.iter().filter_map(|pointer| {
+        let argument = Some(&arguments[pointer.parameter]).filter(|a| a.tracked.is_none())?;
+        // SAFETY: the signature says that there is a pointer at this offset of the value.
+        let address =
+            unsafe { argument.value.byte_add(pointer.offset).cast::<u64>().read_unaligned() };
+        let used = Use { target: Target::Address(address), access: pointer.access };
+        (address != 0).then_some((Some(pointer.parameter), used))
+    });
+    std::iter::once((None, kernel.module.used(Access::Read))).chain(tracked).chain(pointers)
+}

@@ -1,0 +1,100 @@
+//! One kernel of a loaded module.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use cuda_rt_sys::driver::*;
+
+use super::{Module, c_name};
+use crate::Context;
+use crate::error::Result;
+use crate::handle::out;
+use crate::launch::Signature;
+use crate::order::Resource;
+
+/// A kernel that is loaded into a context. It keeps its module loaded.
+#[derive(Clone)]
+pub struct Function {
+    pub(crate) context: Context,
+    pub(crate) loaded: Arc<Loaded>,
+}
+
+/// All that a launch needs of a kernel.
+pub(crate) struct Loaded {
+    pub(crate) raw: CUfunction,
+    pub(crate) module: Arc<Resource>,
+    pub(crate) signature: Signature,
+    pub(crate) max_threads: u32,
+    pub(crate) static_shared_bytes: u32,
+    /// The dynamic shared memory that the driver allows at present.
+    allowed_shared_bytes: AtomicU32,
+}
+
+impl Module {
+    /// The kernel with this symbol name.
+    pub(crate) fn function(&self, symbol: &str, signature: Signature) -> Result<Function> {
+        let (name, kernel) = (c_name(symbol)?, signature.name.clone());
+        let loaded = self.context.call(format_args!("load the kernel `{kernel}`"), |d| {
+            // SAFETY: the module is loaded, and the pointers are valid.
+            let raw = out(|raw| unsafe { d.cuModuleGetFunction(raw, self.raw, name.as_ptr()) })?;
+            // SAFETY: as above.
+            let get = |which| out(|value| unsafe { d.cuFuncGetAttribute(value, which, raw) });
+            Ok(Loaded {
+                raw,
+                module: self.resource.clone(),
+                signature,
+                max_threads: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?.unsigned_abs(),
+                static_shared_bytes: get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?.unsigned_abs(),
+                allowed_shared_bytes: AtomicU32::new(
+                    get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?.unsigned_abs(),
+                ),
+            })
+        })?;
+        Ok(Function { context: self.context.clone(), loaded: Arc::new(loaded) })
+    }
+}
+
+impl Loaded {
+    /// Opts in to large shared memory, if `bytes` of it need that.
+    #[inline]
+    pub(crate) fn allow_shared_bytes(&self, context: &Context, bytes: u32) -> Result<()> {
+        if bytes <= self.allowed_shared_bytes.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        // Asking for all there is means that threads which race here never lower the limit.
+        let most = context.limits().dynamic_shared_bytes(self);
+        let doing = format_args!("allow `{}` more shared memory", self.signature.name);
+        // SAFETY: the function is loaded.
+        context.call(doing, |d| unsafe {
+            d.cuFuncSetAttribute(
+                self.raw,
+                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                most as i32,
+            )
+        })?;
+        self.allowed_shared_bytes.store(most, Ordering::Release);
+        Ok(())
+    }
+}
+
+impl Function {
+    /// The kernel's name.
+    pub fn name(&self) -> &str {
+        &self.loaded.signature.name
+    }
+
+    /// The context that the kernel is loaded into.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Function")
+            .field("name", &self.name())
+            .field("context", &self.context)
+            .finish()
+    }
+}

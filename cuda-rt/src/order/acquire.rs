@@ -1,0 +1,153 @@
+//! The slow path of an operation: getting leases from the directory.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use cuda_rt_sys::driver::DriverError;
+
+use super::directory::Place;
+use super::resource::Key;
+use super::{Access, Capture, Directory, Lane, Resource, Timeline};
+use crate::handle::lock;
+
+/// One thing that an operation reads or writes.
+#[derive(Clone, Copy)]
+pub(crate) struct Use<'a> {
+    pub(crate) target: Target<'a>,
+    pub(crate) access: Access,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Target<'a> {
+    Resource(&'a Resource),
+    /// Whichever allocation holds this address, which is not null.
+    Address(u64),
+}
+
+/// Why an operation was not enqueued.
+pub(crate) enum Refusal {
+    /// The use at this position is not allowed. The text follows its name.
+    Use(usize, &'static str),
+    /// The stream is part of a capture that has ended.
+    Ended,
+    Driver(DriverError),
+}
+
+impl From<DriverError> for Refusal {
+    fn from(error: DriverError) -> Self {
+        Self::Driver(error)
+    }
+}
+
+const FREED: &str = "points to memory that was freed; keep the buffer alive until the launch";
+const UNKNOWN: &str = "points into no live buffer: its memory was freed, it is out of range, \
+                       or it belongs to another library and has to be adopted first";
+const OTHER_CONTEXT: &str = "belongs to another context; copy it to this one first";
+
+/// Numbers a new operation on `timeline`, whose context is current, orders it after all that
+/// conflicts with `uses`, and stamps them. The caller enqueues it before dropping the guard.
+#[cold]
+pub(crate) fn acquire<'t, 'u>(
+    directory: &Mutex<Directory>,
+    capture: Option<&Capture>,
+    timeline: &'t Arc<Timeline>,
+    uses: impl Iterator<Item = Use<'u>> + Clone,
+) -> Result<MutexGuard<'t, Lane>, Refusal> {
+    let mut directory = lock(directory);
+    let mut captured = capture.map(Capture::lock);
+    let mut lane = timeline.lock();
+    lane.issued += 1;
+    for (position, current) in uses.clone().enumerate() {
+        let refuse = |reason| Refusal::Use(position, reason);
+        let mut next = Some(resolve(&directory, current.target, uses.clone()).map_err(refuse)?);
+        if let (Target::Address(address), Some(key)) = (current.target, next) {
+            lane.remember_interior(address, key);
+        }
+        while let Some(key) = next {
+            let entry = directory.entry(key).ok_or(refuse(FREED))?;
+            if entry.context != timeline.handle().id {
+                return Err(refuse(OTHER_CONTEXT));
+            }
+            let holders = match &mut captured {
+                Some(all) => all.hold(key, &entry.resource, current.access).ok_or(refuse(FREED))?,
+                None => &mut entry.holders,
+            };
+            displace(holders, key, current.access, timeline, &mut lane)?;
+
+            let number = lane.issued;
+            let lease = lane.leases.entry(key).or_default();
+            (lease.end, lease.backing) = (entry.end, entry.backing);
+            lease.allowed = lease.allowed.max(Some(current.access));
+            lease.stamp(current.access, number);
+            next = entry.backing;
+        }
+    }
+    Ok(lane)
+}
+
+fn resolve<'u>(
+    directory: &Directory,
+    target: Target<'_>,
+    mut all: impl Iterator<Item = Use<'u>>,
+) -> Result<Key, &'static str> {
+    let address = match target {
+        Target::Resource(resource) => return Ok(resource.key()),
+        Target::Address(address) => address,
+    };
+    match directory.locate(address) {
+        Place::Inside(key) | Place::End { key, also_freed: false } => Ok(key),
+        // The address is ambiguous. An end pointer comes with another into its allocation.
+        Place::End { key, also_freed: true } => {
+            let inside = |other: Use<'_>| match other.target {
+                Target::Resource(resource) => resource.key() == key,
+                Target::Address(other) => (key..address).contains(&other),
+            };
+            all.any(inside).then_some(key).ok_or(FREED)
+        }
+        Place::Freed => Err(FREED),
+        Place::Unknown => Err(UNKNOWN),
+    }
+}
+
+/// Makes `timeline` wait for the conflicting work of the other holders, weakens their leases,
+/// and adds it to them.
+fn displace(
+    holders: &mut Vec<Arc<Timeline>>,
+    key: Key,
+    access: Access,
+    timeline: &Arc<Timeline>,
+    lane: &mut Lane,
+) -> Result<(), DriverError> {
+    let is_other = |holder: &&Arc<Timeline>| !Arc::ptr_eq(holder, timeline);
+    // All waits come first, so that no stamp is lost if one of them fails.
+    for holder in holders.iter().filter(is_other) {
+        let mut theirs = holder.lock();
+        let Some(lease) = theirs.leases.get_mut(&key) else { continue };
+        lease.allowed = lease.allowed.min((access == Access::Read).then_some(Access::Read));
+        let conflict = lease.conflict(access);
+        holder.order_before(&mut theirs, conflict, lane)?;
+    }
+    if access == Access::Write {
+        holders.retain(|holder| !is_other(&holder) || holder.supersede(key));
+    }
+    if holders.iter().all(|holder| is_other(&holder)) {
+        holders.push(timeline.clone());
+    }
+    Ok(())
+}
+
+impl Timeline {
+    /// Ends a lease whose work another stream's write now waits for. Returns true if it stays,
+    /// with nothing to wait for, because one of its writes may yet turn out to have a bad index.
+    fn supersede(&self, key: Key) -> bool {
+        let mut lane = self.lock();
+        let Some(lease) = lane.leases.get_mut(&key) else { return false };
+        lease.used = 0;
+        let written = lease.written;
+        let stays = !self.has_finished(written)
+            || self.first_fault(&lane).is_some_and(|(_, number)| number <= written);
+        if !stays {
+            lane.leases.remove(&key);
+        }
+        stays
+    }
+}

@@ -1,0 +1,152 @@
+//! Every resource of one driver, by address, and the streams that hold leases on it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+use super::resource::Key;
+use super::{Resource, Timeline};
+
+/// Freed allocations are remembered up to this number, or that of the live ones if it is larger.
+const MIN_FREED: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Directory {
+    live: BTreeMap<Key, Entry>,
+    /// Start and end of recently freed memory that has not been reused.
+    freed: BTreeMap<u64, u64>,
+}
+
+pub(super) struct Entry {
+    pub(super) resource: Weak<Resource>,
+    /// Equal to the key for a resource that has no address.
+    pub(super) end: u64,
+    /// The id of its context's handle.
+    pub(super) context: u64,
+    pub(super) backing: Option<Key>,
+    pub(super) holders: Vec<Arc<Timeline>>,
+}
+
+/// What an address refers to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    Inside(Key),
+    /// One past the end of an allocation. `also_freed`: freed memory started there.
+    End {
+        key: Key,
+        also_freed: bool,
+    },
+    Freed,
+    Unknown,
+}
+
+impl Directory {
+    /// Adds a resource, unless it overlaps a live one.
+    pub(super) fn insert(&mut self, key: Key, entry: Entry) -> bool {
+        if self.live.range(..entry.end).next_back().is_some_and(|(_, other)| other.end > key) {
+            return false;
+        }
+        while let Some((&start, _)) =
+            self.freed.range(..=entry.end).next_back().filter(|(_, end)| **end > key)
+        {
+            self.freed.remove(&start);
+        }
+        self.live.insert(key, entry);
+        true
+    }
+
+    /// Removes a resource, and returns the streams that hold leases on it.
+    pub(super) fn remove(&mut self, key: Key) -> Vec<Arc<Timeline>> {
+        let Some(entry) = self.live.remove(&key) else { return Vec::new() };
+        if entry.end > key {
+            if self.freed.len() >= self.live.len().max(MIN_FREED) {
+                self.freed.clear();
+            }
+            self.freed.insert(key, entry.end);
+        }
+        entry.holders
+    }
+
+    pub(super) fn entry(&mut self, key: Key) -> Option<&mut Entry> {
+        self.live.get_mut(&key)
+    }
+
+    pub(super) fn locate(&self, address: u64) -> Place {
+        let freed = self.freed.range(..=address).next_back();
+        match self.live.range(..=address).next_back() {
+            Some((&key, entry)) if address < entry.end => Place::Inside(key),
+            Some((&key, entry)) if address == entry.end && key < address => {
+                Place::End { key, also_freed: freed.is_some_and(|(&start, _)| start == address) }
+            }
+            _ if freed.is_some_and(|(_, &end)| address <= end) => Place::Freed,
+            _ => Place::Unknown,
+        }
+    }
+
+    /// Takes away the leases of a dropped stream whose work is done. Returns false, and keeps
+    /// them, while a download may still have to report its bad index.
+    pub(super) fn dismiss(&mut self, timeline: &Arc<Timeline>) -> bool {
+        let mut lane = timeline.lock();
+        let faulted = timeline.first_fault(&lane).map(|(_, number)| number);
+        lane.leases.retain(|key, lease| {
+            let keep = !lease.reported && faulted.is_some_and(|number| number <= lease.written);
+            if let Some(entry) = self.live.get_mut(key).filter(|_| !keep) {
+                entry.holders.retain(|holder| !Arc::ptr_eq(holder, timeline));
+            }
+            keep
+        });
+        lane.leases.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn add(directory: &mut Directory, start: u64, end: u64) -> bool {
+        let entry =
+            Entry { resource: Weak::new(), end, context: 1, backing: None, holders: Vec::new() };
+        directory.insert(start, entry)
+    }
+
+    #[test]
+    fn an_address_between_neighbours_belongs_to_the_one_that_starts_there() {
+        let mut directory = Directory::default();
+        assert!(add(&mut directory, 100, 200) && add(&mut directory, 200, 300));
+        assert_eq!(directory.locate(99), Place::Unknown);
+        assert_eq!(directory.locate(199), Place::Inside(100));
+        assert_eq!(directory.locate(200), Place::Inside(200));
+        assert_eq!(directory.locate(300), Place::End { key: 200, also_freed: false });
+        assert_eq!(directory.locate(301), Place::Unknown);
+    }
+
+    #[test]
+    fn freed_memory_is_known_until_it_is_reused() {
+        let mut directory = Directory::default();
+        assert!(add(&mut directory, 100, 200) && add(&mut directory, 200, 300));
+        directory.remove(200);
+        assert_eq!(directory.locate(200), Place::End { key: 100, also_freed: true });
+        assert_eq!(directory.locate(250), Place::Freed);
+        assert!(add(&mut directory, 240, 260));
+        assert_eq!(directory.locate(250), Place::Inside(240));
+        assert_eq!(directory.locate(200), Place::End { key: 100, also_freed: false });
+    }
+
+    #[test]
+    fn overlapping_allocations_are_refused() {
+        let mut directory = Directory::default();
+        assert!(add(&mut directory, 100, 200));
+        for (start, end) in [(100, 200), (50, 101), (199, 300), (120, 130), (50, 300)] {
+            assert!(!add(&mut directory, start, end), "{start}..{end}");
+        }
+    }
+
+    #[test]
+    fn the_memory_of_freed_allocations_is_bounded() {
+        let mut directory = Directory::default();
+        for start in (1..3 * MIN_FREED as u64).map(|n| n * 16) {
+            add(&mut directory, start, start + 8);
+            directory.remove(start);
+        }
+        assert!(directory.freed.len() <= MIN_FREED);
+    }
+}

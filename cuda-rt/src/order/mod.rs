@@ -1,0 +1,34 @@
+//! Orders work on shared resources as the program issued it, across streams.
+//!
+//! Each stream has a [`Timeline`], which numbers its operations and holds a *lease* on every
+//! [`Resource`] it has used: what it may do without asking, and the numbers of its last read and
+//! write. An operation whose leases suffice takes only its own stream's lock. Any other goes to the
+//! [`Directory`], which knows the holders of each resource, makes the stream wait on the device for
+//! those that conflict, and weakens their leases.
+//!
+//! Locks are taken in this order: the directory, a capture, timelines. Only a holder of the
+//! directory may lock two timelines. No `Arc<Resource>` may be dropped under any of them, since its
+//! destructor takes them too, and none is held while the host waits for the device.
+
+mod acquire;
+mod capture;
+mod directory;
+mod fault;
+mod reaper;
+mod resource;
+mod timeline;
+
+pub(crate) use acquire::{Refusal, Target, Use, acquire};
+pub(crate) use capture::Capture;
+pub(crate) use directory::Directory;
+pub(crate) use fault::{FaultRecord, FaultRecords, Label};
+pub(crate) use reaper::Reaper;
+pub(crate) use resource::{Release, Resource};
+pub(crate) use timeline::{Lane, Stamp, Timeline};
+
+/// What an operation does with a resource. A write may read too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}

@@ -1,0 +1,115 @@
+//! Releases a context's resources after the work that uses them, without blocking.
+
+use std::sync::{Arc, Mutex};
+
+use cuda_rt_sys::driver::*;
+
+use super::{Directory, FaultRecords, Stamp, Timeline};
+use crate::handle::{Handle, Owned, lock};
+
+type Owner = Box<dyn Send + Sync>;
+
+pub(crate) struct Reaper {
+    /// Frees pool memory that several streams use, so that none of them waits for another.
+    stream: Owned<CUstream>,
+    timeline: Arc<Timeline>,
+    deferred: Mutex<Vec<(Owner, Vec<Stamp>)>>,
+    /// The timelines of the context's streams, and of dropped ones that may not be done.
+    timelines: Mutex<Vec<Arc<Timeline>>>,
+    /// The last operation of each of those that were dropped.
+    closed: Mutex<Vec<Stamp>>,
+}
+
+impl Reaper {
+    pub(crate) fn new(handle: &Arc<Handle>, records: &FaultRecords) -> Result<Self, DriverError> {
+        let stream = Owned::stream(handle)?;
+        let timeline = Timeline::new(&stream, records.take(handle)?)?;
+        Ok(Self {
+            stream,
+            timelines: Mutex::new(vec![timeline.clone()]),
+            timeline,
+            deferred: Mutex::default(),
+            closed: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn add(&self, timeline: &Arc<Timeline>) {
+        lock(&self.timelines).push(timeline.clone());
+    }
+
+    /// Takes over the timeline of a stream that is about to be destroyed.
+    pub(crate) fn close(&self, timeline: &Arc<Timeline>) {
+        timeline.close();
+        let last = timeline.now();
+        lock(&self.closed).push(last);
+    }
+
+    /// Every timeline that may have unfinished work.
+    pub(crate) fn timelines(&self) -> Vec<Arc<Timeline>> {
+        lock(&self.timelines).clone()
+    }
+
+    /// Blocks until all work issued so far is done, or has failed.
+    pub(crate) fn wait_for_all(&self) -> Result<(), DriverError> {
+        let results: Vec<_> = self.timelines().iter().map(|each| each.now().wait()).collect();
+        results.into_iter().collect()
+    }
+
+    /// Frees pool memory in stream order after `uses`.
+    pub(super) fn free(&self, address: CUdeviceptr, uses: &[Stamp]) {
+        // Memory that cannot be freed in order leaks, which is safe. The pool takes it along.
+        let _ = self.stream.handle.call(|driver| {
+            // A stream that already follows all other uses can reuse the memory at once.
+            let latest = uses.iter().find(|last| !last.timeline.has_finished(last.number));
+            for candidate in latest.into_iter().chain(uses.last()).map(|last| &last.timeline) {
+                let mut lane = candidate.lock();
+                let follows = |other: &Stamp| {
+                    other.timeline.id == candidate.id || lane.follows(&other.timeline, other.number)
+                };
+                let suits =
+                    candidate.handle().id == self.stream.handle.id && uses.iter().all(follows);
+                if let Some(stream) = lane.stream.filter(|_| suits) {
+                    lane.issued += 1;
+                    // SAFETY: the stream is alive, and follows every use of the memory.
+                    return unsafe { driver.cuMemFreeAsync(address, stream) };
+                }
+            }
+            // No lease is ever held here, so nobody locks this lane while holding another.
+            let mut lane = self.timeline.lock();
+            for Stamp { timeline, number } in uses {
+                timeline.order_before(&mut timeline.lock(), *number, &mut lane)?;
+            }
+            lane.issued += 1;
+            // SAFETY: the stream now follows every use of the memory.
+            unsafe { driver.cuMemFreeAsync(address, self.stream.raw) }
+        });
+    }
+
+    /// Drops `owner` now if `uses` are known to be done, or else in a later [`Reaper::collect`].
+    pub(super) fn defer(&self, owner: Owner, mut uses: Vec<Stamp>) {
+        uses.retain(|last| !last.timeline.has_finished(last.number));
+        if !uses.is_empty() {
+            lock(&self.deferred).push((owner, uses));
+        }
+    }
+
+    /// Drops what waited for work that has finished since.
+    pub(crate) fn collect(&self, directory: &Mutex<Directory>) {
+        let is_done = |stamp: &Stamp| stamp.poll() == Ok(true);
+
+        let mut deferred = std::mem::take(&mut *lock(&self.deferred));
+        deferred.retain(|(_, uses)| !uses.iter().all(is_done));
+        if !deferred.is_empty() {
+            lock(&self.deferred).append(&mut deferred);
+        }
+
+        let closed = std::mem::take(&mut *lock(&self.closed));
+        for last in closed {
+            if is_done(&last) && lock(directory).dismiss(&last.timeline) {
+                lock(&self.timelines).retain(|other| other.id != last.timeline.id);
+            } else {
+                lock(&self.closed).push(last);
+            }
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! One stream's share of the ordering state.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use cuda_rt_sys::driver::*;
+use rustc_hash::FxHashMap;
+
+use super::fault::{FaultRecord, Label};
+use super::resource::Key;
+use super::{Access, Target, Use};
+use crate::handle::{Handle, Owned, is_ready, lock, unique_id};
+
+/// How many pointers into the middle of an allocation a stream remembers.
+const INTERIOR_SLOTS: usize = 64;
+/// How many other streams a stream remembers having waited for.
+const MAX_AWAITED: usize = 256;
+
+/// Numbers a stream's operations. It outlives the stream while any of them may be unfinished.
+pub(crate) struct Timeline {
+    pub(crate) id: u64,
+    /// Recorded when another stream or the host has to wait for this one.
+    marker: Owned<CUevent>,
+    /// Operations up to this number are known to be done.
+    finished: AtomicU64,
+    /// Where this stream's kernels report a bad index.
+    pub(crate) fault: Arc<FaultRecord>,
+    lane: Mutex<Lane>,
+}
+
+/// The state under a timeline's lock, which makes checking, enqueuing and stamping one step.
+pub(crate) struct Lane {
+    /// `None` once the stream is dropped. The marker then follows all its work.
+    pub(crate) stream: Option<CUstream>,
+    /// The number of the latest operation. Some numbers are skipped.
+    pub(crate) issued: u64,
+    /// The operation that the marker follows.
+    marked: u64,
+    pub(super) leases: FxHashMap<Key, Lease>,
+    /// Guesses at the allocation around a pointer, indexed by a hash of the pointer.
+    interior: [Key; INTERIOR_SLOTS],
+    /// For other timelines, the operation that this one is known to wait for.
+    awaited: FxHashMap<u64, u64>,
+    /// The latest launch of each kernel, to name those in flight at a fault.
+    pub(crate) launched: FxHashMap<Label, u64>,
+    /// The records of graphs replayed here, with their first and latest unchecked replay.
+    pub(super) replayed: Vec<(Arc<FaultRecord>, [u64; 2])>,
+}
+
+/// One stream's standing with one resource.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Lease {
+    /// What the stream may do without asking the directory.
+    pub(super) allowed: Option<Access>,
+    /// The last use that a write elsewhere has to wait for.
+    pub(super) used: u64,
+    /// The last write.
+    pub(super) written: u64,
+    /// Whether another stream's download has reported the bad index that came before it.
+    pub(super) reported: bool,
+    /// Copies of the directory entry's fields.
+    pub(super) end: u64,
+    pub(super) backing: Option<Key>,
+}
+
+impl Lease {
+    /// The operation that `access` from elsewhere has to wait for.
+    pub(super) fn conflict(&self, access: Access) -> u64 {
+        match access {
+            Access::Read => self.written.min(self.used),
+            Access::Write => self.used,
+        }
+    }
+
+    #[inline]
+    pub(super) fn stamp(&mut self, access: Access, number: u64) {
+        self.used = number;
+        if access == Access::Write {
+            (self.written, self.reported) = (number, false);
+        }
+    }
+}
+
+/// An operation of some stream.
+#[derive(Clone)]
+pub(crate) struct Stamp {
+    pub(crate) timeline: Arc<Timeline>,
+    pub(crate) number: u64,
+}
+
+impl Timeline {
+    pub(crate) fn new(
+        stream: &Owned<CUstream>,
+        fault: Arc<FaultRecord>,
+    ) -> Result<Arc<Self>, DriverError> {
+        let lane = Lane {
+            stream: Some(stream.raw),
+            issued: 0,
+            marked: 0,
+            leases: FxHashMap::default(),
+            interior: [0; INTERIOR_SLOTS],
+            awaited: FxHashMap::default(),
+            launched: FxHashMap::default(),
+            replayed: Vec::new(),
+        };
+        Ok(Arc::new(Self {
+            id: unique_id(),
+            marker: Owned::event(&stream.handle, CU_EVENT_DISABLE_TIMING)?,
+            finished: AtomicU64::new(0),
+            fault,
+            lane: Mutex::new(lane),
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Lane> {
+        lock(&self.lane)
+    }
+
+    pub(super) fn handle(&self) -> &Handle {
+        &self.marker.handle
+    }
+
+    /// The latest operation.
+    pub(crate) fn now(self: &Arc<Self>) -> Stamp {
+        Stamp { timeline: self.clone(), number: self.lock().issued }
+    }
+
+    #[inline]
+    pub(crate) fn has_finished(&self, number: u64) -> bool {
+        number <= self.finished.load(Ordering::Acquire)
+    }
+
+    /// Notes that the host has seen operation `number` finish.
+    pub(crate) fn finish(&self, number: u64) {
+        self.finished.fetch_max(number, Ordering::AcqRel);
+    }
+
+    /// Makes the marker follow operation `number`, and returns the one that it does follow.
+    pub(super) fn mark(&self, lane: &mut Lane, number: u64) -> Result<u64, DriverError> {
+        if let Some(stream) = lane.stream.filter(|_| lane.marked < number) {
+            // SAFETY: the stream is alive while the lane has it.
+            self.handle().call(|d| unsafe { d.cuEventRecord(self.marker.raw, stream) })?;
+            lane.marked = lane.issued;
+        }
+        Ok(lane.marked)
+    }
+
+    /// Makes `waiter`'s stream, whose context is current, wait for operation `number`.
+    pub(super) fn order_before(
+        &self,
+        lane: &mut Lane,
+        number: u64,
+        waiter: &mut Lane,
+    ) -> Result<(), DriverError> {
+        let Some(stream) = waiter.stream.filter(|_| !waiter.follows(self, number)) else {
+            return Ok(());
+        };
+        let marked = self.mark(lane, number)?;
+        // SAFETY: both are alive. The wait is for the marker as it is recorded now.
+        unsafe { self.handle().driver.cuStreamWaitEvent(stream, self.marker.raw, 0)? };
+        waiter.note_wait(self, marked);
+        Ok(())
+    }
+
+    /// Lets go of the stream, which is about to be destroyed.
+    pub(crate) fn close(&self) {
+        let mut lane = self.lock();
+        let last = lane.issued;
+        let Some(stream) = lane.stream else { return };
+        if !self.has_finished(last) && self.mark(&mut lane, last).is_err() {
+            // With no marker nobody could wait for the work later, so it has to end now.
+            drop(lane);
+            // SAFETY: the stream is not yet destroyed.
+            let _ = self.handle().call(|d| unsafe { d.cuStreamSynchronize(stream) });
+            self.finish(last);
+            lane = self.lock();
+        }
+        lane.stream = None;
+    }
+}
+
+impl Stamp {
+    /// Blocks until the operation is done, and whatever its stream had queued when first asked.
+    pub(crate) fn wait(&self) -> Result<(), DriverError> {
+        // SAFETY: the timeline owns the event.
+        self.settle(|d, marker| unsafe { d.cuEventSynchronize(marker) }.map(|()| true)).map(drop)
+    }
+
+    /// Whether the operation is done, asking the driver if that is not known.
+    pub(crate) fn poll(&self) -> Result<bool, DriverError> {
+        // SAFETY: the timeline owns the event.
+        self.settle(|d, marker| is_ready(unsafe { d.cuEventQuery(marker) }))
+    }
+
+    fn settle(
+        &self,
+        ask: impl FnOnce(&Driver, CUevent) -> Result<bool, DriverError>,
+    ) -> Result<bool, DriverError> {
+        let timeline = &self.timeline;
+        if timeline.has_finished(self.number) {
+            return Ok(true);
+        }
+        let marked = timeline.mark(&mut timeline.lock(), self.number)?;
+        // Another thread may record the marker again meanwhile, but only further on.
+        let done = timeline.handle().call(|driver| ask(driver, timeline.marker.raw))?;
+        if done {
+            timeline.finish(marked);
+        }
+        Ok(done)
+    }
+}
+
+impl Lane {
+    /// Whether operation `number` of `other` is done, or comes before all that is enqueued here.
+    pub(super) fn follows(&self, other: &Timeline, number: u64) -> bool {
+        other.has_finished(number) || self.awaited.get(&other.id).is_some_and(|&n| n >= number)
+    }
+
+    /// Notes that this stream waits for operation `number` of `other`.
+    pub(crate) fn note_wait(&mut self, other: &Timeline, number: u64) {
+        if self.awaited.len() >= MAX_AWAITED {
+            self.awaited.clear();
+        }
+        let awaited = self.awaited.entry(other.id).or_default();
+        *awaited = number.max(*awaited);
+    }
+
+    /// Stamps a use as the latest operation's, if this stream's leases allow it.
+    #[inline]
+    pub(crate) fn try_stamp(&mut self, Use { target, access }: Use<'_>) -> bool {
+        let mut key = match target {
+            Target::Resource(resource) => resource.key(),
+            Target::Address(address) => match self.allocation_around(address) {
+                Some(key) => key,
+                None => return false,
+            },
+        };
+        loop {
+            match self.leases.get_mut(&key) {
+                Some(lease) if lease.allowed >= Some(access) => {
+                    lease.stamp(access, self.issued);
+                    let Some(backing) = lease.backing else { return true };
+                    key = backing;
+                }
+                _ => return false,
+            }
+        }
+    }
+
+    #[inline]
+    fn allocation_around(&self, address: u64) -> Option<Key> {
+        let contains = |key: &Key| {
+            self.leases.get(key).is_some_and(|lease| (*key..lease.end).contains(&address))
+        };
+        [address, self.interior[interior_slot(address)]].into_iter().find(contains)
+    }
+
+    pub(super) fn remember_interior(&mut self, address: u64, key: Key) {
+        self.interior[interior_slot(address)] = key;
+    }
+}
+
+#[inline]
+fn interior_slot(address: u64) -> usize {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    (address.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - INTERIOR_SLOTS.ilog2())) as usize
+}

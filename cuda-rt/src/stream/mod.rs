@@ -1,0 +1,208 @@
+//! Streams: queues of work for the device.
+
+mod event;
+
+use std::fmt::{self, Display};
+use std::sync::{Arc, MutexGuard};
+
+use cuda_rt_sys::driver::*;
+pub use event::Event;
+
+use crate::Context;
+use crate::error::{Error, Result};
+use crate::graph::Recording;
+use crate::handle::{Owned, is_ready, outside_host_function};
+use crate::order::{self, Lane, Refusal, Timeline, Use};
+
+/// A queue of launches and copies, which the device runs in order while the host goes on.
+///
+/// Different streams run side by side, except where they touch the same buffer: that work happens
+/// in the order in which the program issued it. A clone is the same stream, and any thread may use
+/// it. Dropping it cancels nothing.
+#[derive(Clone)]
+pub struct Stream(Arc<Shared>);
+
+struct Shared {
+    context: Context,
+    timeline: Arc<Timeline>,
+    /// `None` only while the stream is dropped.
+    raw: Option<Owned<CUstream>>,
+    /// The graph that this stream's work goes into, in place of running.
+    recording: Option<Arc<Recording>>,
+}
+
+impl Context {
+    /// A new stream. It does not synchronize with CUDA's default stream.
+    pub fn new_stream(&self) -> Result<Stream> {
+        self.collect();
+        let raw = self.call("create a stream", |_| Owned::stream(self.handle()))?;
+        Stream::over(self, raw, None)
+    }
+}
+
+impl Stream {
+    pub(crate) fn over(
+        context: &Context,
+        raw: Owned<CUstream>,
+        recording: Option<Arc<Recording>>,
+    ) -> Result<Self> {
+        let timeline = context.call("create a stream", |_| match &recording {
+            Some(recording) => Timeline::new(&raw, recording.fault.clone()),
+            None => Timeline::new(&raw, context.fault_records().take(context.handle())?),
+        })?;
+        if recording.is_none() {
+            context.reaper().add(&timeline);
+        }
+        Ok(Self(Arc::new(Shared { context: context.clone(), timeline, raw: Some(raw), recording })))
+    }
+
+    /// The context that this stream belongs to.
+    #[inline]
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    /// Blocks until all work issued so far is done, and reports what went wrong in it.
+    pub fn synchronize(&self) -> Result<()> {
+        let number = self.finish("wait for the stream")?;
+        self.context().collect();
+        self.timeline().take_fault(number)
+    }
+
+    /// Whether all work issued so far is done. If so, it reports what went wrong in it.
+    pub fn is_idle(&self) -> Result<bool> {
+        const DOING: &str = "ask whether the stream is idle";
+        self.refuse_while_recording(DOING)?;
+        let number = self.timeline().lock().issued;
+        // SAFETY: the stream is alive.
+        let idle =
+            self.context().call(DOING, |d| is_ready(unsafe { d.cuStreamQuery(self.raw()) }))?;
+        if idle {
+            self.timeline().finish(number);
+            self.timeline().take_fault(number)?;
+        }
+        Ok(idle)
+    }
+
+    /// Blocks until all work issued so far is done, and returns the number of its last operation.
+    pub(crate) fn finish(&self, doing: &str) -> Result<u64> {
+        self.refuse_while_recording(doing)?;
+        let number = self.timeline().lock().issued;
+        // SAFETY: the stream is alive.
+        self.context().call(doing, |d| unsafe { d.cuStreamSynchronize(self.raw()) })?;
+        self.timeline().finish(number);
+        Ok(number)
+    }
+
+    /// Runs `work`, which enqueues one operation without blocking, after all that conflicts with
+    /// `uses`. `doing` completes the words "could not".
+    pub(crate) fn enqueue<R>(
+        &self,
+        doing: impl Display,
+        uses: &[Use<'_>],
+        work: impl FnOnce(&Driver, CUstream) -> Result<R, DriverError>,
+    ) -> Result<R> {
+        self.try_enqueue(uses.iter().copied(), |driver, stream, _| work(driver, stream))
+            .map_err(|refusal| self.explain(&doing, refusal, |_| "a buffer".into()))
+    }
+
+    /// Like [`Stream::enqueue`], with the lane, whose latest operation is this one.
+    #[inline]
+    pub(crate) fn try_enqueue<'u, R>(
+        &self,
+        uses: impl Iterator<Item = Use<'u>> + Clone,
+        work: impl FnOnce(&Driver, CUstream, &mut Lane) -> Result<R, DriverError>,
+    ) -> Result<R, Refusal> {
+        let handle = self.context().handle();
+        let _bound = handle.bind()?;
+        let mut lane = self.order(uses)?;
+        let stream = lane.stream.ok_or(Refusal::Ended)?;
+        Ok(work(&handle.driver, stream, &mut lane)?)
+    }
+
+    #[inline]
+    fn order<'u>(
+        &self,
+        uses: impl Iterator<Item = Use<'u>> + Clone,
+    ) -> Result<MutexGuard<'_, Lane>, Refusal> {
+        let mut lane = self.timeline().lock();
+        lane.issued += 1;
+        if lane.stream.is_none() || uses.clone().all(|each| lane.try_stamp(each)) {
+            return Ok(lane);
+        }
+        drop(lane);
+        let capture = self.recording().map(|recording| &recording.capture);
+        order::acquire(&self.context().platform().directory, capture, self.timeline(), uses)
+    }
+
+    /// Words a refusal. `subject` names the use at a position.
+    #[cold]
+    pub(crate) fn explain(
+        &self,
+        doing: &dyn Display,
+        refusal: Refusal,
+        subject: impl FnOnce(usize) -> String,
+    ) -> Error {
+        match refusal {
+            Refusal::Driver(error) => self.context().failure(doing, error),
+            Refusal::Use(position, reason) => {
+                Error::invalid(format_args!("could not {doing}: {} {reason}", subject(position)))
+            }
+            Refusal::Ended => Error::invalid(format_args!(
+                "could not {doing}: the stream belongs to a capture that has ended"
+            )),
+        }
+    }
+
+    pub(crate) fn refuse_while_recording(&self, doing: &str) -> Result<()> {
+        match self.recording() {
+            None => Ok(()),
+            Some(_) => Err(Error::invalid(format_args!(
+                "could not {doing}: captured work runs only when its graph is launched, so do \
+                 this after the launch"
+            ))),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn timeline(&self) -> &Arc<Timeline> {
+        &self.0.timeline
+    }
+
+    pub(crate) fn recording(&self) -> Option<&Arc<Recording>> {
+        self.0.recording.as_ref()
+    }
+
+    pub(crate) fn raw(&self) -> CUstream {
+        self.0.raw.as_ref().expect("the raw stream is taken only by the destructor").raw
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if self.recording.is_some() {
+            return;
+        }
+        let (context, timeline, raw) =
+            (self.context.clone(), self.timeline.clone(), self.raw.take());
+        outside_host_function(move || {
+            context.reaper().close(&timeline);
+            drop(raw);
+        });
+    }
+}
+
+impl PartialEq for Stream {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Stream {}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let id = self.timeline().id;
+        f.debug_struct("Stream").field("id", &id).field("context", self.context()).finish()
+    }
+}
