@@ -107,13 +107,6 @@ macro_rules! driver_functions {
                 None
             }
 
-            /// Runs before each function. Any answer but success becomes that of the function,
-            /// which is then not called.
-            #[inline]
-            fn intercept(&self, function: &'static str) -> CUresult {
-                CUDA_SUCCESS
-            }
-
             $(
                 #[doc = concat!("The C function `", stringify!($name), "`.")]
                 ///
@@ -123,27 +116,6 @@ macro_rules! driver_functions {
                     CUDA_ERROR_NOT_SUPPORTED
                 }
             )*
-        }
-
-        /// `DriverApi` with `intercept` folded in, so that a call is one dynamic dispatch.
-        #[allow(clippy::too_many_arguments)]
-        pub(super) trait Dispatch: Send + Sync {
-            fn api(&self) -> &dyn DriverApi;
-            $(unsafe fn $name(&self, $($argument: $type),*) -> CUresult;)*
-        }
-
-        impl<T: DriverApi> Dispatch for T {
-            fn api(&self) -> &dyn DriverApi {
-                self
-            }
-
-            $(unsafe fn $name(&self, $($argument: $type),*) -> CUresult {
-                match self.intercept(stringify!($name)) {
-                    // SAFETY: the caller's duty is the same.
-                    CUDA_SUCCESS => unsafe { DriverApi::$name(self, $($argument),*) },
-                    failure => failure,
-                }
-            })*
         }
 
         #[allow(clippy::too_many_arguments)]
@@ -156,7 +128,7 @@ macro_rules! driver_functions {
             #[inline]
             pub unsafe fn $name(&self, $($argument: $type),*) -> Result<(), DriverError> {
                 // SAFETY: the caller's duty is the same.
-                let code = unsafe { self.table.$name($($argument),*) };
+                let code = unsafe { self.api.$name($($argument),*) };
                 table::finish_call(stringify!($name), code)
             }
         )*}

@@ -7,7 +7,10 @@ use std::ffi::{c_char, c_int, c_uint, c_ulonglong, c_void};
 
 use super::*;
 
-driver_functions! {
+/// Hands the list of driver functions to another macro, as items of the form
+/// `fn name(argument: Type, ..) since 12040;`. The types must be in scope where it is used.
+#[macro_export]
+macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
     // Initialisation and errors
     fn cuInit(flags: c_uint);
     fn cuDriverGetVersion(driver_version: *mut c_int);
@@ -391,4 +394,6 @@ driver_functions! {
     fn cuOccupancyMaxActiveClusters(
         num_clusters: *mut c_int, func: CUfunction, config: *const CUlaunchConfig
     );
-}
+}}}
+
+with_driver_functions!(driver_functions);

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
-use super::functions::Dispatch;
 use super::{
     CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER, CUDA_SUCCESS, CUcontext, CUresult, DriverApi,
     ERROR_NAMES, introduced_in,
@@ -12,7 +11,7 @@ use super::{
 
 /// A CUDA driver, real or simulated, with a method for each C function.
 pub struct Driver {
-    pub(super) table: Box<dyn Dispatch>,
+    pub(super) api: Box<dyn DriverApi>,
 }
 
 /// The kind of image that a driver wants to load.
@@ -27,17 +26,17 @@ pub enum ImageKind {
 impl Driver {
     /// Makes a driver of any implementation of the functions.
     pub fn new(api: impl DriverApi) -> Arc<Self> {
-        Arc::new(Self { table: Box::new(api) })
+        Arc::new(Self { api: Box::new(api) })
     }
 
     /// The kind of image that this driver wants to load.
     pub fn image_kind(&self) -> ImageKind {
-        self.table.api().image_kind()
+        self.api.image_kind()
     }
 
     /// What is known about the fault that ruined `context`. NVIDIA's driver knows only the code.
     pub fn last_fault(&self, context: CUcontext) -> Option<String> {
-        self.table.api().last_fault(context)
+        self.api.last_fault(context)
     }
 }
 
