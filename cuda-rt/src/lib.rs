@@ -25,6 +25,12 @@ pub use module::{Function, Module};
 pub use stream::{Event, Stream};
 pub use types::*;
 
+/// Simulated machines with settings of your own, for [`Device::simulated`].
+#[cfg(feature = "sim")]
+pub mod sim {
+    pub use cuda_rt_sim::{Resource, SettingError, Simulator, SimulatorBuilder};
+}
+
 /// What nearly every program needs.
 pub mod prelude {
     pub use crate::{Context, DeviceBuffer, DeviceSlice, LaunchConfig, Stream};

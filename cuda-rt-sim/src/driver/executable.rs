@@ -1,0 +1,142 @@
+//! Instantiated graphs: launching and updating them.
+
+use cuda_rt_sys::driver::*;
+
+use super::graph::{Action, Graph};
+use super::schedule::{Chooser, Mark};
+use super::state::fresh_handle;
+use super::stream::Target;
+use super::work::Work;
+use super::{Out, Result, State, require, valid};
+
+pub(super) struct Executable {
+    graph: Graph,
+    /// The end of its last launch, which the next one follows on whatever stream.
+    last_launch: Option<Mark>,
+}
+
+/// Appends a graph's actions, and its children's, in one of the orders that its edges allow.
+/// A cycle is an error.
+fn linearize(graph: &Graph, chooser: &mut Chooser, actions: &mut Vec<Action>) -> Result {
+    let dependents = graph.dependents();
+    let mut blockers: Vec<usize> = graph.nodes.iter().map(|node| node.after.len()).collect();
+    let mut ready: Vec<usize> = (0..blockers.len()).filter(|&node| blockers[node] == 0).collect();
+    while let Some(index) = chooser.take(&mut ready) {
+        match &graph.nodes[index].action {
+            Action::Child(child) => linearize(child, chooser, actions)?,
+            action => actions.push(action.clone()),
+        }
+        for &later in &dependents[index] {
+            blockers[later] -= 1;
+            if blockers[later] == 0 {
+                ready.insert(ready.partition_point(|&other| other < later), later);
+            }
+        }
+    }
+    valid(blockers.iter().all(|&count| count == 0))
+}
+
+/// Why `new` cannot take the place of `old`, and at which of its nodes, if it cannot.
+fn difference(old: &Graph, new: &Graph) -> Option<(CUgraphExecUpdateResult, CUgraphNode)> {
+    if old.nodes.len() != new.nodes.len() {
+        return Some((CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, CUgraphNode::default()));
+    }
+    old.nodes.iter().zip(&new.nodes).find_map(|(old, new)| match (&old.action, &new.action) {
+        _ if old.after != new.after => {
+            Some((CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, new.handle))
+        }
+        (was, is) if was.node_type() != is.node_type() => {
+            Some((CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED, new.handle))
+        }
+        (Action::Child(was), Action::Child(is)) => difference(was, is),
+        _ => None,
+    })
+}
+
+impl State {
+    fn executable(&mut self, handle: CUgraphExec) -> Result<&mut Graph> {
+        Ok(&mut self.executables.get_mut(&handle).ok_or(CUDA_ERROR_INVALID_VALUE)?.graph)
+    }
+
+    fn graph_target(&mut self, executable: CUgraphExec, stream: CUstream) -> Result<Target> {
+        let target = self.target(stream)?;
+        self.executable(executable)?;
+        self.forbid_capture(target).map(|()| target)
+    }
+
+    pub(super) fn cuGraphInstantiateWithFlags(
+        &mut self,
+        executable: Out<CUgraphExec>,
+        graph: CUgraph,
+        flags: u64,
+    ) -> Result {
+        self.current()?;
+        let device_launch = u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH);
+        require(flags & device_launch == 0, CUDA_ERROR_NOT_SUPPORTED)?;
+        let graph = self.graph(graph)?.clone();
+        linearize(&graph, &mut self.schedule.chooser, &mut Vec::new())?;
+        let handle = CUgraphExec(fresh_handle());
+        self.executables.insert(handle, Executable { graph, last_launch: None });
+        executable.set(handle)
+    }
+
+    pub(super) fn cuGraphExecDestroy(&mut self, executable: CUgraphExec) -> Result {
+        valid(self.executables.remove(&executable).is_some())
+    }
+
+    pub(super) fn cuGraphUpload(&mut self, executable: CUgraphExec, stream: CUstream) -> Result {
+        self.graph_target(executable, stream).map(drop)
+    }
+
+    pub(super) fn cuGraphLaunch(&mut self, executable: CUgraphExec, stream: CUstream) -> Result {
+        let target = self.graph_target(executable, stream)?;
+        let mut actions = Vec::new();
+        let Executable { graph, last_launch } = self.executables.find(executable)?;
+        linearize(graph, &mut self.schedule.chooser, &mut actions)?;
+        self.enqueue(target, *last_launch, Work::Nothing);
+        for action in actions {
+            match action {
+                Action::Work(work) => self.submit(target, work)?,
+                Action::Record(event) => self.record(event, target)?,
+                Action::Wait(event) => self.wait_for(event, target)?,
+                Action::Child(_) => {}
+            }
+        }
+        let end = self.enqueue(target, None, Work::Nothing);
+        self.executables.find_mut(executable)?.last_launch = Some(end);
+        Ok(())
+    }
+
+    pub(super) unsafe fn cuGraphExecKernelNodeSetParams_v2(
+        &mut self,
+        executable: CUgraphExec,
+        node: CUgraphNode,
+        launch: &CUDA_KERNEL_NODE_PARAMS,
+    ) -> Result {
+        let &(_, index) = self.nodes.get(&node).ok_or(CUDA_ERROR_INVALID_VALUE)?;
+        let old = self.executable(executable)?.nodes.get(index).filter(|old| old.handle == node);
+        let Some(Action::Work(Work::Launch(old))) = old.map(|old| &old.action) else {
+            return Err(CUDA_ERROR_INVALID_VALUE.into());
+        };
+        let cooperative = old.shape.cooperative;
+        // SAFETY: the caller gives the kernel's arguments.
+        let action = unsafe { self.kernel_action(launch, cooperative) }?;
+        self.executable(executable)?.nodes[index].action = action;
+        Ok(())
+    }
+
+    pub(super) fn cuGraphExecUpdate_v2(
+        &mut self,
+        executable: CUgraphExec,
+        graph: CUgraph,
+        info: Out<CUgraphExecUpdateResultInfo>,
+    ) -> Result {
+        let new = self.graph(graph)?.clone();
+        let old = self.executable(executable)?;
+        let (result, errorNode) = difference(old, &new).unwrap_or_default();
+        info.set(CUgraphExecUpdateResultInfo { result, errorNode, ..Default::default() })?;
+        require(result == CU_GRAPH_EXEC_UPDATE_SUCCESS, CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE)?;
+        old.nodes.iter_mut().zip(new.nodes).for_each(|(old, new)| old.action = new.action);
+        Ok(())
+    }
+}
