@@ -9,6 +9,7 @@ mod device;
 mod error;
 mod graph;
 mod handle;
+mod kernel;
 mod launch;
 mod memory;
 mod module;
@@ -17,8 +18,15 @@ mod stream;
 mod types;
 
 pub use context::Context;
+pub use cuda_macros::{DeviceCopy, kernel, kernels};
+pub use cuda_rt_compile::Image;
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};
+#[doc(hidden)]
+pub use kernel::expansion as __private;
+pub use kernel::{
+    DeviceVariable, KernelArgs, KernelHandle, KernelParams, KernelSource, RuntimeKernel,
+};
 pub use launch::{Dim3, LaunchConfig};
 pub use memory::{DeviceBuffer, DeviceSlice, DeviceView, DeviceViewMut};
 pub use module::{Function, Module};
@@ -34,5 +42,5 @@ pub mod sim {
 /// What nearly every program needs.
 pub mod prelude {
     pub use crate::{Context, DeviceBuffer, DeviceSlice, LaunchConfig, Stream};
-    pub use crate::{DeviceConstPtr, DeviceCopy, DevicePtr};
+    pub use crate::{DeviceConstPtr, DeviceCopy, DevicePtr, bf16, f16, kernel, kernels};
 }

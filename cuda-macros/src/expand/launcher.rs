@@ -19,7 +19,7 @@ pub(super) fn functions(runtime: &Path, function: &Function, handle: TokenStream
         quote!(#private::pass::<#ty, _>(&#name).argument())
     });
     let (handle_name, generics) = (handle_name(function), function.generic_names());
-    let kernel = quote!(#private::description(&#handle_name::<#(#generics),*>()));
+    let kernel = quote!(&#handle_name::<#(#generics),*>());
     let launch =
         quote!(unsafe { #private::launch(#stream, #config, #kernel, &mut [#(#arguments),*]) });
     let names = function.parameters.iter().map(|parameter| parameter.name.clone());

@@ -6,17 +6,7 @@ use std::fmt::Write;
 use super::Unit;
 use crate::source::{TokenKind, tokens};
 
-/// The keywords of C++ that Rust allows as names, with or without `r#`.
-const KEYWORDS: &str = "alignas alignof and and_eq asm auto bitand bitor bool break case catch char \
-    char8_t char16_t char32_t class co_await co_return co_yield compl concept const const_cast \
-    consteval constexpr constinit continue decltype default delete do double dynamic_cast else enum \
-    explicit export extern false float for friend goto if inline int long mutable namespace new \
-    noexcept not not_eq nullptr operator or or_eq private protected public register \
-    reinterpret_cast requires return short signed sizeof static static_assert static_cast struct \
-    switch template this thread_local throw true try typedef typeid typename union unsigned using \
-    virtual void volatile wchar_t while xor xor_eq";
-
-/// A Rust name as C++ can take it. A keyword gets a `_`, and `é` becomes `_ue9`.
+/// A Rust name as C++ can take it. NVRTC wants ASCII, so `é` becomes `_ue9`.
 pub(super) fn identifier(name: &str) -> String {
     let mut identifier = String::with_capacity(name.len());
     for character in name.chars() {
@@ -25,9 +15,6 @@ pub(super) fn identifier(name: &str) -> String {
         } else {
             let _ = write!(identifier, "_u{:x}", u32::from(character));
         }
-    }
-    if KEYWORDS.split(' ').any(|keyword| keyword == name) {
-        identifier.push('_');
     }
     identifier
 }

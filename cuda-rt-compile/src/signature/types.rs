@@ -328,6 +328,30 @@ impl Type {
     }
 }
 
+/// Types are equal if they describe the same Rust type, or two that C++ cannot tell apart.
+impl PartialEq for Type {
+    fn eq(&self, other: &Self) -> bool {
+        match (self.resolved(), other.resolved()) {
+            (Self::Void, Self::Void) => true,
+            (Self::Scalar(a), Self::Scalar(b)) | (Self::Complex(a), Self::Complex(b)) => a == b,
+            (
+                Self::Pointer { pointee: a, mutable },
+                Self::Pointer { pointee: b, mutable: also },
+            )
+            | (Self::Slice { element: a, mutable }, Self::Slice { element: b, mutable: also }) => {
+                (a, mutable) == (b, also)
+            }
+            (Self::Array { element: a, len }, Self::Array { element: b, len: also }) => {
+                (a, len) == (b, also)
+            }
+            (Self::Struct(a), Self::Struct(b)) => (a.id)() == (b.id)(),
+            (Self::Enum(a), Self::Enum(b)) => (a.id)() == (b.id)(),
+            (Self::Opaque(a), Self::Opaque(b)) => (a.name, a.cpp_name) == (b.name, b.cpp_name),
+            _ => false,
+        }
+    }
+}
+
 /// Writes the type as Rust spells it.
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -7,7 +7,7 @@ mod shape;
 use std::ffi::c_void;
 
 pub(crate) use argument::Signature;
-pub use argument::{Argument, RawSlice};
+pub(crate) use argument::{Argument, RawSlice};
 pub use config::{Dim3, LaunchConfig};
 pub(crate) use shape::{Limits, Shape};
 

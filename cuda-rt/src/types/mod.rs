@@ -1,5 +1,6 @@
 //! The types that cross between Rust and a kernel.
 
+pub(crate) mod argument;
 mod complex;
 mod device_copy;
 mod fp8;
@@ -7,6 +8,7 @@ mod param;
 mod pointer;
 pub mod vector;
 
+pub use argument::KernelArg;
 pub use complex::{Complex32, Complex64};
 pub use cuda_rt_compile::signature::Type;
 pub use device_copy::{Bool, DeviceCopy};

@@ -1,0 +1,48 @@
+//! What the macros' output calls. None of it is for use by hand, and any release may change it.
+
+pub use cuda_rt_compile::signature::{
+    Define, EmbeddedHeader, Enum, Field, Kernel, LaunchBounds, Opaque, Origin, Parameter, Scalar,
+    Struct, TemplateArgument, TemplateValue, Text, Type, Unit, Variable, Variant,
+};
+
+use super::{DeviceVariable, KernelHandle};
+use crate::launch::Argument;
+pub use crate::types::argument::pass;
+use crate::{KernelParam, LaunchConfig, Result, Stream};
+
+/// The handle of a kernel that a macro described.
+#[inline]
+pub const fn handle(kernel: &'static Kernel<'static>) -> KernelHandle {
+    KernelHandle::of_static(kernel)
+}
+
+/// The variable that a macro described.
+///
+/// # Safety
+/// The description's type must be that of `T`.
+pub const unsafe fn variable<T>(variable: &'static Variable<'static>) -> DeviceVariable<T> {
+    DeviceVariable::of_static(variable)
+}
+
+/// Launches a kernel.
+///
+/// # Safety
+/// The arguments must be for the kernel's parameters, and the kernel must be sound for them.
+#[inline]
+pub unsafe fn launch<const N: usize>(
+    stream: &Stream,
+    config: LaunchConfig,
+    kernel: &KernelHandle,
+    arguments: &mut [Argument<'_>; N],
+) -> Result<()> {
+    // SAFETY: the caller's duty.
+    unsafe { kernel.launch_raw(stream, &config, arguments) }
+}
+
+/// The type of a const generic, or of an enum's discriminant.
+pub const fn scalar_of<T: KernelParam>() -> Scalar {
+    match T::TYPE {
+        Type::Scalar(scalar) => scalar,
+        _ => panic!("a const generic of a kernel must be an integer or a `bool`"),
+    }
+}

@@ -1,0 +1,164 @@
+//! Everything about a kernel but its launch.
+
+use std::sync::Arc;
+use std::{fmt, ptr};
+
+use cuda_rt_compile::signature::{self, Kernel, Proved};
+use cuda_rt_compile::{Image, Target};
+
+use super::DeviceVariable;
+use super::runtime::OwnedKernel;
+use crate::launch::{Argument, Signature};
+use crate::{Context, DeviceCopy, Function, LaunchConfig, Module, Result, Stream};
+
+/// A kernel, or one instance of a generic kernel: what `saxpy_handle()` returns for `saxpy`.
+///
+/// ```
+/// # use cuda_rt::prelude::*;
+/// #[kernel]
+/// fn clear(data: &mut [f32]) {
+///     "data[threadIdx.x] = 0;"
+/// }
+///
+/// // Compiles the kernel and proves its signature, with no device.
+/// clear_handle().check("sm_80")?;
+/// # cuda_rt::Result::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct KernelHandle(Origin);
+
+#[derive(Clone)]
+enum Origin {
+    /// A macro described it. It stays loaded for as long as each context lives.
+    Static(&'static Kernel<'static>),
+    Runtime(Arc<OwnedKernel>),
+}
+
+impl KernelHandle {
+    #[inline]
+    pub(super) const fn of_static(kernel: &'static Kernel<'static>) -> Self {
+        Self(Origin::Static(kernel))
+    }
+
+    pub(super) fn of_owned(kernel: OwnedKernel) -> Self {
+        Self(Origin::Runtime(Arc::new(kernel)))
+    }
+
+    /// The kernel's name, with its generic arguments.
+    pub fn name(&self) -> String {
+        self.describe(|kernel| kernel.instance_name())
+    }
+
+    /// Compiles the kernel for an architecture such as `"sm_80"`, and proves its signature.
+    /// This needs no device.
+    pub fn check(&self, arch: &str) -> Result<()> {
+        self.image(arch).map(drop)
+    }
+
+    /// The PTX for an architecture such as `"sm_80"`, of this kernel and the rest of its module.
+    pub fn ptx(&self, arch: &str) -> Result<String> {
+        Ok(self.image(arch)?.ptx().to_owned())
+    }
+
+    /// All that the compiler makes of the kernel's module for an architecture such as `"sm_80"`.
+    pub fn image(&self, arch: &str) -> Result<Arc<Image>> {
+        Ok(self.compile(&Target::cubin(arch.parse()?))?.image)
+    }
+
+    /// Compiles the kernel and loads it into `context` now, which the first launch would do otherwise.
+    pub fn load(&self, context: &Context) -> Result<Function> {
+        match &self.0 {
+            Origin::Static(kernel) => {
+                let loaded = context.cached_kernel(key(kernel), || load_static(kernel, context))?;
+                Ok(Function { context: context.clone(), loaded: loaded.clone() })
+            }
+            Origin::Runtime(kernel) => kernel.function(context),
+        }
+    }
+
+    /// A `__constant__` or `__device__` variable of the kernel's source, by its C++ name.
+    /// Its type is proved at its first use.
+    #[track_caller]
+    pub fn variable<T: DeviceCopy>(&self, name: &str) -> DeviceVariable<T> {
+        DeviceVariable::of_kernel(self.clone(), name)
+    }
+
+    /// Calls `read` with the kernel's description.
+    pub(crate) fn describe<R>(&self, read: impl FnOnce(&Kernel<'_>) -> R) -> R {
+        match &self.0 {
+            Origin::Static(kernel) => read(kernel),
+            Origin::Runtime(kernel) => kernel.describe(read),
+        }
+    }
+
+    pub(crate) fn compile(&self, target: &Target) -> Result<Proved> {
+        match &self.0 {
+            Origin::Static(kernel) => Ok(signature::compile_kernel(kernel, target)?),
+            Origin::Runtime(kernel) => kernel.compile(target),
+        }
+    }
+
+    /// The module in which launches on `context` find the kernel.
+    pub(super) fn module(&self, context: &Context) -> Result<Module> {
+        match &self.0 {
+            Origin::Static(_) => context.cached_module(&self.compile(context.target())?.image),
+            Origin::Runtime(kernel) => kernel.module(context),
+        }
+    }
+
+    /// # Safety
+    /// The arguments must be for the kernel's parameters, and the kernel must be sound for them.
+    #[inline]
+    pub(super) unsafe fn launch_raw<const N: usize>(
+        &self,
+        stream: &Stream,
+        config: &LaunchConfig,
+        arguments: &mut [Argument<'_>; N],
+    ) -> Result<()> {
+        let context = stream.context();
+        let owned;
+        let loaded = match &self.0 {
+            Origin::Static(kernel) => {
+                context.cached_kernel(key(kernel), || load_static(kernel, context))?
+            }
+            Origin::Runtime(kernel) => {
+                owned = kernel.function(context)?;
+                &owned.loaded
+            }
+        };
+        // SAFETY: the caller's duty.
+        unsafe { stream.launch(loaded, config, arguments) }
+    }
+}
+
+/// Two descriptions at one address are the same, and a second copy of one only costs a lookup.
+#[inline]
+fn key(kernel: &'static Kernel<'static>) -> usize {
+    ptr::from_ref(kernel).addr()
+}
+
+#[cold]
+fn load_static(kernel: &'static Kernel<'static>, context: &Context) -> Result<Function> {
+    let proved = signature::compile_kernel(kernel, context.target())?;
+    context.cached_module(&proved.image)?.function(&proved.symbol, launch_signature(kernel))
+}
+
+pub(super) fn launch_signature(kernel: &Kernel<'_>) -> Signature {
+    let name = |(position, name): (usize, &str)| match name {
+        "" | "_" => format!("#{}", position + 1),
+        name => name.to_owned(),
+    };
+    let names: Vec<_> = kernel.parameters.iter().map(|it| it.name).enumerate().map(name).collect();
+    let types = kernel.parameters.iter().map(|parameter| parameter.ty);
+    let parameters = names.iter().map(String::as_str).zip(types);
+    let mut signature = Signature::new(&kernel.instance_name(), parameters);
+    signature.block = kernel.block;
+    signature.shared_bytes = kernel.shared_bytes as usize;
+    signature
+}
+
+impl fmt::Debug for KernelHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("KernelHandle").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,252 @@
+//! Kernels that are made while the program runs.
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Mutex;
+
+use cuda_rt_compile::Target;
+use cuda_rt_compile::signature::{
+    self, Define, EmbeddedHeader, Kernel, LaunchBounds, Parameter, Proved, TemplateArgument, Text,
+    Type, Unit,
+};
+
+use super::handle::launch_signature;
+use super::{KernelArgs, KernelHandle, KernelParams};
+use crate::handle::lock;
+use crate::{Context, Error, Function, LaunchConfig, Module, Result, Stream};
+
+/// A kernel that was made at run time, with the parameters `Params`.
+///
+/// It comes from [`KernelSource::kernel`](super::KernelSource::kernel) or
+/// [`KernelHandle::with_defines`], and dereferences to its [`KernelHandle`]. It is compiled and proved
+/// at its first use, and unloaded once it and its clones are dropped and its launches are done.
+pub struct RuntimeKernel<Params> {
+    handle: KernelHandle,
+    parameters: PhantomData<fn(Params) -> Params>,
+}
+
+impl<Params> RuntimeKernel<Params> {
+    /// `description` must have the parameters `Params`.
+    pub(super) fn new(description: Description) -> Self {
+        let kernel = OwnedKernel { description, proved: Mutex::default(), loads: Mutex::default() };
+        Self { handle: KernelHandle::of_owned(kernel), parameters: PhantomData }
+    }
+
+    /// Launches the kernel with a tuple of arguments.
+    ///
+    /// # Safety
+    /// The kernel's C++ must be sound for these arguments and this launch shape.
+    #[inline]
+    pub unsafe fn launch(
+        &self,
+        stream: &Stream,
+        config: LaunchConfig,
+        arguments: impl KernelArgs<Params>,
+    ) -> Result<()> {
+        // SAFETY: the kernel has these parameters, and the caller vouches for the rest.
+        unsafe { arguments.launch(&self.handle, stream, &config) }
+    }
+}
+
+impl KernelHandle {
+    /// This kernel with more defines, which replace any of the same name.
+    ///
+    /// `Params` repeats the kernel's parameter types. The new kernel has its own copy of the
+    /// source's variables.
+    ///
+    /// ```
+    /// # use cuda_rt::prelude::*;
+    /// #[kernel(defines(STEP = 1))]
+    /// fn advance(data: &mut [u32]) {
+    ///     "data[threadIdx.x] += STEP;"
+    /// }
+    ///
+    /// let stream = Context::auto()?.new_stream()?;
+    /// let mut data = stream.zeros(1)?;
+    /// let leap = advance_handle().with_defines::<(&mut [u32],)>([("STEP", 10)])?;
+    /// unsafe { leap.launch(&stream, LaunchConfig::new(1, 1), (&mut data,))? };
+    /// assert_eq!(stream.download(&data)?, [10]);
+    /// # cuda_rt::Result::Ok(())
+    /// ```
+    pub fn with_defines<Params: KernelParams>(
+        &self,
+        defines: impl IntoIterator<Item = (impl Into<String>, impl Display)>,
+    ) -> Result<RuntimeKernel<Params>> {
+        let mut description = self.describe(Description::copy_of);
+        let declared: Vec<_> = description.parameters.iter().map(|&(_, ty, _)| ty).collect();
+        if declared != Params::TYPES {
+            let list =
+                |types: &[Type]| types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
+            return Err(Error::invalid(format_args!(
+                "could not add defines to `{}`: it takes ({}), not ({})",
+                self.name(),
+                list(&declared),
+                list(Params::TYPES)
+            )));
+        }
+        for (name, value) in defines {
+            set(&mut description.defines, name.into(), value.to_string());
+        }
+        Ok(RuntimeKernel::new(description))
+    }
+}
+
+/// Adds a named value, or replaces the one that has this name.
+pub(super) fn set(list: &mut Vec<(String, String)>, name: String, value: String) {
+    list.retain(|(known, _)| *known != name);
+    list.push((name, value));
+}
+
+impl<Params> Deref for RuntimeKernel<Params> {
+    type Target = KernelHandle;
+
+    fn deref(&self) -> &KernelHandle {
+        &self.handle
+    }
+}
+
+impl<Params> Clone for RuntimeKernel<Params> {
+    fn clone(&self) -> Self {
+        Self { handle: self.handle.clone(), parameters: PhantomData }
+    }
+}
+
+impl<Params> fmt::Debug for RuntimeKernel<Params> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RuntimeKernel").field(&self.name()).finish()
+    }
+}
+
+/// A [`Kernel`] and its [`Unit`], with everything owned.
+#[derive(Default)]
+pub(super) struct Description {
+    pub(super) name: String,
+    pub(super) file: String,
+    pub(super) line: u32,
+    pub(super) sources: Vec<OwnedText>,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) defines: Vec<(String, String)>,
+    pub(super) options: Vec<String>,
+    pub(super) body: Option<OwnedText>,
+    pub(super) cpp_name: Option<String>,
+    /// Name, type, and whether it is a grid constant.
+    pub(super) parameters: Vec<(String, Type, bool)>,
+    pub(super) template_arguments: Vec<TemplateArgument>,
+    pub(super) block: Option<[u32; 3]>,
+    pub(super) shared_bytes: u32,
+    pub(super) launch_bounds: Option<LaunchBounds>,
+}
+
+pub(super) struct OwnedText {
+    pub(super) text: String,
+    pub(super) file: String,
+    pub(super) line: u32,
+}
+
+impl OwnedText {
+    fn copy_of(text: &Text<'_>) -> Self {
+        Self { text: text.text.into(), file: text.file.into(), line: text.line }
+    }
+
+    fn borrowed(&self) -> Text<'_> {
+        Text { text: &self.text, file: &self.file, line: self.line }
+    }
+}
+
+impl Description {
+    fn copy_of(kernel: &Kernel<'_>) -> Self {
+        let (unit, parameters) = (kernel.unit, kernel.parameters.iter());
+        Self {
+            name: kernel.name.into(),
+            file: kernel.file.into(),
+            line: kernel.line,
+            sources: unit.sources.iter().map(OwnedText::copy_of).collect(),
+            headers: unit.headers.iter().map(|it| (it.name.into(), it.text.into())).collect(),
+            defines: unit.defines.iter().map(|it| (it.name.into(), it.value.into())).collect(),
+            options: unit.options.iter().map(|&option| option.into()).collect(),
+            body: kernel.body.as_ref().map(OwnedText::copy_of),
+            cpp_name: kernel.cpp_name.map(String::from),
+            parameters: parameters.map(|it| (it.name.into(), it.ty, it.grid_constant)).collect(),
+            template_arguments: kernel.template_arguments.to_vec(),
+            block: kernel.block,
+            shared_bytes: kernel.shared_bytes,
+            launch_bounds: kernel.launch_bounds,
+        }
+    }
+}
+
+/// A description, and what has been made of it so far.
+pub(super) struct OwnedKernel {
+    description: Description,
+    proved: Mutex<Vec<(Target, Proved)>>,
+    /// One for each context.
+    loads: Mutex<Vec<(Module, Function)>>,
+}
+
+impl OwnedKernel {
+    pub(super) fn describe<R>(&self, read: impl FnOnce(&Kernel<'_>) -> R) -> R {
+        let it = &self.description;
+        let headers = it.headers.iter().map(|(name, text)| EmbeddedHeader { name, text });
+        let defines = it.defines.iter().map(|(name, value)| Define { name, value });
+        let parameters = it.parameters.iter();
+        let parameters =
+            parameters.map(|&(ref name, ty, grid_constant)| Parameter { name, ty, grid_constant });
+        read(&Kernel {
+            unit: &Unit {
+                name: &it.name,
+                sources: &it.sources.iter().map(OwnedText::borrowed).collect::<Vec<_>>(),
+                headers: &headers.collect::<Vec<_>>(),
+                defines: &defines.collect::<Vec<_>>(),
+                options: &it.options.iter().map(String::as_str).collect::<Vec<_>>(),
+                kernels: &[],
+                variables: &[],
+            },
+            name: &it.name,
+            file: &it.file,
+            line: it.line,
+            body: it.body.as_ref().map(OwnedText::borrowed),
+            cpp_name: it.cpp_name.as_deref(),
+            parameters: &parameters.collect::<Vec<_>>(),
+            template_arguments: &it.template_arguments,
+            block: it.block,
+            shared_bytes: it.shared_bytes,
+            launch_bounds: it.launch_bounds,
+        })
+    }
+
+    pub(super) fn compile(&self, target: &Target) -> Result<Proved> {
+        if let Some((_, proved)) = lock(&self.proved).iter().find(|(known, _)| known == target) {
+            return Ok(proved.clone());
+        }
+        let proved = self.describe(|kernel| signature::compile_once(kernel, target))?;
+        lock(&self.proved).push((*target, proved.clone()));
+        Ok(proved)
+    }
+
+    pub(super) fn function(&self, context: &Context) -> Result<Function> {
+        self.loaded(context, |(_, function)| function.clone())
+    }
+
+    pub(super) fn module(&self, context: &Context) -> Result<Module> {
+        self.loaded(context, |(module, _)| module.clone())
+    }
+
+    fn loaded<R>(&self, context: &Context, pick: fn(&(Module, Function)) -> R) -> Result<R> {
+        let is_here = |(_, function): &&(Module, Function)| function.context() == context;
+        if let Some(load) = lock(&self.loads).iter().find(is_here) {
+            return Ok(pick(load));
+        }
+        let proved = self.compile(context.target())?;
+        let mut loads = lock(&self.loads);
+        if let Some(load) = loads.iter().find(is_here) {
+            return Ok(pick(load));
+        }
+        let module = Module::from_image(context, &proved.image)?;
+        let function = module.function(&proved.symbol, self.describe(launch_signature))?;
+        let load = (module, function);
+        let picked = pick(&load);
+        loads.push(load);
+        Ok(picked)
+    }
+}

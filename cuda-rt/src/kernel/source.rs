@@ -1,0 +1,124 @@
+//! C++ that is put together while the program runs.
+
+use std::fmt::Display;
+use std::panic::Location;
+use std::path::PathBuf;
+
+use cuda_rt_compile::source::{Reader, SourceError, line_directive};
+
+use super::runtime::{Description, OwnedText, set};
+use super::{KernelParams, RuntimeKernel};
+use crate::{Error, ErrorKind, Result};
+
+/// What diagnostics call a text that came from no file.
+const TEXT_NAME: &str = "source.cu";
+
+/// CUDA C++ that is only known at run time. Its kernels are typed and proved like any other.
+///
+/// ```
+/// use cuda_rt::KernelSource;
+/// use cuda_rt::prelude::*;
+///
+/// let text = "__global__ void map(float a, float* x) { x[threadIdx.x] OPERATOR a; }";
+/// let source = KernelSource::new(text).define("OPERATOR", "*=");
+/// let map = source.kernel::<(f32, DevicePtr<f32>)>("map")?;
+///
+/// let stream = Context::auto()?.new_stream()?;
+/// let mut x = stream.upload(&[1.0_f32, 2.0])?;
+/// unsafe { map.launch(&stream, LaunchConfig::new(1, 2), (3.0, &mut x))? };
+/// assert_eq!(stream.download(&x)?, [3.0, 6.0]);
+/// # cuda_rt::Result::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct KernelSource {
+    main: Main,
+    include_dirs: Vec<PathBuf>,
+    headers: Vec<(String, String)>,
+    defines: Vec<(String, String)>,
+    options: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+enum Main {
+    Text(String),
+    File(PathBuf),
+}
+
+impl KernelSource {
+    /// A translation unit with this text.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self::of(Main::Text(text.into()))
+    }
+
+    /// The translation unit in a file, which [`KernelSource::kernel`] reads with its headers.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self::of(Main::File(path.into()))
+    }
+
+    fn of(main: Main) -> Self {
+        let (include_dirs, headers, defines, options) = Default::default();
+        Self { main, include_dirs, headers, defines, options }
+    }
+
+    /// Defines a preprocessor macro, in place of any earlier one of that name.
+    pub fn define(mut self, name: impl Into<String>, value: impl Display) -> Self {
+        set(&mut self.defines, name.into(), value.to_string());
+        self
+    }
+
+    /// Supplies the header that `#include` lines call `name`.
+    pub fn header(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        set(&mut self.headers, name.into(), text.into());
+        self
+    }
+
+    /// Adds a folder to look for headers in.
+    pub fn include_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.include_dirs.push(folder.into());
+        self
+    }
+
+    /// Adds an option for NVRTC, such as `--use_fast_math`.
+    pub fn option(mut self, option: impl Into<String>) -> Self {
+        self.options.push(option.into());
+        self
+    }
+
+    /// The kernel with this C++ name, such as `scale` or `ops::scale<float>`, and with the parameter
+    /// types in the tuple `Params`. Each kernel made this way is a module of its own.
+    #[track_caller]
+    pub fn kernel<Params: KernelParams>(&self, name: &str) -> Result<RuntimeKernel<Params>> {
+        let unreadable = |error: SourceError| {
+            let message = format_args!("could not read the source of `{name}`: {error}");
+            Error::new(ErrorKind::Compile, message)
+        };
+        let reader = Reader::default().include_dirs(&self.include_dirs);
+        let mut batch = reader.batch();
+        let main = match &self.main {
+            Main::Text(text) => batch.text(TEXT_NAME, 1, text),
+            Main::File(path) => batch.file(path),
+        };
+        let main = main.map_err(unreadable)?;
+        let (mut headers, mut included) = (Vec::new(), main.headers);
+        for (name, text) in &self.headers {
+            let header = batch.text(name, 1, text).map_err(unreadable)?;
+            headers.push((name.clone(), line_directive(1, name) + &header.text));
+            included.extend(header.headers);
+        }
+        headers.extend(included.into_iter().map(|header| (header.name, header.text)));
+
+        let place = Location::caller();
+        Ok(RuntimeKernel::new(Description {
+            name: name.to_owned(),
+            file: place.file().to_owned(),
+            line: place.line(),
+            sources: vec![OwnedText { text: main.text, file: main.name, line: main.line }],
+            headers,
+            defines: self.defines.clone(),
+            options: self.options.clone(),
+            parameters: Params::TYPES.iter().map(|&ty| (String::new(), ty, false)).collect(),
+            ..Description::default()
+        }))
+    }
+}

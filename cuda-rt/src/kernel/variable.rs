@@ -1,0 +1,120 @@
+//! Typed access to `__constant__` and `__device__` variables.
+
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Mutex;
+use std::{fmt, slice};
+
+use cuda_rt_compile::Target;
+use cuda_rt_compile::signature::{self, Kernel, Proved, Variable};
+
+use super::KernelHandle;
+use crate::handle::lock;
+use crate::memory::Span;
+use crate::order::Access;
+use crate::{Context, DeviceCopy, Result, Stream};
+
+/// A `__constant__` or `__device__` variable of a kernel's source. Each context has its own value.
+///
+/// Reads, writes and the launches of the module's kernels happen in the order in which they were
+/// issued, on whatever streams.
+///
+/// ```
+/// # use cuda_rt::prelude::*;
+/// #[kernels(source = "__constant__ float GAIN;")]
+/// mod audio {
+///     pub static GAIN: f32;
+///
+///     #[kernel(unsafe(trusted))]
+///     pub fn amplify(samples: &mut [f32]) {
+///         "samples[threadIdx.x] *= GAIN;"
+///     }
+/// }
+///
+/// let stream = Context::auto()?.new_stream()?;
+/// let mut samples = stream.upload(&[1.0, -2.0])?;
+/// audio::GAIN.write(&stream, &0.5)?;
+/// audio::amplify(&stream, LaunchConfig::new(1, 2), &mut samples)?;
+/// assert_eq!(stream.download(&samples)?, [0.5, -1.0]);
+/// # cuda_rt::Result::Ok(())
+/// ```
+pub struct DeviceVariable<T> {
+    origin: Origin,
+    proved: Mutex<Vec<(Target, Proved)>>,
+    value: PhantomData<fn(T) -> T>,
+}
+
+enum Origin {
+    Static(&'static Variable<'static>),
+    Named { kernel: KernelHandle, name: String, place: &'static Location<'static> },
+}
+
+impl<T> DeviceVariable<T> {
+    pub(super) const fn of_static(variable: &'static Variable<'static>) -> Self {
+        Self::new(Origin::Static(variable))
+    }
+
+    #[track_caller]
+    pub(super) fn of_kernel(kernel: KernelHandle, name: &str) -> Self {
+        Self::new(Origin::Named { kernel, name: name.to_owned(), place: Location::caller() })
+    }
+
+    const fn new(origin: Origin) -> Self {
+        Self { origin, proved: Mutex::new(Vec::new()), value: PhantomData }
+    }
+}
+
+impl<T: DeviceCopy> DeviceVariable<T> {
+    /// Waits for the module's kernels, and returns the value.
+    pub fn read(&self, stream: &Stream) -> Result<T> {
+        let span = self.span(stream.context())?;
+        // Launches count as reads of their module, so only a write waits for them.
+        let wait = span.as_slice::<T>().used(Access::Write);
+        stream.enqueue("read a variable", wait.as_slice(), |_, _| Ok(()))?;
+        Ok(stream.download(span.as_slice::<T>())?[0])
+    }
+
+    /// Sets the value for the kernels that are launched from now on.
+    pub fn write(&self, stream: &Stream, value: &T) -> Result<()> {
+        stream.upload_into(slice::from_ref(value), self.span(stream.context())?.as_mut_slice())
+    }
+
+    /// The variable's memory in `context`, as one element.
+    fn span(&self, context: &Context) -> Result<Span> {
+        let proved = self.prove(context.target())?;
+        let module = match &self.origin {
+            Origin::Static(_) => context.cached_module(&proved.image)?,
+            Origin::Named { kernel, .. } => kernel.module(context)?,
+        };
+        Ok(Span { len: 1, ..module.variable(&proved.symbol)? })
+    }
+
+    fn prove(&self, target: &Target) -> Result<Proved> {
+        if let Some((_, proved)) = lock(&self.proved).iter().find(|(known, _)| known == target) {
+            return Ok(proved.clone());
+        }
+        let proved = match &self.origin {
+            Origin::Static(variable) => signature::compile_variable(variable, target)?,
+            Origin::Named { kernel, name, place } => {
+                let image = kernel.compile(target)?.image;
+                kernel.describe(|kernel: &Kernel<'_>| {
+                    let (unit, file, line) = (kernel.unit, place.file(), place.line());
+                    let variable = Variable { unit, name, file, line, ty: T::TYPE };
+                    signature::prove_variable(kernel, &variable, &image, target)
+                })?
+            }
+        };
+        lock(&self.proved).push((*target, proved.clone()));
+        Ok(proved)
+    }
+}
+
+impl<T> fmt::Debug for DeviceVariable<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match &self.origin {
+            Origin::Static(variable) => variable.name,
+            Origin::Named { name, .. } => name,
+        };
+        f.debug_tuple("DeviceVariable").field(&name).finish()
+    }
+}
