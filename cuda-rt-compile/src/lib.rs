@@ -1,25 +1,14 @@
 //! Turns CUDA C++ source into a loadable image, with no GPU involved.
+//!
+//! [`source`] reads users' files, [`signature`] makes a program of a kernel's description and
+//! proves the two alike, and `engine` compiles programs with NVRTC, caches them and bundles them.
+//! Whatever needs NVRTC is behind the default feature `nvrtc`, which the macros do without.
 
-mod diagnostic;
-mod error;
-mod image;
-mod program;
+#[cfg(feature = "nvrtc")]
+mod engine;
+#[cfg(feature = "nvrtc")]
 pub mod signature;
 pub mod source;
-mod target;
 
-pub use diagnostic::{Diagnostic, Severity};
-pub use error::Error;
-pub use image::Image;
-pub use program::{Original, Program};
-pub use target::{Arch, Target};
-
-/// Compiles a program.
-pub fn compile(_: &Program, _: &Target) -> Result<std::sync::Arc<Image>, Error> {
-    unimplemented!()
-}
-
-/// Checks a program without generating code, and returns its warnings.
-pub fn check(_: &Program, _: &Target) -> Result<Vec<Diagnostic>, Error> {
-    unimplemented!()
-}
+#[cfg(feature = "nvrtc")]
+pub use engine::*;

@@ -28,7 +28,7 @@ pub enum Error {
         "cannot use the NVRTC at {0}. Point CUDA_RT_NVRTC at the library or at the folder of its \
          install, or unset it to search the usual places."
     )]
-    Misconfigured(Place),
+    Misconfigured(Box<Place>),
     /// `CUDA_RT_NVRTC` is `none`.
     #[error("NVRTC, NVIDIA's run-time compiler, is switched off by CUDA_RT_NVRTC=none")]
     Disabled,

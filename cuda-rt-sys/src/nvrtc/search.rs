@@ -96,7 +96,7 @@ fn choose(
         }
     }
     let failure = if host.var("CUDA_RT_NVRTC").is_some() {
-        tried.into_iter().next().map_or(Error::Disabled, Error::Misconfigured)
+        tried.into_iter().next().map(Box::new).map_or(Error::Disabled, Error::Misconfigured)
     } else if host.var("CUDA_RT_INSTALL_NVRTC").is_some_and(|value| value == "1") {
         match install(newest) {
             Ok(installed) => return Ok(installed),

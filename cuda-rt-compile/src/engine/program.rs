@@ -30,6 +30,16 @@ impl Program {
     pub fn new(name: impl Into<String>, source: impl Into<String>) -> Self {
         Self { name: name.into(), source: source.into(), ..Self::default() }
     }
+
+    /// The whole program as one text to read: options, source, and then each header, which is
+    /// under `#if 0`.
+    pub fn listing(&self) -> String {
+        let mut listing = format!("// options: {:?}\n{}\n", self.options, self.source);
+        for (name, text) in &self.headers {
+            listing += &format!("\n#if 0 // header {name:?}\n{text}\n#endif\n");
+        }
+        listing
+    }
 }
 
 /// Part of a file that a `#line` directive names, as its author wrote it.

@@ -1,5 +1,7 @@
 //! The compiler's messages, taken apart.
 
+use std::fmt;
+
 /// How serious a [`Diagnostic`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
@@ -27,4 +29,30 @@ pub struct Diagnostic {
     pub source_text: Option<String>,
     /// The rest of the message: argument types, candidates, the chain of instantiations.
     pub notes: Vec<String>,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        })
+    }
+}
+
+/// Lays the message out as rustc does.
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.severity, self.message)?;
+        let line = self.line.map(|line| line.to_string()).unwrap_or_default();
+        let margin = " ".repeat(line.len());
+        if let Some(file) = &self.file {
+            write!(f, "\n{margin}--> {file}:{line}")?;
+        }
+        if let Some(text) = &self.source_text {
+            write!(f, "\n{margin} |\n{line} | {text}\n{margin} |")?;
+        }
+        self.notes.iter().try_for_each(|note| write!(f, "\n{margin} = {note}"))
+    }
 }

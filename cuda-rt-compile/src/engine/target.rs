@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Error;
+use super::Error;
 
 /// A GPU architecture, such as `sm_80` or `sm_90a`.
 ///

@@ -1,0 +1,164 @@
+//! What can go wrong between a program and its image.
+
+use std::fmt::{self, Write};
+use std::io;
+
+use cuda_rt_sys::nvrtc;
+
+use super::{Arch, Diagnostic, Program, Severity};
+use crate::source::MAX_SOURCE_BYTES;
+
+/// How many of the compiler's errors a message shows.
+const SHOWN_ERRORS: usize = 10;
+
+/// Why there is no image.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The compiler refused the program.
+    #[error("could not compile `{program}`{}", report(diagnostics, advice.as_deref(), log))]
+    #[non_exhaustive]
+    Compile {
+        /// The program's name.
+        program: String,
+        /// The errors and warnings, in order.
+        diagnostics: Vec<Diagnostic>,
+        /// The remedy, where the errors are of a familiar kind.
+        advice: Option<String>,
+        /// The compiler's own words.
+        log: String,
+    },
+    /// The source does not have a kernel or variable as Rust describes it.
+    #[error(transparent)]
+    Signature(#[from] crate::signature::SignatureError),
+    /// NVRTC is missing or does not work.
+    #[error("could not compile `{program}`: {cause}")]
+    #[non_exhaustive]
+    Nvrtc {
+        /// The program's name.
+        program: String,
+        /// What is wrong.
+        cause: nvrtc::Error,
+    },
+    /// The program has to be compiled, since no installed bundle has it, and there is no NVRTC.
+    #[error(
+        "`{program}` {reason}. Build the bundle again with it. It cannot be compiled here: {cause}"
+    )]
+    #[non_exhaustive]
+    NotBundled {
+        /// The program's name.
+        program: String,
+        /// Whether it is missing, stale, or for other devices.
+        reason: String,
+        /// Why there is no NVRTC.
+        cause: nvrtc::Error,
+    },
+    /// A string is not the name of an architecture.
+    #[error("`{text}` is not a GPU architecture: write it like `sm_80` or `sm_90a`")]
+    #[non_exhaustive]
+    InvalidArch {
+        /// The string.
+        text: String,
+    },
+    /// The program's options name an architecture that the device does not have.
+    #[error(
+        "`{program}` is written for {needs}, as its `-arch` option says, and cannot run on this \
+         device, which is {device}"
+    )]
+    #[non_exhaustive]
+    WrongDevice {
+        /// The program's name.
+        program: String,
+        /// What the options name.
+        needs: Arch,
+        /// What the device is.
+        device: Arch,
+    },
+    /// NVRTC cannot compile for the architecture.
+    #[error(
+        "NVRTC {}.{} cannot compile for {arch}; it knows {known:?}. Set CUDA_RT_NVRTC to one that can.",
+        nvrtc.0, nvrtc.1
+    )]
+    #[non_exhaustive]
+    UnsupportedArch {
+        /// What was asked for.
+        arch: Arch,
+        /// NVRTC's version.
+        nvrtc: (u32, u32),
+        /// What it can compile for.
+        known: Vec<Arch>,
+    },
+    /// The source and its headers are over the limit.
+    #[error(
+        "`{program}` has {bytes} bytes of source and headers, and the limit is {MAX_SOURCE_BYTES}"
+    )]
+    #[non_exhaustive]
+    TooLarge {
+        /// The program's name.
+        program: String,
+        /// Its size.
+        bytes: usize,
+    },
+    /// A bundle cannot be read or made.
+    #[error("{bundle} {problem}")]
+    #[non_exhaustive]
+    Bundle {
+        /// Which bundle.
+        bundle: String,
+        /// What is wrong, and the remedy.
+        problem: String,
+    },
+    /// The operating system refused something.
+    #[error("could not {action}: {cause}")]
+    #[non_exhaustive]
+    Io {
+        /// What was being done.
+        action: String,
+        /// The kind of failure.
+        kind: io::ErrorKind,
+        /// The system's words.
+        cause: String,
+    },
+}
+
+impl Error {
+    /// The compiler's errors and warnings, if it is the compiler that refused.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        match self {
+            Self::Compile { diagnostics, .. } => diagnostics,
+            _ => &[],
+        }
+    }
+
+    pub(super) fn nvrtc(program: &Program, cause: nvrtc::Error) -> Self {
+        Self::Nvrtc { program: program.name.clone(), cause }
+    }
+
+    pub(super) fn io(action: impl Into<String>, error: &io::Error) -> Self {
+        Self::Io { action: action.into(), kind: error.kind(), cause: error.to_string() }
+    }
+}
+
+/// The same as `Display`, since this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+fn report(diagnostics: &[Diagnostic], advice: Option<&str>, log: &str) -> String {
+    let errors: Vec<_> = diagnostics.iter().filter(|d| d.severity == Severity::Error).collect();
+    let mut report = String::new();
+    for error in errors.iter().take(SHOWN_ERRORS) {
+        let _ = write!(report, "\n\n{error}");
+    }
+    let _ = match errors.len() {
+        0 => write!(report, "\n\n{}", log.trim_end()),
+        1..=SHOWN_ERRORS => Ok(()),
+        count => write!(report, "\n\nand {} more", count - SHOWN_ERRORS),
+    };
+    if let Some(advice) = advice {
+        let _ = write!(report, "\n\nhelp: {advice}");
+    }
+    report
+}

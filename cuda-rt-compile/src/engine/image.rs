@@ -1,0 +1,114 @@
+//! What the compiler produces.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::{Arch, Diagnostic, Program, Resources, log};
+
+/// What NVRTC made of a program, as it is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Compiled {
+    pub(super) arch: Arch,
+    pub(super) nvrtc: (u32, u32),
+    /// If not, there is only a log.
+    pub(super) accepted: bool,
+    /// Ends in a NUL.
+    pub(super) ptx: String,
+    /// Empty if there is only PTX.
+    pub(super) cubin: Vec<u8>,
+    pub(super) log: String,
+    pub(super) lowered_names: BTreeMap<String, String>,
+}
+
+/// Where this process got an image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Provenance {
+    /// It ran NVRTC.
+    Nvrtc,
+    /// From the disk cache.
+    Cache,
+    /// From an installed bundle.
+    Bundle,
+}
+
+/// A compiled program.
+pub struct Image {
+    compiled: Compiled,
+    provenance: Provenance,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Image {
+    pub(super) fn new(program: &Program, compiled: Compiled, provenance: Provenance) -> Self {
+        let warned = compiled.log.contains("warning");
+        let warnings = if warned { log::diagnostics(program, &compiled.log) } else { Vec::new() };
+        Self { compiled, provenance, warnings }
+    }
+
+    /// What `cuModuleLoadData` takes: the cubin if there is one, or else PTX and a NUL.
+    pub fn code(&self) -> &[u8] {
+        self.cubin().unwrap_or(self.compiled.ptx.as_bytes())
+    }
+
+    /// The architecture that the code was compiled for.
+    pub fn arch(&self) -> Arch {
+        self.compiled.arch
+    }
+
+    /// The PTX, with line info.
+    pub fn ptx(&self) -> &str {
+        self.compiled.ptx.trim_end_matches('\0')
+    }
+
+    /// The machine code, unless the image is PTX alone.
+    pub fn cubin(&self) -> Option<&[u8]> {
+        Some(&self.compiled.cubin[..]).filter(|cubin| !cubin.is_empty())
+    }
+
+    /// The log of the compiler and the assembler.
+    pub fn log(&self) -> &str {
+        &self.compiled.log
+    }
+
+    /// The warnings in the log.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    /// The symbol for one of the program's name expressions.
+    pub fn lowered_name(&self, expression: &str) -> Option<&str> {
+        self.compiled.lowered_names.get(expression).map(String::as_str)
+    }
+
+    /// What the kernel with this symbol uses. Only an image with a cubin knows.
+    pub fn resources(&self, symbol: &str) -> Option<Resources> {
+        Resources::from_log(self.log(), symbol)
+    }
+
+    /// The major and minor version of the NVRTC that compiled it.
+    pub fn nvrtc_version(&self) -> (u32, u32) {
+        self.compiled.nvrtc
+    }
+
+    /// Where this process got it.
+    pub fn provenance(&self) -> Provenance {
+        self.provenance
+    }
+
+    /// About how much memory it holds.
+    pub(super) fn bytes(&self) -> usize {
+        self.compiled.ptx.len() + self.compiled.cubin.len() + self.compiled.log.len()
+    }
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Image")
+            .field("arch", &self.arch())
+            .field("provenance", &self.provenance)
+            .field("ptx_bytes", &self.ptx().len())
+            .field("cubin_bytes", &self.cubin().map(<[u8]>::len))
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,75 @@
+//! The names under which images are kept.
+
+use std::hash::{Hash, Hasher};
+
+use cuda_rt_sys::nvrtc::Install;
+use twox_hash::XxHash3_128;
+
+use super::directives::directives;
+use super::format::Writer;
+use super::invoke::Depth;
+use super::{Program, Target, stand_ins};
+
+/// Raise this with any change to what NVRTC is told, or to what is done with its output.
+const REVISION: u32 = 1;
+
+/// Names a request within this process.
+pub(super) fn in_process(program: &Program, target: &Target, depth: Depth) -> u128 {
+    digest((program, target, depth))
+}
+
+/// Names an entry of the disk cache, by everything that goes into it.
+///
+/// `Hash` may change with Rust's version, which costs a miss and no more.
+pub(super) fn on_disk(program: &Program, target: &Target, depth: Depth, install: &Install) -> u128 {
+    let Program { name, source, headers, options, name_expressions, originals: _ } = program;
+    let ours = (env!("CARGO_PKG_VERSION"), REVISION, stand_ins::HEADERS);
+    let device = (target.arch(), target.is_ptx());
+    digest((name, source, headers, options, name_expressions, device, depth, install, ours))
+}
+
+/// Names a program in a bundle, by what it means and not by where it was written or compiled.
+///
+/// This is part of the bundle format: changing it makes every bundle stale.
+pub(super) fn portable(program: &Program, depth: Depth) -> u128 {
+    let texts = || [&program.source].into_iter().chain(program.headers.iter().map(|h| &h.1));
+    let lines_matter = texts().any(|text| text.contains("__LINE__"));
+    let mut writer = Writer::default();
+    writer.u32((depth == Depth::Code).into());
+    writer.count(program.headers.len());
+    program.headers.iter().for_each(|(name, _)| writer.bytes(name));
+    for text in texts() {
+        let mut kept = String::with_capacity(text.len());
+        let mut copied = 0;
+        for directive in directives(text).filter(|directive| directive.keyword() == "line") {
+            kept += &text[copied..directive.span().start];
+            kept += if lines_matter { directive.operand() } else { "" };
+            copied = directive.span().end;
+        }
+        writer.bytes(kept + &text[copied..]);
+    }
+    for list in [&program.options, &program.name_expressions] {
+        writer.count(list.len());
+        list.iter().for_each(|item| writer.bytes(item));
+    }
+    writer.digest()
+}
+
+fn digest(value: impl Hash) -> u128 {
+    /// Hashing one buffer is much quicker than hashing its many small parts.
+    struct Buffer(Vec<u8>);
+
+    impl Hasher for Buffer {
+        fn write(&mut self, bytes: &[u8]) {
+            self.0.extend_from_slice(bytes);
+        }
+
+        fn finish(&self) -> u64 {
+            XxHash3_128::oneshot(&self.0) as u64
+        }
+    }
+
+    let mut buffer = Buffer(Vec::with_capacity(16 << 10));
+    value.hash(&mut buffer);
+    XxHash3_128::oneshot(&buffer.0)
+}

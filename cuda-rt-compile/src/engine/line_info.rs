@@ -1,0 +1,141 @@
+//! Makes the paths in line info relative again.
+//!
+//! NVRTC joins each relative path to the working directory. An image is cached and shipped, so it
+//! must not remember where it happened to be compiled.
+
+use std::collections::HashMap;
+use std::env;
+use std::ops::Range;
+use std::path::MAIN_SEPARATOR;
+
+use cuda_rt_sys::nvrtc::Install;
+
+use super::Program;
+use super::image::Compiled;
+use crate::source::line_directive;
+
+pub(super) fn remove_working_directory(
+    compiled: &mut Compiled,
+    program: &Program,
+    install: &Install,
+) {
+    let Ok(directory) = env::current_dir() else { return };
+    let mut prefix = directory.to_string_lossy().into_owned();
+    if !prefix.ends_with(MAIN_SEPARATOR) {
+        prefix.push(MAIN_SEPARATOR);
+    }
+    let was_absolute = |path: &str| {
+        let directive = line_directive(1, path);
+        let literal = directive.trim_start_matches("#line 1 ").trim_end();
+        install.include_dirs().iter().any(|dir| path.starts_with(&*dir.to_string_lossy()))
+            || program.source.contains(literal)
+            || program.headers.iter().any(|(name, text)| name == path || text.contains(literal))
+    };
+
+    // The folder of each file as the assembler copies it from the PTX, and what it should be.
+    let mut folders = HashMap::new();
+    let mut ptx = String::with_capacity(compiled.ptx.len());
+    for line in compiled.ptx.split_inclusive('\n') {
+        let Some((head, spelled, tail)) = file_directive(line) else {
+            ptx += line;
+            continue;
+        };
+        let path = String::from_utf8_lossy(&unescape(spelled.as_bytes())).into_owned();
+        let wanted = path.strip_prefix(&prefix).filter(|_| !was_absolute(&path)).unwrap_or(&path);
+        ptx += &format!("{head}\"{}\"{tail}", escape(wanted));
+        let folder =
+            |path: &str| path.rsplit_once(['/', '\\']).map_or(".", |split| split.0).to_owned();
+        folders.insert(folder(spelled).into_bytes(), folder(wanted).into_bytes());
+    }
+    compiled.ptx = ptx;
+    for section in line_sections(&compiled.cubin).unwrap_or_default() {
+        if let Some(section) = compiled.cubin.get_mut(section) {
+            rewrite_folders(section, &folders);
+        }
+    }
+}
+
+/// A `.file` line: what is before the path, the path with its escapes, and what is after it.
+fn file_directive(line: &str) -> Option<(&str, &str, &str)> {
+    line.trim_start().strip_prefix(".file")?;
+    let (head, rest) = line.split_once('"')?;
+    let (path, tail) = rest.rsplit_once('"')?;
+    Some((head, path, tail))
+}
+
+/// PTX is ASCII, with C's escapes.
+fn escape(path: &str) -> String {
+    let escaped = path.bytes().map(|byte| match byte {
+        b'\\' => "\\\\".into(),
+        b' '..=b'~' if byte != b'"' => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    });
+    escaped.collect()
+}
+
+fn unescape(mut spelled: &[u8]) -> Vec<u8> {
+    let mut path = Vec::new();
+    loop {
+        let (byte, rest) = match spelled {
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
+                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), rest)
+            }
+            [b'\\', byte, rest @ ..] | [byte, rest @ ..] => (*byte, rest),
+            [] => return path,
+        };
+        path.push(byte);
+        spelled = rest;
+    }
+}
+
+/// Where the DWARF line tables are in a 64-bit little-endian ELF file.
+fn line_sections(elf: &[u8]) -> Option<Vec<Range<usize>>> {
+    const E_SHOFF: usize = 0x28;
+    const E_SHENTSIZE: usize = 0x3a;
+    const E_SHNUM: usize = 0x3c;
+    const E_SHSTRNDX: usize = 0x3e;
+    const SH_OFFSET: usize = 0x18;
+    const SH_SIZE: usize = 0x20;
+
+    let number = |at: usize, size: usize| {
+        let bytes = elf.get(at..)?.get(..size)?;
+        Some(bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte)))
+    };
+    let header = |index: usize| Some(number(E_SHOFF, 8)? + index * number(E_SHENTSIZE, 2)?);
+    let names = number(header(number(E_SHSTRNDX, 2)?)? + SH_OFFSET, 8)?;
+    let mut sections = Vec::new();
+    for index in 0..number(E_SHNUM, 2)? {
+        let header = header(index)?;
+        let name = elf.get(names + number(header, 4)?..)?.split(|&byte| byte == 0).next()?;
+        if name.ends_with(b".debug_line") {
+            let start = number(header + SH_OFFSET, 8)?;
+            sections.push(start..start + number(header + SH_SIZE, 8)?);
+        }
+    }
+    Some(sections)
+}
+
+/// Replaces entries in the list of folders of a DWARF 2 line table. Nothing else may move, so
+/// the bytes saved become one more folder, which no file refers to.
+fn rewrite_folders(table: &mut [u8], replacements: &HashMap<Vec<u8>, Vec<u8>>) -> Option<()> {
+    const VERSION: Range<usize> = 4..6;
+    const OPCODE_BASE: usize = 14;
+
+    (table.get(VERSION)? == [2, 0]).then_some(())?;
+    let start = OPCODE_BASE + usize::from(*table.get(OPCODE_BASE)?);
+    let (mut length, mut list) = (0, Vec::new());
+    for folder in table.get(start..)?.split(|&byte| byte == 0).take_while(|f| !f.is_empty()) {
+        length += folder.len() + 1;
+        let replacement = replacements.get(folder).filter(|replacement| !replacement.is_empty());
+        list.extend(replacement.map_or(folder, Vec::as_slice));
+        list.push(0);
+    }
+    match length.checked_sub(list.len())? {
+        0 => {}
+        // Too little for an entry: end the last one in a slash instead.
+        1 => list.insert(list.len().checked_sub(1)?, b'/'),
+        spare => list.extend([b'.'].repeat(spare - 1).into_iter().chain([0])),
+    }
+    table.get_mut(start..start + length)?.copy_from_slice(&list);
+    Some(())
+}

@@ -1,0 +1,48 @@
+//! From a [`Program`] to an [`Image`].
+//!
+//! `pipeline` looks for an image in `memo` (this process), `bundle` and `cache` (the disk), under
+//! the names that `key` gives it, before `invoke` runs NVRTC. `format` is how images are stored,
+//! and `recording` how they get into a bundle.
+//!
+//! `invoke` reads `options`, finds `directives`, and adds `stand_ins` and a `pch`. Afterwards
+//! `line_info` takes the working directory out, and `log` and `resources` read what NVRTC said.
+
+mod bundle;
+mod cache;
+mod diagnostic;
+mod directives;
+mod dump;
+mod error;
+mod format;
+mod image;
+mod invoke;
+mod key;
+mod line_info;
+mod log;
+mod memo;
+mod options;
+mod pch;
+mod pipeline;
+mod program;
+pub(crate) mod recording;
+mod resources;
+mod stand_ins;
+mod target;
+
+pub use bundle::Bundle;
+pub use cache::{Cache, CacheUsage};
+pub use diagnostic::{Diagnostic, Severity};
+pub use error::Error;
+pub use image::{Image, Provenance};
+pub use pipeline::{check, compile};
+pub use program::{Original, Program};
+pub use resources::Resources;
+pub use target::{Arch, Target};
+
+#[cfg(test)]
+mod tests {
+    mod compiling;
+    mod headers;
+    #[cfg(target_os = "linux")]
+    mod processes;
+}

@@ -1,0 +1,114 @@
+//! The order in which an image is looked for: this process, bundles, the disk, NVRTC.
+
+use std::sync::Arc;
+
+use cuda_rt_sys::nvrtc::{self, Install};
+
+use super::bundle::{self, Lookup};
+use super::dump::dump;
+use super::invoke::{Depth, Outcome, invoke};
+use super::memo::Memo;
+use super::options::Options;
+use super::{
+    Arch, Cache, Diagnostic, Error, Image, Program, Provenance, Target, key, log, recording,
+};
+
+/// CUDA 13 dropped the GPUs before this one.
+const OLDEST_OF_CUDA_13: Arch = Arch::new(7, 5);
+const CUDA_12: u32 = 12000;
+
+/// Compiles a program, or finds it compiled.
+///
+/// Threads that ask for the same thing at once share one compilation, and hold up no others.
+///
+/// ```
+/// use cuda_rt_compile::{Arch, Program, Target, compile};
+///
+/// let mut program = Program::new("fill", "template <int N> __global__ void fill(int* x) { *x = N; }");
+/// program.name_expressions.push("fill<7>".into());
+/// let image = compile(&program, &Target::cubin(Arch::new(8, 0)))?;
+/// assert_eq!(image.lowered_name("fill<7>"), Some("_Z4fillILi7EEvPi"));
+/// # Ok::<(), cuda_rt_compile::Error>(())
+/// ```
+pub fn compile(program: &Program, target: &Target) -> Result<Arc<Image>, Error> {
+    request(program, target, Depth::Code)
+}
+
+/// Checks a program's C++ without generating code, and returns its warnings.
+///
+/// What only the assembler notices passes, and the name expressions are not looked at.
+pub fn check(program: &Program, target: &Target) -> Result<Vec<Diagnostic>, Error> {
+    Ok(request(program, target, Depth::Syntax)?.warnings().to_vec())
+}
+
+fn request(program: &Program, target: &Target, depth: Depth) -> Result<Arc<Image>, Error> {
+    static MEMO: Memo = Memo::new();
+    let key = key::in_process(program, target, depth);
+    let make = || {
+        let found = obtain(program, target, depth);
+        let lasting = found.as_ref().is_ok_and(|found| found.outcome.reproducible);
+        let image = found.and_then(|Found { outcome: Outcome { compiled, .. }, from, install }| {
+            recording::note(program, depth, &compiled);
+            if compiled.accepted {
+                Ok(Arc::new(Image::new(program, compiled, from)))
+            } else {
+                Err(log::failure(program, compiled.log, install))
+            }
+        });
+        if depth == Depth::Code {
+            dump(program, target, key, image.as_deref());
+        }
+        (image, lasting)
+    };
+    recording::memo().as_deref().unwrap_or(&MEMO).get_or_make(key, make)
+}
+
+struct Found {
+    outcome: Outcome,
+    from: Provenance,
+    install: Option<&'static Install>,
+}
+
+fn obtain(program: &Program, target: &Target, depth: Depth) -> Result<Found, Error> {
+    Options::of(program)?.arch_for(program, target)?;
+    let stored = |compiled| Outcome { compiled, reproducible: true };
+    let bundled =
+        |compiled| Found { outcome: stored(compiled), from: Provenance::Bundle, install: None };
+    // A new bundle must not inherit from an old one.
+    let lookup = if recording::is_active() {
+        Lookup::NoBundle
+    } else {
+        bundle::lookup(program, target, depth)
+    };
+    if let Lookup::Ready(compiled) = lookup {
+        return Ok(bundled(compiled));
+    }
+    let install = match (find_nvrtc(target), lookup) {
+        (Ok(install), _) => install,
+        (Err(_), Lookup::Fallback(compiled)) => return Ok(bundled(compiled)),
+        (Err(cause), Lookup::Miss(reason)) => {
+            return Err(Error::NotBundled { program: program.name.clone(), reason, cause });
+        }
+        (Err(cause), _) => return Err(Error::nvrtc(program, cause)),
+    };
+
+    let key = key::on_disk(program, target, depth, install);
+    let cache = Cache::open().ok();
+    if let Some(compiled) = cache.as_ref().and_then(|cache| cache.load(key)) {
+        return Ok(Found {
+            outcome: stored(compiled),
+            from: Provenance::Cache,
+            install: Some(install),
+        });
+    }
+    let outcome = invoke(program, target, depth, install)?;
+    if let Some(cache) = cache.filter(|_| outcome.reproducible) {
+        // A full or read-only disk costs the next process time, and this one nothing.
+        let _ = cache.store(key, &outcome.compiled);
+    }
+    Ok(Found { outcome, from: Provenance::Nvrtc, install: Some(install) })
+}
+
+fn find_nvrtc(target: &Target) -> Result<&'static Install, nvrtc::Error> {
+    nvrtc::find(if target.arch() < OLDEST_OF_CUDA_13 { Some(CUDA_12) } else { target.driver() })
+}
