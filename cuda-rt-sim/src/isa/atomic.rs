@@ -3,6 +3,9 @@
 use super::Type::{self, *};
 use super::{Lane, Mode, Modifiers, each_half, float};
 
+/// In [`Mode::variant`]: the address lies in shared memory.
+const SHARED: u16 = 1;
+
 /// The combining function of an atomic instruction or a reduction.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Atomic {
@@ -37,7 +40,8 @@ impl Atomic {
                 ("min", |m, [old, b, ..]| m.value(old).min(m.value(b)) as u64),
                 ("max", |m, [old, b, ..]| m.value(old).max(m.value(b)) as u64),
             ])?,
-            F32 | F64 if words.take("add") => |m, [old, b, ..]| float::add(m, old, b),
+            F32 if words.take("add") => |m, [old, b, ..]| float::add(m, old, b),
+            F64 if words.take("add") => add_f64,
             F16 | F16x2 if words.take("add") && words.take("noftz") => {
                 |m, values| each_half(values, |[old, b, ..]| float::add(m, old, b))
             }
@@ -49,8 +53,19 @@ impl Atomic {
     /// The value that replaces `old`. Only `cas` uses `c`. Adding `f32` flushes subnormals, unless
     /// the address lies in `shared` memory.
     pub(crate) fn apply(&self, old: u64, b: u64, c: u64, shared: bool) -> u64 {
-        let mode = Mode { flush: self.ty == F32 && !shared, ..Mode::of(self.ty) };
+        let variant = if shared { SHARED } else { 0 };
+        let mode = Mode { flush: self.ty == F32 && !shared, variant, ..Mode::of(self.ty) };
         let mask = self.ty.mask();
         (self.combine)(&mode, [old & mask, b & mask, c & mask, 0]) & mask
     }
+}
+
+/// In shared memory this is a loop around `add`. Global memory has its own adder, which passes a
+/// NaN on unchanged.
+fn add_f64(mode: &Mode, [old, b, ..]: [u64; 4]) -> u64 {
+    if mode.has(SHARED) {
+        return float::add(mode, b, old);
+    }
+    let nan = [b, old].into_iter().find(|&value| mode.format().is_nan(value));
+    nan.unwrap_or_else(|| float::add(mode, old, b))
 }

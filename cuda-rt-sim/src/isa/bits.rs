@@ -36,7 +36,7 @@ pub(super) fn decode(opcode: &str, types: &[Type], words: &mut Modifiers) -> Opt
         ("bmsk", B32) => (ty, &[U32; 2], |m, [a, b, ..]| ones(count(m, b)) << count(m, a)),
         ("szext", U32 | S32) => (ty, &[ty, U32], |m, [a, b, ..]| extract(m, a, 0, count(m, b))),
         ("bfe", U32 | S32 | U64 | S64) => {
-            (ty, &[ty, U32, U32], |m, [a, b, c, _]| extract(m, a, b & 0xff, c & 0xff))
+            (ty, &[ty, U32, U32], |m, [a, b, c, _]| extract(m, a, bound(m, b), bound(m, c)))
         }
         ("bfi", B32 | B64) => (ty, &[ty, ty, U32, U32], insert),
         ("popc", B32 | B64) => (U32, &[ty], |_, [a, ..]| a.count_ones().into()),
@@ -61,6 +61,11 @@ fn count(mode: &Mode, count: u64) -> u64 {
     if mode.has(CLAMP) { count.min(32) } else { count % 32 }
 }
 
+/// A field's start or length. PTX allows up to 255, and only the 32-bit forms wrap beyond that.
+fn bound(mode: &Mode, value: u64) -> u64 {
+    if mode.ty.bits() == 32 { value & 0xff } else { value }
+}
+
 fn ones(count: u64) -> u64 {
     !u64::MAX.unbounded_shl(count as u32)
 }
@@ -81,9 +86,9 @@ fn extract(mode: &Mode, a: u64, start: u64, length: u64) -> u64 {
     if negative { field | !ones(length) } else { field }
 }
 
-fn insert(_: &Mode, [field, base, start, length]: [u64; 4]) -> u64 {
-    let start = (start & 0xff) as u32;
-    let mask = ones(length & 0xff).unbounded_shl(start);
+fn insert(mode: &Mode, [field, base, start, length]: [u64; 4]) -> u64 {
+    let start = bound(mode, start) as u32;
+    let mask = ones(bound(mode, length)).unbounded_shl(start);
     base & !mask | field.unbounded_shl(start) & mask
 }
 

@@ -35,6 +35,9 @@ pub(super) fn decode(opcode: &str, types: &[Type], words: &mut Modifiers) -> Opt
             return narrow(mode, words);
         }
     }
+    if to == from && matches!(to, F32 | F64) && words.all_taken() {
+        return Some(Operation::uniform(1, mode, |_, [a, ..]| a));
+    }
     if (to, from) == (F32, Bf16) {
         return Some(Operation::new(to, &[from], mode, |_, [a, ..]| a << 16));
     }
@@ -78,7 +81,7 @@ fn narrow(mut mode: Mode, words: &mut Modifiers) -> Option<Operation> {
         _ => words.pick(&[("rn", Rounding::NearestEven), ("rz", Rounding::Zero)]),
     }?;
     let (sources, lane): (&[Type], Lane) = match mode.other {
-        Tf32 => (&[F32], |m, [a, ..]| to_float(m, a) << TF32_PADDING),
+        Tf32 => (&[F32], |m, [a, ..]| to_tf32(m, a)),
         F16x2 | Bf16x2 => (&[F32, F32], |m, [a, b, ..]| to_float(m, a) << 16 | to_float(m, b)),
         _ => (&[F32], |m, [a, ..]| to_float(m, a)),
     };
@@ -99,9 +102,23 @@ fn pack(types: &[Type], words: &mut Modifiers) -> Option<Operation> {
     words.take("sat").then(|| Operation::new(U32, sources, mode, lane))
 }
 
-/// A float source. Here `.ftz` concerns only `f32`, whichever side that is on.
+/// A float source. `.ftz` concerns only an `f32`, whose NaNs it also makes canonical, and the
+/// hardware ignores it on the way to `f16`.
 fn source(mode: &Mode, bits: u64) -> u64 {
-    if mode.ty == F32 { mode.flushed(bits) } else { bits }
+    if !mode.flush || mode.ty != F32 || mode.other == F16 {
+        return bits;
+    }
+    if mode.format().is_nan(bits) { mode.format().canonical_nan() } else { mode.flushed(bits) }
+}
+
+/// A NaN is only cut short, and `.satfinite` steps down from it as from an infinity.
+fn to_tf32(mode: &Mode, bits: u64) -> u64 {
+    let result = if mode.format().is_nan(bits) {
+        (bits >> TF32_PADDING) - u64::from(mode.has(KEEP_FINITE))
+    } else {
+        to_float(mode, bits)
+    };
+    result << TF32_PADDING
 }
 
 fn finish(mode: &Mode, bits: u64) -> u64 {
@@ -129,7 +146,7 @@ fn to_integer(mode: &Mode, bits: u64) -> u64 {
 }
 
 fn to_float(mode: &Mode, bits: u64) -> u64 {
-    let (from, to, bits) = (mode.format(), Format::of(mode.other), source(mode, bits));
+    let (from, to, bits) = (Format::of(mode.ty), Format::of(mode.other), source(mode, bits));
     let result = match from.convert(bits, to, mode.rounding) {
         None => nan(from, to, bits),
         Some(_) if mode.has(TO_WHOLE) => to.nearest(whole(from.to_f64(bits), mode.rounding)),

@@ -1,7 +1,7 @@
 //! Floating-point arithmetic whose results PTX fixes exactly.
 
 use super::Type::{self, *};
-use super::ieee::{Format, Rounding};
+use super::ieee::Rounding;
 use super::{Lane, Mode, Modifiers, Operation};
 
 /// What an invalid operation on `f64` gives. Narrower types give their canonical NaN.
@@ -58,7 +58,7 @@ pub(super) fn decode(opcode: &str, types: &[Type], words: &mut Modifiers) -> Opt
 fn finish(mode: &Mode, result: Option<u64>, sources: &[u64]) -> u64 {
     let format = mode.format();
     mode.finish(result.unwrap_or_else(|| {
-        if format != Format::F64 {
+        if mode.ty != F64 {
             return format.canonical_nan();
         }
         let nan = sources.iter().find(|&&source| format.is_nan(source));

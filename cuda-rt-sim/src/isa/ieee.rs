@@ -82,10 +82,11 @@ impl Exact {
 pub(super) struct Format {
     exponent_bits: u32,
     pub(super) fraction_bits: u32,
+    /// Whether a result becomes zero if, rounded to full precision, it is below the normal range.
+    pub(super) flushes: bool,
 }
 
 impl Format {
-    pub(super) const F32: Self = Self::of(Type::F32);
     pub(super) const F64: Self = Self::of(Type::F64);
 
     /// The format of a floating-point type, or of each half of a pair.
@@ -97,7 +98,7 @@ impl Format {
             Type::F32 => (8, 23),
             _ => (11, 52),
         };
-        Self { exponent_bits, fraction_bits }
+        Self { exponent_bits, fraction_bits, flushes: false }
     }
 
     fn bias(self) -> i32 {
@@ -174,7 +175,12 @@ impl Format {
         let Some(leading) = value.significand.checked_ilog2() else {
             return self.signed(value.negative, 0);
         };
-        let exponent = (value.exponent + leading as i32).max(1 - self.bias());
+        let (exponent, lowest) = (value.exponent + leading as i32, 1 - self.bias());
+        if self.flushes && exponent < lowest {
+            let units = value.units(lowest - 1 - self.fraction_bits as i32, rounding) as u64;
+            return self.signed(value.negative, self.flush(units / 2));
+        }
+        let exponent = exponent.max(lowest);
         let units = value.units(exponent - self.fraction_bits as i32, rounding);
         // The hidden bit, and any carry out of the fraction, add to the exponent field.
         let magnitude = (((exponent + self.bias() - 1) as u128) << self.fraction_bits) + units;

@@ -41,10 +41,11 @@ struct Layout {
 
 impl Layout {
     /// The layouts of A, B and the sums. PTX fixes those of `mma`, and leaves `wmma`'s open.
+    /// A wide product is laid out as the transpose of a tall one.
     fn all([m, n, k]: Shape, [a, b, sums]: [Type; 3]) -> [Self; 3] {
         let factor = |ty: Type, rows, columns, transposed| {
             let run = 32 / ty.bits() as usize;
-            Self { ty, rows, columns, run, transposed, along_first: transposed }
+            Self { ty, rows, columns, run, transposed, along_first: transposed && m >= n }
         };
         [
             factor(a, m, k, false),
@@ -245,7 +246,8 @@ impl Mma {
             let bits = match result.ty {
                 S32 if self.saturate => u64::from(sums[index] as i32 as u32),
                 S32 => u64::from(sums[index] as i64 as u32),
-                float => Format::of(float).nearest(sums[index]),
+                // A sum of negative zeros is positive here.
+                float => Format::of(float).nearest(sums[index] + 0.0),
             };
             d[register][lane] |= bits << shift;
         }

@@ -83,7 +83,9 @@ impl Mode {
 
     /// The format of a floating-point source.
     pub(super) fn format(&self) -> Format {
-        Format::of(self.ty)
+        let mut format = Format::of(self.ty);
+        format.flushes = self.flush;
+        format
     }
 
     /// A floating-point value after `.ftz`.
