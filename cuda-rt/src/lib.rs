@@ -27,6 +27,7 @@ pub use kernel::expansion as __private;
 pub use kernel::{
     DeviceVariable, KernelArgs, KernelHandle, KernelParams, KernelSource, RuntimeKernel,
 };
+pub use graph::{Graph, GraphBuilder, Node};
 pub use launch::{Dim3, LaunchConfig};
 pub use memory::{DeviceBuffer, DeviceSlice, DeviceView, DeviceViewMut};
 pub use module::{Function, Module};

@@ -309,6 +309,9 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
     fn cuGraphExecUpdate_v2(
         graph_exec: CUgraphExec, graph: CUgraph, result_info: *mut CUgraphExecUpdateResultInfo
     );
+    fn cuGraphExecChildGraphNodeSetParams(
+        graph_exec: CUgraphExec, node: CUgraphNode, child_graph: CUgraph
+    );
     fn cuGraphExecDestroy(graph_exec: CUgraphExec);
 
     // Modules, linking and libraries

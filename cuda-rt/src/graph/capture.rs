@@ -1,14 +1,175 @@
-//! Recording a stream's work into a graph.
+//! Recording work into a driver graph.
+//!
+//! A capture runs on streams of its own, in the driver's relaxed mode. So no stream that others use
+//! is ever in capture mode, and allocations, loads and drops elsewhere cannot invalidate it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use crate::Stream;
-use crate::order::{Capture, FaultRecord};
+use cuda_rt_sys::driver::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::error::{Error, Result};
+use crate::handle::{Owned, lock, out};
+use crate::order::{Access, Capture, FaultRecord, Label, Resource};
+use crate::{Context, Stream};
+
+pub(crate) const CAPTURE_ENDED: &str = "the stream belongs to a capture that has ended";
+pub(crate) const BYPASSES_CAPTURE: &str =
+    "it would run now and not be captured; use the stream that the capture passes to its closure";
 
 /// What the streams of one capture share.
 pub(crate) struct Recording {
-    /// The running stream on which the capture began. It makes the allocations.
+    /// A running stream for what happens once, during the capture: allocations and snapshots.
     pub(crate) origin: Stream,
     pub(crate) capture: Capture,
     pub(crate) fault: Arc<FaultRecord>,
+    /// The streams that joined the first. `None` once the capture has ended.
+    forks: Mutex<Option<Vec<Stream>>>,
+}
+
+/// What recorded work uses.
+#[derive(Default)]
+pub(super) struct Footprint {
+    /// Each resource once.
+    pub(super) resources: Vec<(Arc<Resource>, Access)>,
+    pub(super) kernels: FxHashSet<Label>,
+}
+
+impl Footprint {
+    pub(super) fn union<'a>(parts: impl Iterator<Item = &'a Footprint>) -> Self {
+        let (mut resources, mut kernels) = (FxHashMap::default(), FxHashSet::default());
+        for part in parts {
+            kernels.extend(&part.kernels);
+            for (resource, access) in &part.resources {
+                let (_, most) =
+                    resources.entry(Arc::as_ptr(resource)).or_insert((resource, *access));
+                *most = *access.max(most);
+            }
+        }
+        let resources =
+            resources.into_values().map(|(resource, access)| (resource.clone(), access));
+        Self { resources: resources.collect(), kernels }
+    }
+
+    /// Whether one of the two writes what the other uses.
+    pub(super) fn conflicts_with(&self, other: &Footprint) -> bool {
+        self.resources.iter().any(|(ours, our_access)| {
+            other.resources.iter().any(|(theirs, their_access)| {
+                Arc::ptr_eq(ours, theirs) && *our_access.max(their_access) == Access::Write
+            })
+        })
+    }
+}
+
+/// Captures the work of `issue`, whose kernels report a bad index to `fault`.
+pub(super) fn record(
+    context: &Context,
+    fault: &Arc<FaultRecord>,
+    issue: impl FnOnce(&Stream) -> Result<()>,
+) -> Result<(Owned<CUgraph>, Footprint)> {
+    let recording = Arc::new(Recording {
+        origin: context.new_stream()?,
+        capture: Capture::default(),
+        fault: fault.clone(),
+        forks: Mutex::new(Some(Vec::new())),
+    });
+    let stream = recording.new_stream()?;
+    let _no_context_wait = context.captures().read();
+    // SAFETY: the stream is alive, and nothing else knows it yet.
+    context.call("begin a capture", |d| unsafe {
+        d.cuStreamBeginCapture_v2(stream.raw(), CU_STREAM_CAPTURE_MODE_RELAXED)
+    })?;
+    let session = Session { stream: &stream, recording: &recording };
+    issue(&stream)?;
+    session.end()
+}
+
+/// Ends a capture, after an error or a panic too.
+struct Session<'a> {
+    stream: &'a Stream,
+    recording: &'a Recording,
+}
+
+impl Session<'_> {
+    fn end(&self) -> Result<(Owned<CUgraph>, Footprint)> {
+        let (context, first) = (self.stream.context(), self.stream.raw());
+        let forks = lock(&self.recording.forks).take().unwrap_or_default();
+        let mut kernels = FxHashSet::default();
+        for stream in forks.iter().chain([self.stream]) {
+            let mut lane = stream.timeline().lock();
+            lane.stream = None;
+            kernels.extend(lane.launched.keys());
+        }
+        let footprint = Footprint { resources: self.recording.capture.take(), kernels };
+
+        // SAFETY: the streams are alive. A graph may be destroyed at any time, since an
+        // instantiated one does not refer to it.
+        let graph = context.call("end a capture", |driver| unsafe {
+            let joined = forks.iter().try_for_each(|fork| {
+                let end = Owned::event(context.handle(), CU_EVENT_DISABLE_TIMING)?;
+                driver.cuEventRecord(end.raw, fork.raw())?;
+                driver.cuStreamWaitEvent(first, end.raw, 0)
+            });
+            let ended = out(|graph| driver.cuStreamEndCapture(first, graph));
+            joined
+                .and(ended.map(|graph| Owned::new(context.handle(), graph, Driver::cuGraphDestroy)))
+        })?;
+        Ok((graph, footprint))
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        if lock(&self.recording.forks).is_some() {
+            let _ = self.end();
+        }
+    }
+}
+
+impl Recording {
+    fn new_stream(self: &Arc<Self>) -> Result<Stream> {
+        let context = self.origin.context();
+        let raw = context.call("create a stream", |_| Owned::stream(context.handle()))?;
+        Stream::over(context, raw, Some(self.clone()))
+    }
+}
+
+impl Stream {
+    /// A new stream whose work starts after all that was issued here so far.
+    ///
+    /// In a capture it is a branch of the graph, which is joined when the capture ends.
+    pub fn fork(&self) -> Result<Stream> {
+        let start = self.record()?;
+        let Some(recording) = self.recording() else {
+            let fork = self.context().new_stream()?;
+            return fork.wait(&start).map(|()| fork);
+        };
+        let fork = recording.new_stream()?;
+        let mut forks = lock(&recording.forks);
+        let ended = || Error::invalid(format_args!("could not fork: {CAPTURE_ENDED}"));
+        let forks = forks.as_mut().ok_or_else(ended)?;
+        fork.wait(&start)?;
+        forks.push(fork.clone());
+        Ok(fork)
+    }
+
+    /// Whether this stream's work goes into a graph, in place of running.
+    pub fn is_capturing(&self) -> bool {
+        self.recording().is_some()
+    }
+
+    /// Runs `capture`, during which this thread's work on this stream is refused as a mistake.
+    pub(super) fn bypassed<R>(&self, capture: impl FnOnce() -> R) -> R {
+        struct Reopen<'a>(&'a Stream);
+        impl Drop for Reopen<'_> {
+            fn drop(&mut self) {
+                self.0.timeline().lock().captured_by = None;
+            }
+        }
+        let mut lane = self.timeline().lock();
+        let _reopen = lane.captured_by.is_none().then(|| Reopen(self));
+        lane.captured_by.get_or_insert(std::thread::current().id());
+        drop(lane);
+        capture()
+    }
 }

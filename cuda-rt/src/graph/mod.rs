@@ -1,5 +1,180 @@
 //! Graphs: work that is recorded once and replayed with one call.
 
+mod builder;
 mod capture;
 
-pub(crate) use capture::Recording;
+use std::ffi::CString;
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use builder::Steps;
+pub use builder::{GraphBuilder, Node};
+pub(crate) use capture::{BYPASSES_CAPTURE, CAPTURE_ENDED, Recording};
+use capture::{Footprint, record};
+use cuda_rt_sys::driver::*;
+
+use crate::error::{Error, Result};
+use crate::handle::{Owned, lock};
+use crate::order::{Access, FaultRecord, Resource};
+use crate::{Context, Stream};
+
+/// Recorded work, which one call replays at a fraction of the cost of issuing it again.
+///
+/// A graph keeps the buffers and kernels that it uses alive, and borrows nothing. A replay is
+/// ordered with other work on those buffers like any single operation.
+///
+/// ```
+/// # use cuda_rt::prelude::*;
+/// # let stream = Context::auto()?.new_stream()?;
+/// let (mut input, mut output) = (stream.zeros::<u32>(2)?, stream.zeros::<u32>(2)?);
+/// let graph = stream.capture(|stream| stream.copy(&input, &mut output))?;
+///
+/// stream.fill(&mut input, 7)?;
+/// graph.launch(&stream)?;
+/// assert_eq!(stream.download(&output)?, [7, 7]);
+/// # cuda_rt::Result::Ok(())
+/// ```
+pub struct Graph {
+    context: Context,
+    /// The driver leaves it to its callers to keep threads apart on a graph.
+    raw: Mutex<Raw>,
+    /// Owns `raw.executable` until its last replay is done.
+    executable: Arc<Resource>,
+    fault: Arc<FaultRecord>,
+    footprint: Footprint,
+    /// The nodes of a graph that a builder made.
+    steps: Steps,
+}
+
+struct Raw {
+    template: Owned<CUgraph>,
+    executable: CUgraphExec,
+}
+
+impl Stream {
+    /// Records the work that `issue` gives to the stream it is passed, without running it.
+    ///
+    /// [`Stream::fork`] gives branches that run side by side. Inside `issue`, allocations and first
+    /// compiles happen at once, an upload takes a snapshot that each replay copies from, and
+    /// anything that would wait for recorded work is an error. After an error or a panic nothing
+    /// is left of the capture. Other threads may go on using this stream.
+    pub fn capture(&self, issue: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
+        let context = self.context();
+        let fault = new_fault_record(context)?;
+        let (template, footprint) = self.bypassed(|| record(context, &fault, issue))?;
+        Graph::instantiate(context, template, fault, footprint, Steps::default())
+    }
+}
+
+impl Graph {
+    fn instantiate(
+        context: &Context,
+        template: Owned<CUgraph>,
+        fault: Arc<FaultRecord>,
+        footprint: Footprint,
+        steps: Steps,
+    ) -> Result<Self> {
+        // SAFETY: the template is alive, and the resource keeps the result until its work is done.
+        let executable = context.call("instantiate a graph", |_| unsafe {
+            let create = |d: &Driver, raw| d.cuGraphInstantiateWithFlags(raw, template.raw, 0);
+            Owned::create(context.handle(), create, Driver::cuGraphExecDestroy)
+        })?;
+        Ok(Self {
+            context: context.clone(),
+            raw: Mutex::new(Raw { template, executable: executable.raw }),
+            executable: Resource::object(context, executable, None),
+            fault,
+            footprint,
+            steps,
+        })
+    }
+
+    /// Replays the work on `stream`, without blocking.
+    pub fn launch(&self, stream: &Stream) -> Result<()> {
+        const DOING: &str = "launch a graph";
+        if stream.is_capturing() {
+            return Err(Error::invalid(format_args!(
+                "could not {DOING} inside a capture: issue its work there instead"
+            )));
+        }
+        let raw = lock(&self.raw);
+        let uses = self.footprint.resources.iter().map(|(resource, access)| resource.used(*access));
+        let uses = std::iter::once(self.executable.used(Access::Read)).chain(uses);
+        let launched = stream.try_enqueue(uses, |driver, stream, lane| {
+            lane.watch(&self.fault);
+            let number = lane.issued;
+            lane.launched.extend(self.footprint.kernels.iter().map(|&kernel| (kernel, number)));
+            // SAFETY: the graph and all that it uses are alive, and ordered before this.
+            unsafe { driver.cuGraphLaunch(raw.executable, stream) }
+        });
+        launched.map_err(|refusal| {
+            let subject = |position| if position == 0 { "it" } else { "one of its buffers" }.into();
+            stream.explain(&DOING, refusal, subject)
+        })
+    }
+
+    /// Sends the graph to the device ahead of time, which makes its first launch faster.
+    pub fn preload(&self, stream: &Stream) -> Result<()> {
+        const DOING: &str = "preload a graph";
+        stream.refuse_while_recording(DOING)?;
+        let raw = lock(&self.raw);
+        // SAFETY: the graph and the stream are alive, and of one context.
+        stream.enqueue(DOING, &[self.executable.used(Access::Read)], |driver, stream| unsafe {
+            driver.cuGraphUpload(raw.executable, stream)
+        })
+    }
+
+    /// Captures `issue`, and replaces all arguments and launch shapes by those in it, which is
+    /// much faster than a new graph. Replays that were already launched keep the old ones.
+    ///
+    /// It must issue the same kinds of work, with the same dependencies. Otherwise it is an error,
+    /// and the graph stays as it was.
+    pub fn recapture(&mut self, issue: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
+        if !self.steps.is_empty() {
+            return Err(Error::invalid("could not recapture a graph of nodes: use `update`"));
+        }
+        let (template, footprint) = record(&self.context, &self.fault, issue)?;
+        let mut raw = lock(&self.raw);
+        // SAFETY: both graphs are alive, and the pointer is valid for the write.
+        let updated = self.context.call("update a graph", |d| unsafe {
+            d.cuGraphExecUpdate_v2(raw.executable, template.raw, &mut Default::default())
+        });
+        updated.map_err(explain_update)?;
+        (raw.template, self.footprint) = (template, footprint);
+        Ok(())
+    }
+
+    /// Writes the graph's structure to a file in Graphviz's DOT language.
+    pub fn write_dot(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let name = CString::new(path.as_os_str().as_encoded_bytes())
+            .map_err(|_| Error::invalid(format_args!("the path {path:?} has a NUL")))?;
+        let raw = lock(&self.raw);
+        // SAFETY: the graph is alive, and the name is a C string.
+        self.context.call(format_args!("write a graph to {}", path.display()), |d| unsafe {
+            d.cuGraphDebugDotPrint(raw.template.raw, name.as_ptr(), 0)
+        })
+    }
+}
+
+fn new_fault_record(context: &Context) -> Result<Arc<FaultRecord>> {
+    context.call("set up a graph", |_| context.fault_records().take(context.handle()))
+}
+
+fn explain_update(error: Error) -> Error {
+    match error.code() {
+        Some(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE | CUDA_ERROR_INVALID_VALUE) => error.note(
+            "An update may change arguments and launch shapes, but not the kinds of work, their \
+             number or their dependencies. Make a new graph for that.",
+        ),
+        _ => error,
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kernels: Vec<_> = self.footprint.kernels.iter().map(|kernel| kernel.text()).collect();
+        f.debug_struct("Graph").field("kernels", &kernels).finish_non_exhaustive()
+    }
+}

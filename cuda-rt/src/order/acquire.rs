@@ -27,8 +27,8 @@ pub(crate) enum Target<'a> {
 pub(crate) enum Refusal {
     /// The use at this position is not allowed. The text follows its name.
     Use(usize, &'static str),
-    /// The stream is part of a capture that has ended.
-    Ended,
+    /// The stream takes no work. The text is a whole reason.
+    Stream(&'static str),
     Driver(DriverError),
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread::ThreadId;
 
 use cuda_rt_sys::driver::*;
 use rustc_hash::FxHashMap;
@@ -32,6 +33,8 @@ pub(crate) struct Timeline {
 pub(crate) struct Lane {
     /// `None` once the stream is dropped. The marker then follows all its work.
     pub(crate) stream: Option<CUstream>,
+    /// The thread that is inside a capture begun on this stream, and so must not use it.
+    pub(crate) captured_by: Option<ThreadId>,
     /// The number of the latest operation. Some numbers are skipped.
     pub(crate) issued: u64,
     /// The operation that the marker follows.
@@ -95,6 +98,7 @@ impl Timeline {
     ) -> Result<Arc<Self>, DriverError> {
         let lane = Lane {
             stream: Some(stream.raw),
+            captured_by: None,
             issued: 0,
             marked: 0,
             leases: FxHashMap::default(),

@@ -75,7 +75,7 @@ impl Stream {
         if self.recording().map(Arc::as_ptr) != event.recording.as_ref().map(Arc::as_ptr) {
             return refuse(
                 "a captured stream can wait only for events of its own capture, and no \
-                           other stream can wait for those",
+                           other stream can wait for those; `fork` adds a stream to a capture",
             );
         }
         self.try_enqueue(empty(), |driver, stream, lane| {

@@ -10,7 +10,7 @@ pub use event::Event;
 
 use crate::Context;
 use crate::error::{Error, Result};
-use crate::graph::Recording;
+use crate::graph::{BYPASSES_CAPTURE, CAPTURE_ENDED, Recording};
 use crate::handle::{Owned, is_ready, outside_host_function};
 use crate::order::{self, Lane, Refusal, Timeline, Use};
 
@@ -116,7 +116,7 @@ impl Stream {
         let handle = self.context().handle();
         let _bound = handle.bind()?;
         let mut lane = self.order(uses)?;
-        let stream = lane.stream.ok_or(Refusal::Ended)?;
+        let stream = lane.stream.ok_or(Refusal::Stream(CAPTURE_ENDED))?;
         Ok(work(&handle.driver, stream, &mut lane)?)
     }
 
@@ -126,6 +126,9 @@ impl Stream {
         uses: impl Iterator<Item = Use<'u>> + Clone,
     ) -> Result<MutexGuard<'_, Lane>, Refusal> {
         let mut lane = self.timeline().lock();
+        if lane.captured_by.is_some_and(|thread| thread == std::thread::current().id()) {
+            return Err(Refusal::Stream(BYPASSES_CAPTURE));
+        }
         lane.issued += 1;
         if lane.stream.is_none() || uses.clone().all(|each| lane.try_stamp(each)) {
             return Ok(lane);
@@ -148,9 +151,7 @@ impl Stream {
             Refusal::Use(position, reason) => {
                 Error::invalid(format_args!("could not {doing}: {} {reason}", subject(position)))
             }
-            Refusal::Ended => Error::invalid(format_args!(
-                "could not {doing}: the stream belongs to a capture that has ended"
-            )),
+            Refusal::Stream(reason) => Error::invalid(format_args!("could not {doing}: {reason}")),
         }
     }
 
