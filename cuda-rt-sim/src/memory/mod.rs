@@ -100,7 +100,7 @@ impl Memory {
         device: usize,
     ) -> bool {
         let extent = Extent { base, len, kind: Kind::Mapped };
-        (base | offset as u64) % 256 == 0
+        (base | offset as u64).is_multiple_of(256)
             && offset.checked_add(len).is_some_and(|end| end <= storage.len())
             && self.insert(Region::new(extent, device, storage.clone(), offset))
     }
