@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub(crate) use region::{DeviceSet, Extent, Kind, Region};
-pub(crate) use storage::{POISON, Storage, poison};
+pub(crate) use storage::{POISON, Storage};
 pub(crate) use transfer::Unmapped;
 
 const FIRST_DEVICE_ADDRESS: u64 = 1 << 49;
@@ -125,6 +125,11 @@ impl Memory {
         let table = self.table();
         let (_, region) = table.live.range(..=address).next_back()?;
         region.extent.contains(address).then(|| region.clone())
+    }
+
+    /// The region that starts at `base`, even if it is empty.
+    pub(crate) fn find_start(&self, base: u64) -> Option<Arc<Region>> {
+        self.table().live.get(&base).cloned()
     }
 
     /// A count that changes whenever a region found earlier may have gone.

@@ -11,14 +11,6 @@ pub(crate) const POISON: u64 = 0xfff5_fff5_fff5_fff5;
 const ALIGNMENT: usize = 256;
 const PAGE: usize = 4096;
 
-/// Fills `bytes`, which start at an even address, with [`POISON`].
-pub(crate) fn poison(bytes: &mut [u8]) {
-    let pattern = POISON.to_le_bytes();
-    let (words, rest) = bytes.as_chunks_mut();
-    words.fill(pattern);
-    rest.copy_from_slice(&pattern[..rest.len()]);
-}
-
 /// A block of physical memory. Kernels and copies reach it through raw pointers only.
 #[derive(Debug)]
 pub(crate) struct Storage {

@@ -1,0 +1,94 @@
+//! What addresses look like in each state space.
+//!
+//! Global and constant addresses are generic ones. The other spaces are windows in the generic
+//! space, at addresses that no host uses. In shared and local memory each variable has a slot of
+//! its own, with nothing on either side, so that an overrun never lands in a neighbour.
+
+/// The state space that an instruction names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Space {
+    Generic,
+    /// Constant memory too.
+    Global,
+    Shared,
+    /// The parameters of device functions too.
+    Local,
+    /// A kernel's parameters.
+    Parameter,
+}
+
+const WINDOW_BITS: u32 = 40;
+const SHARED_WINDOW: u64 = 0x101 << WINDOW_BITS;
+const LOCAL_WINDOW: u64 = 0x102 << WINDOW_BITS;
+const PARAMETER_WINDOW: u64 = 0x103 << WINDOW_BITS;
+const CODE_WINDOW: u64 = 0x104 << WINDOW_BITS;
+
+impl Space {
+    /// The generic address of this space's address 0.
+    pub(super) fn window(self) -> u64 {
+        match self {
+            Self::Generic | Self::Global => 0,
+            Self::Shared => SHARED_WINDOW,
+            Self::Local => LOCAL_WINDOW,
+            Self::Parameter => PARAMETER_WINDOW,
+        }
+    }
+
+    /// The space that a generic address lies in.
+    pub(super) fn of(generic: u64) -> Self {
+        match generic >> WINDOW_BITS << WINDOW_BITS {
+            SHARED_WINDOW => Self::Shared,
+            LOCAL_WINDOW => Self::Local,
+            PARAMETER_WINDOW => Self::Parameter,
+            _ => Self::Global,
+        }
+    }
+
+    /// The space and address that `address` in this space stands for. Never `Generic`.
+    #[inline]
+    pub(super) fn resolve(self, address: u64) -> (Self, u64) {
+        if self != Self::Generic {
+            return (self, address);
+        }
+        let space = Self::of(address);
+        (space, address - space.window())
+    }
+}
+
+const SLOT_BITS: u32 = 20;
+/// The room in a slot before its variable.
+const SLOT_MARGIN: u64 = 1 << 18;
+/// How many slots fit in 32-bit addresses, less the one that holds null.
+pub(super) const SLOTS: usize = (1 << (32 - SLOT_BITS)) - 1;
+/// The largest variable in a slot.
+pub(super) const MAX_SLOT_BYTES: usize = 1 << 19;
+
+pub(super) fn slot_address(slot: usize) -> u64 {
+    ((slot as u64 + 1) << SLOT_BITS) + SLOT_MARGIN
+}
+
+/// The slot that holds `address`, and the distance from the start of its variable.
+#[inline]
+pub(super) fn slot_of(address: u64) -> (usize, i64) {
+    let offset = (address & ((1 << SLOT_BITS) - 1)) as i64 - SLOT_MARGIN as i64;
+    (((address >> SLOT_BITS) as usize).wrapping_sub(1), offset)
+}
+
+/// The two slots that each call has in local memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum FramePart {
+    Variables,
+    /// Its own parameters and results, then those of the call that it is making.
+    Parameters,
+}
+
+impl FramePart {
+    pub(super) fn slot(self, depth: u32) -> usize {
+        2 * depth as usize + self as usize
+    }
+}
+
+/// The value of a pointer to the function with this index in its module.
+pub(super) fn function_address(index: usize) -> u64 {
+    CODE_WINDOW + 16 * index as u64
+}

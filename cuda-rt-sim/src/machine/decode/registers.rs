@@ -1,0 +1,74 @@
+//! Lets registers share storage.
+//!
+//! PTX has a register for nearly every value, and each costs 256 bytes in every warp. Most are
+//! written and used up within one basic block, and those can take turns.
+
+use crate::machine::program::{Program, Slot};
+
+/// The most registers that a thread's calls may need together, after sharing.
+pub(in crate::machine) const MAX_REGISTERS: u32 = 1 << 17;
+
+#[derive(Clone, Copy, Default)]
+struct Life {
+    /// The basic block that first mentions it, counted from 1.
+    block: u32,
+    last_mention: usize,
+    /// Whether it may hold a value when a basic block starts.
+    lasting: bool,
+    storage: Option<u32>,
+}
+
+/// Renumbers the `count` registers of the function that starts at `entry` and ends the program.
+/// Returns how many it then needs.
+pub(super) fn allocate(program: &mut Program, entry: usize, count: u32) -> u32 {
+    let mut lives = measure(program, entry, count);
+    let (mut needed, mut vacant, mut dying) = (0, Vec::new(), Vec::new());
+    for (position, instruction) in program.instructions[entry..].iter_mut().enumerate() {
+        let operands = usize::from(instruction.outputs) + usize::from(instruction.inputs);
+        let operands = &mut program.slots[instruction.first_slot as usize..][..operands];
+        let guard = instruction.guard.as_mut().map(|guard| &mut guard.predicate);
+        for slot in operands.iter_mut().chain(guard) {
+            let Slot::Register(number) = slot else { continue };
+            let life = &mut lives[*number as usize];
+            *number = *life.storage.get_or_insert_with(|| {
+                let reused = if life.lasting { None } else { vacant.pop() };
+                needed += u32::from(reused.is_none());
+                reused.unwrap_or(needed - 1)
+            });
+            if !life.lasting && life.last_mention == position && !dying.contains(number) {
+                dying.push(*number);
+            }
+        }
+        vacant.append(&mut dying);
+    }
+    needed
+}
+
+fn measure(program: &mut Program, entry: usize, count: u32) -> Vec<Life> {
+    let mut starts_block = vec![false; program.instructions.len() - entry];
+    for instruction in &mut program.instructions[entry..] {
+        for &mut target in instruction.op.targets_mut() {
+            starts_block[target as usize - entry] = true;
+        }
+    }
+    let mut lives = vec![Life::default(); count as usize];
+    // Code that is entered only at its top counts as one block, wherever it may be left.
+    let mut block = 1;
+    for (position, instruction) in program.instructions[entry..].iter().enumerate() {
+        block += u32::from(starts_block[position]);
+        let slots = program.slots_of(instruction);
+        let guard = instruction.guard.as_ref().map(|guard| &guard.predicate);
+        let reads = slots.inputs.iter().chain(guard).map(|slot| (slot, false));
+        let writes = slots.outputs.iter().map(|slot| (slot, guard.is_none()));
+        for (slot, overwrites) in reads.chain(writes) {
+            let &Slot::Register(number) = slot else { continue };
+            let life = &mut lives[number as usize];
+            if life.block == 0 {
+                (life.block, life.lasting) = (block, !overwrites);
+            }
+            life.lasting |= life.block != block;
+            life.last_mention = position;
+        }
+    }
+    lives
+}

@@ -1,0 +1,191 @@
+//! `ld` and `st`.
+
+use std::sync::atomic::{Ordering, fence};
+
+use super::Op;
+use crate::isa::{Register, Type};
+use crate::machine::address::Space;
+use crate::machine::decode::{Addressing, Decoded, Decoder, Modifiers, Refusal};
+use crate::machine::program::{Slot, Slots};
+use crate::machine::race::Strength;
+use crate::machine::run::{Executor, Step, Usage, lanes};
+use crate::ptx::Operand;
+
+/// How an access takes part in synchronisation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Semantics {
+    Weak,
+    /// Volatile, relaxed or acquiring. Any such read acquires what was released.
+    Strong,
+    Releasing,
+}
+
+impl Semantics {
+    pub(super) fn take(modifiers: &mut Modifiers<'_>) -> Self {
+        modifiers.ignore(&["weak", "mmio", "cta", "gpu", "sys"]);
+        let semantics = modifiers.take_with(|name| match name {
+            "volatile" | "relaxed" | "acquire" | "cv" => Some(Self::Strong),
+            "release" | "acq_rel" => Some(Self::Releasing),
+            _ => None,
+        });
+        semantics.unwrap_or(Self::Weak)
+    }
+}
+
+/// A load or a store. Its first input is the address's base.
+#[derive(Debug)]
+pub(in crate::machine) struct Transfer {
+    addressing: Addressing,
+    ty: Type,
+    semantics: Semantics,
+    /// The width of the registers that a load fills.
+    register_bits: u8,
+}
+
+impl Decoder<'_> {
+    pub(super) fn load(&mut self, modifiers: Modifiers<'_>, operands: &[Operand<'_>]) -> Decoded {
+        let [values, address, extra @ ..] = operands else { return Err(Refusal::UnknownForm) };
+        let (base, count, mut transfer) = self.transfer(modifiers, address, extra)?;
+        let mut outputs = Vec::new();
+        for element in Self::elements(values, count)? {
+            let (slot, bits) = self.sized_output(element)?;
+            transfer.register_bits = transfer.register_bits.min(bits as u8);
+            outputs.push(slot);
+        }
+        self.emit(Op::Load(transfer), &outputs, &[base])
+    }
+
+    pub(super) fn store(&mut self, modifiers: Modifiers<'_>, operands: &[Operand<'_>]) -> Decoded {
+        let [address, values, extra @ ..] = operands else { return Err(Refusal::UnknownForm) };
+        let (base, count, transfer) = self.transfer(modifiers, address, extra)?;
+        let inputs = [vec![base], self.inputs(values, count, transfer.ty)?].concat();
+        self.emit(Op::Store(transfer), &[], &inputs)
+    }
+
+    /// The base of the address, the number of elements, and the rest.
+    fn transfer(
+        &mut self,
+        mut modifiers: Modifiers<'_>,
+        address: &Operand<'_>,
+        extra: &[Operand<'_>],
+    ) -> Decoded<(Slot, usize, Transfer)> {
+        let (space, ty) = (modifiers.take_space(), modifiers.take_type()?);
+        let count = modifiers.take_from(&[("v2", 2), ("v4", 4)]).unwrap_or(1);
+        let semantics = Semantics::take(&mut modifiers);
+        if extra.len() != usize::from(modifiers.ignore_cache_hints()) || ty == Type::Pred {
+            return Err(Refusal::UnknownForm);
+        }
+        modifiers.finish()?;
+        let (base, addressing) = self.address(address, space, count * ty.bits() as usize / 8)?;
+        Ok((base, count, Transfer { addressing, ty, semantics, register_bits: 64 }))
+    }
+}
+
+/// Calls a method with the element's size in bytes as a constant.
+macro_rules! by_width {
+    ($self:ident.$method:ident($transfer:ident, $slots:ident)) => {
+        match $transfer.ty.bits() {
+            8 => $self.$method::<1>($transfer, $slots),
+            16 => $self.$method::<2>($transfer, $slots),
+            32 => $self.$method::<4>($transfer, $slots),
+            _ => $self.$method::<8>($transfer, $slots),
+        }
+    };
+}
+
+impl Executor<'_> {
+    #[inline]
+    pub(super) fn addresses(&self, addressing: &Addressing, base: Slot) -> Register {
+        let bases = self.read(base);
+        std::array::from_fn(|lane| addressing.apply(bases[lane]))
+    }
+
+    pub(super) fn load(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
+        by_width!(self.load_elements(transfer, slots))?;
+        let (bits, register_bits) = (transfer.ty.bits(), u32::from(transfer.register_bits));
+        if transfer.ty.is_signed() && register_bits > bits {
+            let extend = |value: u64| ((value << (64 - bits)) as i64 >> (64 - bits)) as u64;
+            for &slot in slots.outputs {
+                let values = *self.read(slot);
+                self.assign(slot, |lane| extend(values[lane]) & u64::MAX >> (64 - register_bits));
+            }
+        }
+        Ok(())
+    }
+
+    fn load_elements<const BYTES: usize>(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
+        let (space, size) = (transfer.addressing.space, BYTES * slots.outputs.len());
+        let (first, is_weak) = (self.first_lane(), transfer.semantics == Semantics::Weak);
+        if space == Space::Parameter && matches!(slots.inputs[0], Slot::Constant(_)) {
+            let address = transfer.addressing.apply(self.read(slots.inputs[0])[first]);
+            let target = self.reach(first, (space, address), size, Usage::Read)?;
+            for (index, &slot) in slots.outputs.iter().enumerate() {
+                let value = target.get(index, BYTES);
+                self.assign(slot, |_| value);
+            }
+            return Ok(());
+        }
+        let addresses = self.addresses(&transfer.addressing, slots.inputs[0]);
+        if is_weak && let Some(target) = self.reach_all((space, &addresses), size, Usage::Read) {
+            for (index, &slot) in slots.outputs.iter().enumerate() {
+                self.assign(slot, |lane| target(lane).get(index, BYTES));
+            }
+            return Ok(());
+        }
+        for lane in lanes(self.active) {
+            let target = self.reach(lane, (space, addresses[lane]), size, Usage::Read)?;
+            for (index, &slot) in slots.outputs.iter().enumerate() {
+                self.register(slot)[lane] = target.get(index, BYTES);
+            }
+            if is_weak {
+                self.note_read(&target, Strength::Plain)?;
+            } else {
+                self.acquire(&target);
+                self.note_read(&target, Strength::Strong)?;
+            }
+        }
+        if !is_weak {
+            fence(Ordering::Acquire);
+            self.poll(addresses[first] ^ self.read(slots.outputs[0])[first].rotate_left(32));
+        }
+        Ok(())
+    }
+
+    pub(super) fn store(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
+        by_width!(self.store_elements(transfer, slots))
+    }
+
+    fn store_elements<const BYTES: usize>(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
+        let values = &slots.inputs[1..];
+        let (space, size) = (transfer.addressing.space, BYTES * values.len());
+        let addresses = self.addresses(&transfer.addressing, slots.inputs[0]);
+        let is_weak = transfer.semantics == Semantics::Weak;
+        if is_weak && let Some(target) = self.reach_all((space, &addresses), size, Usage::Write) {
+            // Where lanes collide, each element comes from the same one: the last.
+            for (index, &slot) in values.iter().enumerate() {
+                let values = self.read(slot);
+                lanes(self.active).for_each(|lane| target(lane).set(index, BYTES, values[lane]));
+            }
+            return Ok(());
+        }
+        if !is_weak {
+            fence(Ordering::Release);
+        }
+        let strength = if is_weak { Strength::Plain } else { Strength::Strong };
+        let releases = transfer.semantics == Semantics::Releasing || (!is_weak && self.block.fenced);
+        for lane in lanes(self.active) {
+            let target = self.reach(lane, (space, addresses[lane]), size, Usage::Write)?;
+            let mut unchanged = true;
+            for (index, &slot) in values.iter().enumerate() {
+                let value = self.read(slot)[lane] & transfer.ty.mask();
+                unchanged &= target.get(index, BYTES) == value;
+                target.set(index, BYTES, value);
+            }
+            self.note_write(&target, strength, unchanged)?;
+            if releases {
+                self.release(&target);
+            }
+        }
+        Ok(())
+    }
+}

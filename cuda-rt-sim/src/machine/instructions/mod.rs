@@ -1,0 +1,139 @@
+//! The instructions, a family to a file. Each file extends [`Decoder`] with how to read the
+//! family, and [`Executor`] with what it does; the two tables here lead to them.
+
+mod async_copy;
+mod atomic;
+mod barrier;
+mod branch;
+mod builtin;
+mod call;
+mod collective;
+mod compute;
+mod load_store;
+mod matrix;
+mod mbarrier;
+mod printf;
+mod special;
+
+pub(super) use async_copy::AsyncCopies;
+pub(super) use barrier::Barriers;
+pub(super) use special::Special;
+
+use super::Fault;
+use super::address::Space;
+use super::decode::{Decoded, Decoder, Modifiers};
+use super::program::Slots;
+use super::run::{Executor, Flow, Step};
+use crate::isa::Operation;
+use crate::ptx::Operand;
+
+/// What a decoded instruction does with its slots.
+#[derive(Debug)]
+pub(super) enum Op {
+    Compute(Operation),
+    /// `(input + offset) & mask`, which covers `mov` and `cvta`.
+    Offset { offset: i64, mask: u64 },
+    /// Joins the inputs, of this many bits each, lowest first.
+    Pack(u32),
+    Unpack(u32),
+    IsIn(Space),
+    Special(Special),
+    Load(load_store::Transfer),
+    Store(load_store::Transfer),
+    Atomic(Box<atomic::Update>),
+    Fence,
+    AsyncCopy(Box<async_copy::AsyncCopy>),
+    Mbarrier(mbarrier::Mbarrier),
+    Matrix(Box<matrix::Matrix>),
+    Collective(collective::Collective),
+    Barrier(barrier::Arrival),
+    Sleep,
+    Branch(u32),
+    /// A branch to the target that the input picks.
+    Switch(Box<[u32]>),
+    Call(Box<call::Call>),
+    Return,
+    Exit,
+    Trap,
+    /// What could not be decoded.
+    Refused(Box<Fault>),
+}
+
+impl Op {
+    /// Where it may branch to: labels while its function is decoded, then positions.
+    pub(super) fn targets_mut(&mut self) -> &mut [u32] {
+        match self {
+            Self::Branch(target) => std::slice::from_mut(target),
+            Self::Switch(targets) => targets,
+            _ => &mut [],
+        }
+    }
+}
+
+impl Decoder<'_> {
+    pub(super) fn instruction(
+        &mut self,
+        opcode: &str,
+        modifiers: Modifiers<'_>,
+        operands: &[Operand<'_>],
+    ) -> Decoded {
+        match opcode {
+            "mov" => self.mov(modifiers, operands),
+            "cvta" => self.cvta(modifiers, operands),
+            "isspacep" => self.isspacep(modifiers, operands),
+            "ld" | "ldu" => self.load(modifiers, operands),
+            "st" => self.store(modifiers, operands),
+            "atom" | "red" => self.atomic(opcode == "atom", modifiers, operands),
+            "membar" | "fence" => self.fence(modifiers),
+            "prefetch" | "prefetchu" | "applypriority" | "discard" | "pmevent" => Ok(()),
+            "createpolicy" => self.createpolicy(operands),
+            "cp" => self.async_copy(modifiers, operands),
+            "mbarrier" => self.mbarrier(modifiers, operands),
+            "ldmatrix" | "mma" | "wmma" => self.matrix(opcode, modifiers, operands),
+            "shfl" | "vote" | "match" | "redux" => self.collective(opcode, modifiers, operands),
+            "activemask" => self.activemask(operands),
+            "bar" | "barrier" => self.barrier(modifiers, operands),
+            "nanosleep" => self.emit(Op::Sleep, &[], &[]),
+            "bra" | "brx" => self.branch(modifiers, operands),
+            "call" => self.call(modifiers, operands),
+            "ret" => self.emit(Op::Return, &[], &[]),
+            "exit" => self.emit(Op::Exit, &[], &[]),
+            "trap" | "brkpt" => self.emit(Op::Trap, &[], &[]),
+            _ => self.compute(opcode, &modifiers, operands),
+        }
+    }
+}
+
+impl<'a> Executor<'a> {
+    #[inline(always)]
+    pub(super) fn execute(&mut self, op: &'a Op, slots: Slots<'_>) -> Step<Flow> {
+        match op {
+            Op::Compute(operation) => self.compute(operation, slots),
+            &Op::Offset { offset, mask } => self.offset(offset, mask, slots),
+            &Op::Pack(bits) => self.pack(bits, slots),
+            &Op::Unpack(bits) => self.unpack(bits, slots),
+            &Op::IsIn(space) => self.is_in(space, slots),
+            &Op::Special(special) => self.special(special, slots),
+            Op::Load(transfer) => self.load(transfer, slots)?,
+            Op::Store(transfer) => self.store(transfer, slots)?,
+            Op::Atomic(update) => self.atomic(update, slots)?,
+            Op::Fence => self.fence(),
+            Op::AsyncCopy(copy) => self.async_copy(copy, slots)?,
+            Op::Mbarrier(mbarrier) => self.mbarrier(mbarrier, slots)?,
+            Op::Sleep => self.poll(0),
+            Op::Matrix(matrix) => return self.matrix(matrix, slots),
+            Op::Collective(collective) => return self.collective(collective, slots),
+            Op::Barrier(arrival) => return self.barrier(arrival, slots),
+            &Op::Branch(target) => return self.branch(target),
+            Op::Switch(targets) => return self.switch(targets, slots),
+            Op::Call(call) => return self.call(call, slots),
+            Op::Return => return Ok(self.ret()),
+            Op::Exit => return Ok(self.exit()),
+            Op::Trap => return Err(self.trap()),
+            Op::Refused(fault) => {
+                return Err(self.fault(self.first_lane(), fault.code, &fault.report, ""));
+            }
+        }
+        Ok(Flow::Next)
+    }
+}

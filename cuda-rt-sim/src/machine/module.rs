@@ -1,0 +1,202 @@
+//! A loaded module, and its kernels.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use cuda_rt_sys::driver::{CUDA_ERROR_INVALID_PTX, CUDA_ERROR_OUT_OF_MEMORY};
+
+use super::address::function_address;
+use super::program::Program;
+use super::source::{Files, demangle};
+use super::{Fault, Launch, decode, run};
+use crate::memory::{Kind, Memory};
+use crate::ptx::{Function, Outline, StateSpace, Variable};
+
+/// What a name means at the top level of a module.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Symbol {
+    Global { address: u64, size: usize },
+    /// An index into the module's variables.
+    Shared(usize),
+    /// An index into the module's functions.
+    Function(usize),
+}
+
+/// A loaded module. Dropping it frees its variables.
+#[derive(Debug)]
+pub(crate) struct Module {
+    pub(super) text: Box<str>,
+    pub(super) variables: Vec<Variable>,
+    pub(super) functions: Vec<Function>,
+    pub(super) files: Arc<Files>,
+    pub(super) symbols: HashMap<String, Symbol>,
+    /// One for each function.
+    kernels: Vec<OnceLock<Arc<Kernel>>>,
+    memory: Arc<Memory>,
+}
+
+fn invalid(reason: impl std::fmt::Display) -> Fault {
+    Fault { code: CUDA_ERROR_INVALID_PTX, report: format!("cannot load the module: {reason}") }
+}
+
+impl Module {
+    /// Reads `ptx`, and allocates and initialises its variables on `device`.
+    pub(crate) fn load(ptx: &str, memory: &Arc<Memory>, device: usize) -> Result<Self, Fault> {
+        let Outline { variables, functions, files } = Outline::parse(ptx).map_err(invalid)?;
+        let mut module = Self {
+            text: ptx.into(),
+            kernels: functions.iter().map(|_| OnceLock::new()).collect(),
+            variables,
+            functions,
+            files: Arc::new(files),
+            symbols: HashMap::new(),
+            memory: memory.clone(),
+        };
+        module.define_symbols(device)?;
+        module.variables.iter().try_for_each(|variable| module.initialise(variable))?;
+        Ok(module)
+    }
+
+    fn define_symbols(&mut self, device: usize) -> Result<(), Fault> {
+        for (index, function) in self.functions.iter().enumerate() {
+            if function.body.is_some() || !self.symbols.contains_key(&function.name) {
+                self.symbols.insert(function.name.clone(), Symbol::Function(index));
+            }
+        }
+        for (index, variable) in self.variables.iter().enumerate() {
+            let Variable { name, size, .. } = variable;
+            let is_global = matches!(variable.space, StateSpace::Global | StateSpace::Constant);
+            if variable.space != StateSpace::Shared && (!is_global || variable.external) {
+                continue;
+            }
+            if self.symbols.contains_key(name) {
+                return Err(invalid(format!("`{name}` is defined twice")));
+            }
+            let symbol = if is_global {
+                let kind =
+                    if variable.managed { Kind::Managed } else { Kind::Variable(name[..].into()) };
+                let address = self.memory.allocate(kind, device, *size).ok_or_else(|| Fault {
+                    code: CUDA_ERROR_OUT_OF_MEMORY,
+                    report: format!("no memory for the {size} bytes of the variable `{name}`"),
+                })?;
+                Symbol::Global { address, size: *size }
+            } else {
+                Symbol::Shared(index)
+            };
+            self.symbols.insert(name.clone(), symbol);
+        }
+        Ok(())
+    }
+
+    fn initialise(&self, variable: &Variable) -> Result<(), Fault> {
+        let Some((address, size)) = self.global(&variable.name) else { return Ok(()) };
+        let mut bytes = variable.initial.clone();
+        for relocation in &variable.relocations {
+            let target = match self.symbols.get(&relocation.symbol) {
+                Some(&Symbol::Global { address, .. }) => address,
+                Some(&Symbol::Function(index)) => function_address(index),
+                _ => return Err(invalid(format!("`{}` has no address", relocation.symbol))),
+            };
+            let value = target.wrapping_add_signed(relocation.addend) >> relocation.shift;
+            bytes[relocation.offset..][..relocation.size]
+                .copy_from_slice(&value.to_le_bytes()[..relocation.size]);
+        }
+        let zeros = size.saturating_sub(bytes.len());
+        if variable.external {
+            return Ok(());
+        }
+        (self.memory.write(address, &bytes))
+            .and_then(|()| self.memory.fill(address + bytes.len() as u64, &[0], zeros))
+            .map_err(|_| invalid(format!("the value of `{}` does not fit", variable.name)))
+    }
+
+    /// The kernel with this (mangled) name, decoded on first use.
+    pub(crate) fn kernel(&self, name: &str) -> Option<Arc<Kernel>> {
+        let &Symbol::Function(index) = self.symbols.get(name)? else { return None };
+        let function = &self.functions[index];
+        (function.is_kernel && function.body.is_some())
+            .then(|| self.kernels[index].get_or_init(|| Arc::new(self.decode(index))).clone())
+    }
+
+    /// The address and size of a `__device__`, `__constant__` or `__managed__` variable.
+    pub(crate) fn global(&self, name: &str) -> Option<(u64, usize)> {
+        let &Symbol::Global { address, size } = self.symbols.get(name)? else { return None };
+        Some((address, size))
+    }
+
+    fn decode(&self, index: usize) -> Kernel {
+        let function = &self.functions[index];
+        let mut parameter_bytes = 0_usize;
+        let place = |variable: &Variable| {
+            let offset = parameter_bytes.next_multiple_of(variable.alignment);
+            parameter_bytes = offset + variable.size;
+            Parameter { offset, size: variable.size }
+        };
+        let parameters: Vec<_> = function.parameters.iter().map(place).collect();
+        let program = decode::link(self, index, &parameters);
+        let constants = self.variables.iter().filter(|v| v.space == StateSpace::Constant);
+        Kernel {
+            name: function.name.clone(),
+            parameters,
+            parameter_bytes,
+            static_shared_bytes: program.static_shared_bytes,
+            local_bytes: program.functions[0].variable_bytes,
+            constant_bytes: constants.map(|variable| variable.size).sum(),
+            max_threads: (function.max_block.or(function.required_block))
+                .map(|block| block.into_iter().fold(1, u32::saturating_mul)),
+            required_block: function.required_block,
+            program,
+        }
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        for symbol in self.symbols.values() {
+            if let Symbol::Global { address, .. } = symbol {
+                self.memory.free(*address);
+            }
+        }
+    }
+}
+
+/// Where one argument goes in [`Launch::parameters`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Parameter {
+    pub(crate) offset: usize,
+    pub(crate) size: usize,
+}
+
+/// A kernel, ready to run.
+#[derive(Debug)]
+pub(crate) struct Kernel {
+    pub(crate) name: String,
+    pub(crate) parameters: Vec<Parameter>,
+    /// The size of all its arguments together.
+    pub(crate) parameter_bytes: usize,
+    pub(crate) static_shared_bytes: usize,
+    pub(crate) local_bytes: usize,
+    /// The size of its module's `__constant__` variables.
+    pub(crate) constant_bytes: usize,
+    /// The most threads in a block, from `__launch_bounds__`.
+    pub(crate) max_threads: Option<u32>,
+    /// The only block shape that it accepts (`.reqntid`).
+    pub(crate) required_block: Option<[u32; 3]>,
+    pub(super) program: Program,
+}
+
+impl Kernel {
+    /// Refuses a kernel that uses something unsupported. This leaves a context usable.
+    pub(crate) fn check(&self) -> Result<(), Fault> {
+        let Some(Fault { code, report }) = &self.program.refusal else { return Ok(()) };
+        let name = demangle(&self.name);
+        let report = format!("the simulator cannot run kernel `{name}`: {report}");
+        Err(Fault { code: *code, report })
+    }
+
+    /// Runs a launch to its end, on this thread and, if it is long, on others too.
+    pub(crate) fn run(&self, memory: &Memory, launch: &Launch<'_>) -> Result<(), Fault> {
+        self.check()?;
+        run::launch(self, memory, launch)
+    }
+}

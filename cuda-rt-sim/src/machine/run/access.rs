@@ -1,0 +1,264 @@
+//! One lane's access to memory, with every check.
+
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
+
+use super::{Executor, Step};
+use crate::isa::Register;
+use crate::machine::address::{Space, slot_of};
+use crate::machine::program::Area;
+use crate::machine::race::{Cell, Conflict, Strength, View};
+
+/// What an instruction does to memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::machine) enum Usage {
+    Read,
+    Write,
+    Atomic,
+}
+
+/// Bytes that a lane may use: in bounds, and aligned to their size, which is a power of two.
+/// It must be used before the executor reaches for other memory.
+#[derive(Clone, Copy)]
+pub(in crate::machine) struct Target {
+    pointer: *mut u8,
+    pub(super) size: usize,
+    pub(super) lane: usize,
+    /// Never `Generic`.
+    pub(in crate::machine) space: Space,
+    pub(super) address: u64,
+    /// Its place in the block's shared memory, or in the lane's stack.
+    offset: usize,
+}
+
+/// Evaluates `$body` with `$atom` as the atomic integer of `$bytes` bytes at `$pointer`.
+macro_rules! with_atomic {
+    ($pointer:expr, $bytes:expr, |$atom:ident| $body:expr) => {
+        with_atomic!($pointer, $bytes, $atom, $body, 1 AtomicU8, 2 AtomicU16, 4 AtomicU32, _ AtomicU64)
+    };
+    ($pointer:expr, $bytes:expr, $atom:ident, $body:expr, $($size:tt $type:ident),*) => {
+        match $bytes {
+            $($size => {
+                // SAFETY: a target is live and aligned, and `element` keeps inside it. Kernels
+                // touch memory only through these atomics.
+                let $atom = unsafe { $type::from_ptr($pointer.cast()) };
+                $body
+            })*
+        }
+    };
+}
+
+#[allow(clippy::useless_conversion, reason = "one of the four widths is `u64` already")]
+impl Target {
+    #[inline]
+    fn element(&self, index: usize, bytes: usize) -> *mut u8 {
+        assert!(matches!(bytes, 1 | 2 | 4 | 8) && (index + 1) * bytes <= self.size);
+        self.pointer.wrapping_add(index * bytes)
+    }
+
+    /// The element with this `index`, where each has `bytes` bytes.
+    #[inline]
+    pub(in crate::machine) fn get(&self, index: usize, bytes: usize) -> u64 {
+        with_atomic!(self.element(index, bytes), bytes, |atom| atom.load(Ordering::Relaxed).into())
+    }
+
+    #[inline]
+    pub(in crate::machine) fn set(&self, index: usize, bytes: usize, value: u64) {
+        with_atomic!(self.element(index, bytes), bytes, |atom| {
+            atom.store(value as _, Ordering::Relaxed);
+        });
+    }
+
+    /// Changes the value atomically, and returns the old one.
+    pub(in crate::machine) fn update(&self, change: impl Fn(u64) -> u64) -> u64 {
+        with_atomic!(self.element(0, self.size), self.size, |atom| {
+            let order = Ordering::SeqCst;
+            let (Ok(old) | Err(old)) =
+                atom.fetch_update(order, order, |old| Some(change(old.into()) as _));
+            old.into()
+        })
+    }
+
+    fn generic(&self) -> u64 {
+        self.address + self.space.window()
+    }
+}
+
+/// The offset of `size` bytes at a shared or local `address`, if they lie in one of `areas`.
+#[inline]
+fn locate(areas: &[Area], address: u64, size: usize) -> Option<usize> {
+    let (slot, offset) = slot_of(address);
+    let area = areas.get(slot)?;
+    (offset >= 0 && offset as usize + size <= area.len).then(|| area.start + offset as usize)
+}
+
+impl Executor<'_> {
+    /// Checks bounds, permission and alignment.
+    #[inline(always)]
+    pub(in crate::machine) fn reach(
+        &mut self,
+        lane: usize,
+        (space, address): (Space, u64),
+        size: usize,
+        usage: Usage,
+    ) -> Step<Target> {
+        let (space, address) = space.resolve(address);
+        let found = match space {
+            Space::Shared => locate(&self.run.shared, address, size)
+                .map(|offset| (self.block.shared.pointer(offset), offset)),
+            Space::Local => self.warp.stacks.get_mut(lane).and_then(|stack| {
+                let offset = locate(&stack.areas, address, size)?;
+                Some((stack.memory.pointer(offset), offset))
+            }),
+            Space::Parameter => {
+                let end = address.saturating_add(size as u64);
+                let start = self.run.parameters.as_ptr().cast::<u8>().cast_mut();
+                (usage == Usage::Read && end <= self.run.launch.parameters.len() as u64)
+                    .then(|| (start.wrapping_add(address as usize), 0))
+            }
+            Space::Global | Space::Generic => (self.core.regions.find(self.run, address))
+                .filter(|window| window.holds(address, size))
+                .filter(|window| window.writable || usage == Usage::Read)
+                .map(|window| (window.pointer(address), 0)),
+        };
+        match found {
+            Some((pointer, offset)) if address & (size as u64 - 1) == 0 => {
+                Ok(Target { pointer, size, lane, space, address, offset })
+            }
+            _ => Err(self.bad_access(lane, (space, address), size, usage, found.is_some())),
+        }
+    }
+
+    /// The common case at once: every active lane is aligned inside one region of global memory,
+    /// and nothing else need be checked. Gives each active lane's target.
+    #[inline(always)]
+    pub(in crate::machine) fn reach_all<'r>(
+        &mut self,
+        (space, addresses): (Space, &'r Register),
+        size: usize,
+        usage: Usage,
+    ) -> Option<impl Fn(usize) -> Target + use<'r>> {
+        let first = addresses[self.first_lane()];
+        if self.run.launch.settings.strict || space.resolve(first).0 != Space::Global {
+            return None;
+        }
+        let window = self.core.regions.find(self.run, first)?;
+        let is_bad = |address| !window.holds(address, size) | (address & (size as u64 - 1) != 0);
+        let bad = addresses.iter().enumerate();
+        let bad = bad.fold(0, |bad, (lane, &address)| bad | u32::from(is_bad(address)) << lane);
+        let active = self.active;
+        (bad & active == 0 && (window.writable || usage == Usage::Read)).then_some(move |lane| {
+            assert!(active >> lane & 1 == 1_u32);
+            let (address, space) = (addresses[lane], Space::Global);
+            Target { pointer: window.pointer(address), size, lane, space, address, offset: 0 }
+        })
+    }
+
+    /// Checks a read for races, and that the memory was written.
+    #[inline(always)]
+    pub(in crate::machine) fn note_read(&mut self, target: &Target, strength: Strength) -> Step {
+        let pc = self.path.pc;
+        self.note(target, Usage::Read, |cell, view| cell.read(view, pc, strength))?;
+        self.require_written(target)
+    }
+
+    /// Checks a write for races. It is `unchanged` if memory already holds its value.
+    #[inline(always)]
+    pub(in crate::machine) fn note_write(
+        &mut self,
+        target: &Target,
+        strength: Strength,
+        unchanged: bool,
+    ) -> Step {
+        self.note_claim(target, strength, unchanged)?;
+        if self.run.launch.settings.strict {
+            self.mark_written(target);
+        }
+        Ok(())
+    }
+
+    /// As `note_write`, for a write that has begun and not yet happened.
+    #[inline(always)]
+    pub(in crate::machine) fn note_claim(
+        &mut self,
+        target: &Target,
+        strength: Strength,
+        unchanged: bool,
+    ) -> Step {
+        let pc = self.path.pc;
+        self.note(target, Usage::Write, |cell, view| cell.write(view, pc, strength, unchanged))
+    }
+
+    #[inline(always)]
+    fn note(
+        &mut self,
+        target: &Target,
+        usage: Usage,
+        visit: impl Fn(&mut Cell, &View<'_>) -> Result<(), Conflict>,
+    ) -> Step {
+        let thread = self.thread(target.lane);
+        let cells = match target.space {
+            Space::Shared => {
+                let shift = self.run.shared_shift;
+                &mut self.block.shadow[target.offset >> shift..][..target.size >> shift]
+            }
+            Space::Global if self.run.launch.settings.strict => {
+                let shift = self.run.global_shift;
+                self.core.shadow.cells(target.address >> shift, target.size >> shift)
+            }
+            _ => return Ok(()),
+        };
+        let view = self.block.order.view(thread, target.space == Space::Shared);
+        let checked = cells.iter_mut().try_for_each(|cell| visit(cell, &view));
+        checked.map_err(|conflict| self.race(target, usage, &conflict))
+    }
+
+    #[inline(always)]
+    pub(in crate::machine) fn require_written(&mut self, target: &Target) -> Step {
+        if self.run.launch.settings.strict && self.is_unwritten(target) {
+            return Err(self.unwritten(target));
+        }
+        Ok(())
+    }
+
+    fn is_unwritten(&mut self, &Target { size, lane, space, address, offset, .. }: &Target) -> bool {
+        match space {
+            Space::Shared => self.block.shared.is_unwritten(offset, size),
+            Space::Local => self.warp.stacks[lane].memory.is_unwritten(offset, size),
+            Space::Parameter => false,
+            Space::Global | Space::Generic => {
+                self.core.regions.known(address).is_some_and(|it| it.is_unwritten(address, size))
+            }
+        }
+    }
+
+    fn mark_written(&mut self, &Target { size, lane, space, address, offset, .. }: &Target) {
+        match (space, self.core.regions.known(address)) {
+            (Space::Shared, _) => self.block.shared.mark_written(offset, size),
+            (Space::Local, _) => self.warp.stacks[lane].memory.mark_written(offset, size),
+            (Space::Global, Some(region)) => region.mark_written(address, size),
+            _ => {}
+        }
+    }
+
+    /// Orders whoever later acquires `target` after all that its lane has done.
+    pub(in crate::machine) fn release(&mut self, target: &Target) {
+        if self.run.finds_races {
+            let (thread, is_wide) = (self.thread(target.lane), self.orders_the_grid(target));
+            let releases = if is_wide { &mut self.core.releases } else { &mut self.block.releases };
+            self.block.order.release(thread, target.generic(), releases);
+        }
+    }
+
+    pub(in crate::machine) fn acquire(&mut self, target: &Target) {
+        if self.run.finds_races {
+            let (thread, is_wide) = (self.thread(target.lane), self.orders_the_grid(target));
+            let releases = if is_wide { &self.core.releases } else { &self.block.releases };
+            self.block.order.acquire(thread, target.generic(), releases);
+        }
+    }
+
+    /// Order between blocks matters only to races in global memory.
+    fn orders_the_grid(&self, target: &Target) -> bool {
+        target.space == Space::Global && self.run.launch.settings.strict
+    }
+}

@@ -1,0 +1,69 @@
+//! Leads from an instruction back to the user's code.
+
+use std::collections::HashMap;
+
+use crate::ptx::SourcePoint;
+
+/// Where an instruction came from.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Origin {
+    /// The innermost inlined frame that is the user's, or failing that the innermost.
+    point: Option<SourcePoint>,
+    pub(super) is_users: bool,
+    pub(super) ptx_line: u32,
+}
+
+/// A module's source files, by number.
+pub(super) type Files = HashMap<u32, String>;
+
+impl Origin {
+    /// `file:line`
+    pub(super) fn describe(&self, files: &Files) -> String {
+        match self.point.and_then(|point| Some((files.get(&point.file)?, point.line))) {
+            Some((path, line)) => format!("{path}:{line}"),
+            None => format!("line {} of the PTX", self.ptx_line),
+        }
+    }
+}
+
+/// Whether a path is one of cuda-rt's or NVIDIA's headers. The user's paths are relative.
+fn is_library(path: &str) -> bool {
+    let absolute = path.starts_with(['/', '\\']) || path.get(1..2) == Some(":");
+    path.starts_with("cuda_rt/")
+        || path.ends_with("__nv_nvrtc_builtin_header.h")
+        || (absolute && path.split(['/', '\\']).any(|folder| folder == "include"))
+}
+
+/// Follows the `.loc` directives of one function.
+#[derive(Default)]
+pub(super) struct Tracker {
+    pub(super) current: Origin,
+    /// What each point stood for when last seen. `inlined_at` names only the next frame out.
+    seen: HashMap<SourcePoint, Origin>,
+}
+
+impl Tracker {
+    pub(super) fn visit(&mut self, point: SourcePoint, caller: Option<SourcePoint>, files: &Files) {
+        // Line 0 is code that the compiler made up, which belongs with what precedes it.
+        if point.line == 0 {
+            self.seen.insert(point, self.current);
+            return;
+        }
+        let own = |point: SourcePoint| Origin {
+            point: Some(point),
+            is_users: files.get(&point.file).is_some_and(|path| !is_library(path)),
+            ptx_line: 0,
+        };
+        let outer = caller.map(|point| self.seen.get(&point).copied().unwrap_or_else(|| own(point)));
+        let inner = own(point);
+        self.current = outer.filter(|outer| outer.is_users && !inner.is_users).unwrap_or(inner);
+        self.seen.insert(point, self.current);
+    }
+}
+
+/// A C++ name as the user wrote it.
+pub(super) fn demangle(name: &str) -> String {
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok()).unwrap_or(name.into())
+}
