@@ -3,9 +3,9 @@
 mod driver;
 #[allow(dead_code, unused_imports)]
 mod isa;
-#[allow(dead_code, unused_imports)]
 mod machine;
 #[allow(dead_code, unused_imports)]
 mod memory;
+mod ptx;
 
 pub use driver::{Resource, SettingError, Simulator, SimulatorBuilder};

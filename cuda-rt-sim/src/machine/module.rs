@@ -15,7 +15,10 @@ use crate::ptx::{Function, Outline, StateSpace, Variable};
 /// What a name means at the top level of a module.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Symbol {
-    Global { address: u64, size: usize },
+    Global {
+        address: u64,
+        size: usize,
+    },
     /// An index into the module's variables.
     Shared(usize),
     /// An index into the module's functions.

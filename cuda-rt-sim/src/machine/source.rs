@@ -54,7 +54,8 @@ impl Tracker {
             is_users: files.get(&point.file).is_some_and(|path| !is_library(path)),
             ptx_line: 0,
         };
-        let outer = caller.map(|point| self.seen.get(&point).copied().unwrap_or_else(|| own(point)));
+        let outer =
+            caller.map(|point| self.seen.get(&point).copied().unwrap_or_else(|| own(point)));
         let inner = own(point);
         self.current = outer.filter(|outer| outer.is_users && !inner.is_users).unwrap_or(inner);
         self.seen.insert(point, self.current);

@@ -252,8 +252,12 @@ fn parse_number(spelling: &str) -> Option<Literal> {
     match spelling.as_bytes() {
         [b'0', b'x' | b'X', ..] => integer(&spelling[2..], 16),
         [b'0', b'b' | b'B', ..] => integer(&spelling[2..], 2),
-        [b'0', b'f' | b'F', ..] => u32::from_str_radix(&spelling[2..], 16).ok().map(Literal::Single),
-        [b'0', b'd' | b'D', ..] => u64::from_str_radix(&spelling[2..], 16).ok().map(Literal::Double),
+        [b'0', b'f' | b'F', ..] => {
+            u32::from_str_radix(&spelling[2..], 16).ok().map(Literal::Single)
+        }
+        [b'0', b'd' | b'D', ..] => {
+            u64::from_str_radix(&spelling[2..], 16).ok().map(Literal::Double)
+        }
         _ if spelling.contains(['.', 'e', 'E']) => {
             spelling.parse().ok().map(|value: f64| Literal::Double(value.to_bits()))
         }

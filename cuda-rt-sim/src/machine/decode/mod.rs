@@ -132,7 +132,9 @@ impl Decoder<'_> {
         for statement in statements {
             let position = self.program.instructions.len() as u32;
             match statement {
-                Statement::OpenScope => self.names.open_scope(&labels.next().unwrap_or_default(), position),
+                Statement::OpenScope => {
+                    self.names.open_scope(&labels.next().unwrap_or_default(), position)
+                }
                 Statement::CloseScope => self.names.close_scope(),
                 Statement::Label(name) => self.names.place_label(name, position),
                 Statement::Targets(name, labels) => self.names.declare_targets(name, labels),

@@ -4,15 +4,18 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::{Decoded, Decoder, Refusal};
-use crate::machine::address::{FramePart, MAX_SLOT_BYTES, SLOTS, function_address, slot_address};
 use crate::machine::address::Space;
+use crate::machine::address::{FramePart, MAX_SLOT_BYTES, SLOTS, function_address, slot_address};
 use crate::machine::module::{Parameter, Symbol};
 use crate::machine::program::{Area, SharedKind, SharedVariable, Slot};
 use crate::ptx::{Function, StateSpace, Statement, Variable};
 
 #[derive(Clone, Debug)]
 pub(in crate::machine) enum Binding {
-    Register { slot: Slot, bits: u32 },
+    Register {
+        slot: Slot,
+        bits: u32,
+    },
     /// A variable or function whose address is the same for every thread.
     Fixed(Space, u64),
     /// A variable in the frame of the current call.

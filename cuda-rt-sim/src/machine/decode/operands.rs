@@ -85,7 +85,10 @@ impl Decoder<'_> {
     }
 
     /// An operand that is written, and its width in bits.
-    pub(in crate::machine) fn sized_output(&mut self, operand: &Operand<'_>) -> Decoded<(Slot, u32)> {
+    pub(in crate::machine) fn sized_output(
+        &mut self,
+        operand: &Operand<'_>,
+    ) -> Decoded<(Slot, u32)> {
         match *operand {
             Operand::Name("_") => Ok((self.names.fresh(), 64)),
             Operand::Name(name) => match self.lookup(name)? {

@@ -17,7 +17,12 @@ const MAX_PENDING: usize = 1 << 16;
 pub(in crate::machine) enum AsyncCopy {
     /// The inputs are the two bases, then how many bytes to read, or with `skippable` whether
     /// to read none. The rest are zero.
-    Start { to: Addressing, from: Addressing, size: usize, skippable: bool },
+    Start {
+        to: Addressing,
+        from: Addressing,
+        size: usize,
+        skippable: bool,
+    },
     Commit,
     /// Finishes the copies that at least this many commits have followed.
     Wait(u64),
@@ -70,7 +75,12 @@ impl Decoder<'_> {
             }
             (
                 ["async", "global"],
-                [to, from, whole @ Operand::Literal(Literal::Integer(size @ (4 | 8 | 16))), rest @ ..],
+                [
+                    to,
+                    from,
+                    whole @ Operand::Literal(Literal::Integer(size @ (4 | 8 | 16))),
+                    rest @ ..,
+                ],
             ) if space == Space::Shared && rest.len() <= 1 => {
                 let size = *size as usize;
                 let (to_base, to) = self.address(to, Space::Shared, size)?;
@@ -97,14 +107,27 @@ impl Executor<'_> {
                     let input = |index: usize| self.read(slots.inputs[index])[lane];
                     let (address, from) = (to.apply(input(0)), from.apply(input(1)));
                     let wanted = match input(2) {
-                        skip if skippable => if skip == 0 { size } else { 0 },
+                        skip if skippable => {
+                            if skip == 0 {
+                                size
+                            } else {
+                                0
+                            }
+                        }
                         bytes => size.min(bytes as usize),
                     };
                     let words = self.fetch(lane, from, size, wanted)?;
                     let target = self.reach(lane, (Space::Shared, address), size, Usage::Write)?;
                     self.note_claim(&target, Strength::Plain, true)?;
                     let (pc, group) = (self.path.pc, self.warp.copies.commits[lane]);
-                    self.warp.copies.pending.push(Pending { lane, pc, group, address, size, words });
+                    self.warp.copies.pending.push(Pending {
+                        lane,
+                        pc,
+                        group,
+                        address,
+                        size,
+                        words,
+                    });
                 }
                 if self.warp.copies.pending.len() > MAX_PENDING {
                     self.finish_copies(u32::MAX, 0)?;
@@ -135,8 +158,9 @@ impl Executor<'_> {
 
     fn finish_copies(&mut self, lanes: u32, age: u64) -> Step {
         let AsyncCopies { pending, commits } = &mut self.warp.copies;
-        let is_due =
-            |copy: &mut Pending| lanes >> copy.lane & 1 == 1 && commits[copy.lane] - copy.group >= age;
+        let is_due = |copy: &mut Pending| {
+            lanes >> copy.lane & 1 == 1 && commits[copy.lane] - copy.group >= age
+        };
         let due: Vec<_> = pending.extract_if(.., is_due).collect();
         let wait = self.path.pc;
         for Pending { lane, pc, address, size, words, .. } in due {

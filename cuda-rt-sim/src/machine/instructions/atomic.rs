@@ -72,7 +72,8 @@ impl Executor<'_> {
         let size = function.ty.bits() as usize / 8;
         let mut fruitless = None;
         for lane in lanes(self.active) {
-            let target = self.reach(lane, (addressing.space, addresses[lane]), size, Usage::Atomic)?;
+            let target =
+                self.reach(lane, (addressing.space, addresses[lane]), size, Usage::Atomic)?;
             let b = self.read(slots.inputs[1])[lane];
             let c = slots.inputs.get(2).map_or(0, |&slot| self.read(slot)[lane]);
             let apply = |old| function.apply(old, b, c, target.space == Space::Shared);

@@ -49,7 +49,11 @@ impl Barriers {
 }
 
 impl Decoder<'_> {
-    pub(super) fn barrier(&mut self, mut modifiers: Modifiers<'_>, operands: &[Operand<'_>]) -> Decoded {
+    pub(super) fn barrier(
+        &mut self,
+        mut modifiers: Modifiers<'_>,
+        operands: &[Operand<'_>],
+    ) -> Decoded {
         modifiers.ignore(&["cta", "aligned"]);
         let (arrival, result, place, predicate) = match (modifiers.rest(), operands) {
             (["warp", "sync"], _) => return self.sync_warp(operands),
@@ -168,7 +172,8 @@ impl BlockState {
     /// The report for a block in which every thread waits for another.
     #[cold]
     pub(in crate::machine) fn deadlock(&self, run: &Run<'_>, warps: &[Warp]) -> Box<Fault> {
-        let mut report = String::from("a barrier cannot complete: the threads of a block wait for each other");
+        let mut report =
+            String::from("a barrier cannot complete: the threads of a block wait for each other");
         // For each instruction that threads wait at: how many, the first, and for what.
         let mut groups: Vec<(u32, u32, String)> = Vec::new();
         for warp in warps {

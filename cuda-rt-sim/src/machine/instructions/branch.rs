@@ -11,7 +11,11 @@ use crate::machine::run::{Executor, Flow, Path, Step, lanes};
 use crate::ptx::Operand;
 
 impl Decoder<'_> {
-    pub(super) fn branch(&mut self, mut modifiers: Modifiers<'_>, operands: &[Operand<'_>]) -> Decoded {
+    pub(super) fn branch(
+        &mut self,
+        mut modifiers: Modifiers<'_>,
+        operands: &[Operand<'_>],
+    ) -> Decoded {
         modifiers.ignore(&["uni", "idx"]);
         modifiers.finish()?;
         let [index @ .., Operand::Name(name)] = operands else { return Err(Refusal::UnknownForm) };
@@ -61,6 +65,11 @@ impl Executor<'_> {
             true => "A kernel that synchronises its grid needs a cooperative launch.",
             false => "",
         };
-        self.fault(self.first_lane(), CUDA_ERROR_LAUNCH_FAILED, "the kernel executed a trap", advice)
+        self.fault(
+            self.first_lane(),
+            CUDA_ERROR_LAUNCH_FAILED,
+            "the kernel executed a trap",
+            advice,
+        )
     }
 }

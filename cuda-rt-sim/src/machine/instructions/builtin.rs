@@ -47,7 +47,8 @@ impl Arguments for Packed<'_, '_> {
     fn next(&mut self, size: usize) -> Step<u64> {
         let address = self.next.wrapping_add(size as u64 - 1) & !(size as u64 - 1);
         (self.next, self.taken) = (address.wrapping_add(size as u64), self.taken + 1);
-        let target = self.executor.reach(self.lane, (Space::Generic, address), size, Usage::Read)?;
+        let target =
+            self.executor.reach(self.lane, (Space::Generic, address), size, Usage::Read)?;
         Ok(target.get(0, size))
     }
 

@@ -34,7 +34,11 @@ pub(in crate::machine) struct Call {
 }
 
 impl Decoder<'_> {
-    pub(super) fn call(&mut self, mut modifiers: Modifiers<'_>, operands: &[Operand<'_>]) -> Decoded {
+    pub(super) fn call(
+        &mut self,
+        mut modifiers: Modifiers<'_>,
+        operands: &[Operand<'_>],
+    ) -> Decoded {
         modifiers.ignore(&["uni"]);
         modifiers.finish()?;
         let (results, rest) = self.parameter_list(operands)?;
@@ -143,7 +147,8 @@ impl Executor<'_> {
                 stack.pass((depth, results), (depth - 1, &call.results));
             }
             stack.truncate(depth as usize, self.run.launch.settings.strict);
-            let caller = Path { pc: frame.call, lanes: 0, base: frame.caller_base, depth: depth - 1 };
+            let caller =
+                Path { pc: frame.call, lanes: 0, base: frame.caller_base, depth: depth - 1 };
             caller.next(1 << lane).join(&mut self.warp.ready);
         }
         Flow::Leave

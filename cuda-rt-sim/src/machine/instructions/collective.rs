@@ -94,7 +94,13 @@ fn shuffle_source(kind: Kind, lane: usize, b: u64, c: u64) -> Option<usize> {
 
 impl Collective {
     /// Sets the value and predicate of the lanes in `group`, of the lanes that are `present`.
-    fn evaluate(&self, group: u32, present: u32, sources: [&Register; 3], into: &mut [Register; 2]) {
+    fn evaluate(
+        &self,
+        group: u32,
+        present: u32,
+        sources: [&Register; 3],
+        into: &mut [Register; 2],
+    ) {
         let [a, b, c] = sources;
         let holding = |value| lanes(group).fold(0, |set, l| set | u32::from(a[l] == value) << l);
         let (value, predicate) = match self.kind {

@@ -42,7 +42,11 @@ impl Decoder<'_> {
         self.emit(Op::Compute(operation), &outputs, &inputs)
     }
 
-    pub(super) fn mov(&mut self, mut modifiers: Modifiers<'_>, operands: &[Operand<'_>]) -> Decoded {
+    pub(super) fn mov(
+        &mut self,
+        mut modifiers: Modifiers<'_>,
+        operands: &[Operand<'_>],
+    ) -> Decoded {
         let ty = modifiers.take_type()?;
         modifiers.finish()?;
         let part = |count: usize| match (ty.bits(), count) {
@@ -55,7 +59,8 @@ impl Decoder<'_> {
         match operands {
             [whole, vector @ Operand::Vector(parts)] => {
                 let part = part(parts.len())?;
-                let (output, inputs) = (self.output(whole)?, self.inputs(vector, parts.len(), part)?);
+                let (output, inputs) =
+                    (self.output(whole)?, self.inputs(vector, parts.len(), part)?);
                 self.emit(Op::Pack(part.bits()), &[output], &inputs)
             }
             [vector @ Operand::Vector(parts), whole] => {
@@ -73,13 +78,21 @@ impl Decoder<'_> {
         }
     }
 
-    pub(super) fn cvta(&mut self, mut modifiers: Modifiers<'_>, operands: &[Operand<'_>]) -> Decoded {
+    pub(super) fn cvta(
+        &mut self,
+        mut modifiers: Modifiers<'_>,
+        operands: &[Operand<'_>],
+    ) -> Decoded {
         let (from_generic, ty) = (modifiers.take("to"), modifiers.take_type()?);
         let window = self.window_of(modifiers)?.window() as i64;
         self.offset(if from_generic { -window } else { window }, ty, operands)
     }
 
-    pub(super) fn isspacep(&mut self, modifiers: Modifiers<'_>, operands: &[Operand<'_>]) -> Decoded {
+    pub(super) fn isspacep(
+        &mut self,
+        modifiers: Modifiers<'_>,
+        operands: &[Operand<'_>],
+    ) -> Decoded {
         let [result, address] = operands else { return Err(Refusal::UnknownForm) };
         // Constant memory is global memory here, so nothing tells them apart.
         if modifiers.rest() == ["const"] {

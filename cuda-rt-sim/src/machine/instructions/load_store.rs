@@ -155,7 +155,11 @@ impl Executor<'_> {
         by_width!(self.store_elements(transfer, slots))
     }
 
-    fn store_elements<const BYTES: usize>(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
+    fn store_elements<const BYTES: usize>(
+        &mut self,
+        transfer: &Transfer,
+        slots: Slots<'_>,
+    ) -> Step {
         let values = &slots.inputs[1..];
         let (space, size) = (transfer.addressing.space, BYTES * values.len());
         let addresses = self.addresses(&transfer.addressing, slots.inputs[0]);
@@ -172,7 +176,8 @@ impl Executor<'_> {
             fence(Ordering::Release);
         }
         let strength = if is_weak { Strength::Plain } else { Strength::Strong };
-        let releases = transfer.semantics == Semantics::Releasing || (!is_weak && self.block.fenced);
+        let releases =
+            transfer.semantics == Semantics::Releasing || (!is_weak && self.block.fenced);
         for lane in lanes(self.active) {
             let target = self.reach(lane, (space, addresses[lane]), size, Usage::Write)?;
             let mut unchanged = true;

@@ -56,7 +56,11 @@ impl Decoder<'_> {
         };
         if stores {
             inputs.extend(self.inputs(values, fragment.registers, Type::B32)?);
-            return self.emit(Op::Matrix(Box::new(Matrix::Store(fragment, addressing))), &[], &inputs);
+            return self.emit(
+                Op::Matrix(Box::new(Matrix::Store(fragment, addressing))),
+                &[],
+                &inputs,
+            );
         }
         let load = if opcode == "ldmatrix" { Matrix::LoadRows } else { Matrix::Load };
         let outputs = self.outputs(values, fragment.registers)?;
@@ -87,7 +91,10 @@ fn elements(fragment: &Fragment) -> impl Iterator<Item = Element> {
 impl Executor<'_> {
     pub(super) fn matrix(&mut self, matrix: &Matrix, slots: Slots<'_>) -> Step<Flow> {
         if self.warp.live != u32::MAX {
-            let problem = format!("a matrix instruction in a warp of {} threads", self.warp.live.count_ones());
+            let problem = format!(
+                "a matrix instruction in a warp of {} threads",
+                self.warp.live.count_ones()
+            );
             let advice = "All 32 threads of a warp must execute it.";
             let lane = self.first_lane();
             return Err(self.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, &problem, advice));
@@ -122,7 +129,8 @@ impl Executor<'_> {
             Matrix::Load(fragment, addressing) => {
                 let size = fragment.element_bytes;
                 for element in elements(fragment) {
-                    let address = (addressing.space, self.locate(&element, size, addressing, slots));
+                    let address =
+                        (addressing.space, self.locate(&element, size, addressing, slots));
                     let target = self.reach(element.lane, address, size, Usage::Read)?;
                     results[element.register][element.lane] |= target.get(0, size) << element.shift;
                     self.note_read(&target, Strength::Plain)?;
@@ -131,7 +139,8 @@ impl Executor<'_> {
             Matrix::Store(fragment, addressing) => {
                 let size = fragment.element_bytes;
                 for element in elements(fragment) {
-                    let address = (addressing.space, self.locate(&element, size, addressing, slots));
+                    let address =
+                        (addressing.space, self.locate(&element, size, addressing, slots));
                     let target = self.reach(element.lane, address, size, Usage::Write)?;
                     let register = self.read(slots.inputs[2 + element.register])[element.lane];
                     let old = target.get(0, size);
@@ -147,7 +156,13 @@ impl Executor<'_> {
         Ok(Flow::Next)
     }
 
-    fn locate(&self, element: &Element, size: usize, addressing: &Addressing, slots: Slots<'_>) -> u64 {
+    fn locate(
+        &self,
+        element: &Element,
+        size: usize,
+        addressing: &Addressing,
+        slots: Slots<'_>,
+    ) -> u64 {
         let [base, stride] = [0, 1].map(|index| self.read(slots.inputs[index])[element.lane]);
         let index = element.line as u64 * u64::from(stride as u32) + element.position as u64;
         addressing.apply(base.wrapping_add(index * size as u64))

@@ -49,7 +49,9 @@ impl Decoder<'_> {
             (["arrive"], [result, rest @ ..]) => (Action::Arrive, Some(result), rest),
             (["arrive_drop"], [result, rest @ ..]) => (Action::Drop, Some(result), rest),
             (["test_wait"], [result, rest @ ..]) => (Action::TestState, Some(result), rest),
-            (["test_wait", "parity"], [result, rest @ ..]) => (Action::TestParity, Some(result), rest),
+            (["test_wait", "parity"], [result, rest @ ..]) => {
+                (Action::TestParity, Some(result), rest)
+            }
             _ => return Err(Refusal::UnknownForm),
         };
         let (address, value) = match rest {
@@ -92,13 +94,18 @@ impl Executor<'_> {
                 }
                 Action::Arrive | Action::Drop => {
                     self.require_written(&target)?;
-                    target.set(0, 8, arrive(state, count, if action == Action::Drop { count } else { 0 }));
+                    target.set(
+                        0,
+                        8,
+                        arrive(state, count, if action == Action::Drop { count } else { 0 }),
+                    );
                     self.note_write(&target, Strength::Strong, false)?;
                     self.release(&target);
                     state
                 }
                 Action::TestState | Action::TestParity => {
-                    let phase = if action == Action::TestState { value & PHASE } else { value << 63 };
+                    let phase =
+                        if action == Action::TestState { value & PHASE } else { value << 63 };
                     let is_over = state & PHASE != phase;
                     if is_over {
                         self.acquire(&target);

@@ -32,7 +32,10 @@ use crate::ptx::Operand;
 pub(super) enum Op {
     Compute(Operation),
     /// `(input + offset) & mask`, which covers `mov` and `cvta`.
-    Offset { offset: i64, mask: u64 },
+    Offset {
+        offset: i64,
+        mask: u64,
+    },
     /// Joins the inputs, of this many bits each, lowest first.
     Pack(u32),
     Unpack(u32),

@@ -22,7 +22,10 @@ struct Specification {
     bits: u32,
 }
 
-pub(super) fn format<A: Arguments>(mut rest: &[u8], arguments: &mut A) -> Result<Vec<u8>, A::Error> {
+pub(super) fn format<A: Arguments>(
+    mut rest: &[u8],
+    arguments: &mut A,
+) -> Result<Vec<u8>, A::Error> {
     let mut text = Vec::new();
     while let Some(start) = rest.iter().position(|&byte| byte == b'%') {
         text.extend(&rest[..start]);
@@ -177,7 +180,8 @@ impl Specification {
     }
 
     fn pad(&self, prefix: &str, body: &[u8], text: &mut Vec<u8>) {
-        let (prefix, missing) = (prefix.as_bytes(), self.width.saturating_sub(prefix.len() + body.len()));
+        let (prefix, missing) =
+            (prefix.as_bytes(), self.width.saturating_sub(prefix.len() + body.len()));
         text.extend(match (self.has(b'-'), self.has(b'0')) {
             (true, _) => [prefix, body, &b" ".repeat(missing)].concat(),
             (false, true) => [prefix, &b"0".repeat(missing), body].concat(),
@@ -218,7 +222,11 @@ mod tests {
     fn conversions_print_as_in_c() {
         let float = f64::to_bits;
         let cases: &[(&str, &[u64], &str)] = &[
-            ("%d|%5d|%-5d|%05d|%+d", &[0xffff_ffff, 42, 42, 0xffff_ffd6, 7], "-1|   42|42   |-0042|+7"),
+            (
+                "%d|%5d|%-5d|%05d|%+d",
+                &[0xffff_ffff, 42, 42, 0xffff_ffd6, 7],
+                "-1|   42|42   |-0042|+7",
+            ),
             ("%u %llu %lld", &[0xffff_ffff, 1 << 40, u64::MAX], "4294967295 1099511627776 -1"),
             ("%x %#X %#o %.3d|%.0d|%hhd", &[255, 255, 8, 5, 0, 200], "ff 0XFF 010 005||-56"),
             ("%c%s|%6.2s|%s %%", &[65, 1, 1, 0], "Atext|    te|(null) %"),
@@ -227,7 +235,11 @@ mod tests {
             ("%e %.1E", &[float(12345.678), float(1e-100)], "1.234568e+04 1.0E-100"),
             ("%g %g %g %g", &[1e5, 1e6, 0.000_012_5, 0.0].map(float), "100000 1e+06 1.25e-05 0"),
             ("%05f %F", &[f64::INFINITY, f64::NAN].map(float), "  inf NAN"),
-            ("%a %a %.1a %a", &[1.0, -0.75, 1.999, 0.0].map(float), "0x1p+0 -0x1.8p-1 0x2.0p+0 0x0p+0"),
+            (
+                "%a %a %.1a %a",
+                &[1.0, -0.75, 1.999, 0.0].map(float),
+                "0x1p+0 -0x1.8p-1 0x2.0p+0 0x0p+0",
+            ),
             ("%p %p %y 5%", &[0, 255], "(nil) 0xff %y 5%"),
         ];
         for (pattern, values, expected) in cases {

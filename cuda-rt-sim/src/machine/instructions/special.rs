@@ -26,7 +26,10 @@ pub(in crate::machine) enum Special {
     Multiprocessor,
     ActiveLanes,
     /// Some bits of the time in nanoseconds, which is also the time in cycles.
-    Clock { shift: u32, mask: u64 },
+    Clock {
+        shift: u32,
+        mask: u64,
+    },
     /// The half of the grid barrier's address that starts at this bit.
     GridWorkspace(u32),
     DynamicSharedBytes,
@@ -108,7 +111,9 @@ impl Executor<'_> {
             Special::TotalSharedBytes => {
                 (run.program.static_shared_bytes + run.launch.dynamic_shared_bytes) as u64
             }
-            Special::Frame(part, offset) => slot_address(part.slot(self.path.depth)) + offset as u64,
+            Special::Frame(part, offset) => {
+                slot_address(part.slot(self.path.depth)) + offset as u64
+            }
         };
         self.assign(output, |_| value);
     }

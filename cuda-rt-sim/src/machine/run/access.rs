@@ -220,7 +220,10 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn is_unwritten(&mut self, &Target { size, lane, space, address, offset, .. }: &Target) -> bool {
+    fn is_unwritten(
+        &mut self,
+        &Target { size, lane, space, address, offset, .. }: &Target,
+    ) -> bool {
         match space {
             Space::Shared => self.block.shared.is_unwritten(offset, size),
             Space::Local => self.warp.stacks[lane].memory.is_unwritten(offset, size),

@@ -27,7 +27,8 @@ const RESERVED_SHARED_BYTES: usize = 1024;
 /// The warp instructions after which a launch is worth starting threads for.
 const SOLO_STEPS: u64 = 20_000;
 
-static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// What all the blocks of a launch share.
 pub(in crate::machine) struct Run<'a> {
@@ -101,7 +102,8 @@ pub(in crate::machine) fn launch(
 
 impl<'a> Run<'a> {
     fn new(kernel: &'a Kernel, memory: &'a Memory, launch: &'a Launch<'a>) -> Result<Self, Fault> {
-        let volume = |shape: [u32; 3]| shape.map(u64::from).into_iter().fold(1, u64::saturating_mul);
+        let volume =
+            |shape: [u32; 3]| shape.map(u64::from).into_iter().fold(1, u64::saturating_mul);
         let (program, threads) = (&kernel.program, volume(launch.block) as usize);
         if !(1..=1024).contains(&threads) || launch.dynamic_shared_bytes > MAX_SLOT_BYTES {
             let (block, bytes) = (launch.block, launch.dynamic_shared_bytes);

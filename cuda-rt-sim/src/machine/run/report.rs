@@ -102,7 +102,9 @@ impl Executor<'_> {
             }
             Space::Local => {
                 let area = self.warp.stacks.get(lane).and_then(|stack| stack.areas.get(slot));
-                let describe = |len| format!("offset {offset} of a function's {} of local variables", bytes(len));
+                let describe = |len| {
+                    format!("offset {offset} of a function's {} of local variables", bytes(len))
+                };
                 let gone = || format!("{address:#x}, which belongs to no call in progress");
                 ("local", Some(area.map_or_else(gone, |area| describe(area.len))))
             }
@@ -163,7 +165,8 @@ impl Executor<'_> {
                 Kind::Mapped => "Grant this device that access to the mapping.",
                 _ => "Enable peer access, or copy the data to this device.",
             };
-            let problem = format!("no access: {access} by device {device} {place}, on device {owner}");
+            let problem =
+                format!("no access: {access} by device {device} {place}, on device {owner}");
             let allowed = region.allows(device, launch.peers, usage != Usage::Read);
             return (!allowed).then_some((problem, advice));
         }

@@ -127,7 +127,8 @@ impl Warp {
 
     /// Where `path` would overtake another.
     fn meeting_point(&self, path: Path) -> u32 {
-        let ahead = self.ready.iter().filter(|other| other.depth == path.depth && other.pc > path.pc);
+        let ahead =
+            self.ready.iter().filter(|other| other.depth == path.depth && other.pc > path.pc);
         ahead.map(|other| other.pc).min().unwrap_or(u32::MAX)
     }
 
@@ -230,8 +231,11 @@ impl<'a> Executor<'a> {
                 true => "It is waiting for a value in memory that nothing has written.",
                 false => "Does this loop end?",
             };
-            let problem = format!("runaway kernel: a block used up its budget of {budget} warp instructions");
-            let advice = format!("{cause} If the kernel needs longer, raise the simulator's instruction budget.");
+            let problem =
+                format!("runaway kernel: a block used up its budget of {budget} warp instructions");
+            let advice = format!(
+                "{cause} If the kernel needs longer, raise the simulator's instruction budget."
+            );
             let lane = to.lanes.trailing_zeros() as usize;
             return Err(self.fault(lane, CUDA_ERROR_LAUNCH_TIMEOUT, &problem, &advice));
         }
