@@ -4,7 +4,6 @@ mod driver;
 #[allow(dead_code, unused_imports)]
 mod isa;
 mod machine;
-#[allow(dead_code, unused_imports)]
 mod memory;
 mod ptx;
 

@@ -66,7 +66,7 @@ impl SimulatorBuilder {
         Self { strict: Some(strict), ..self }
     }
 
-    /// How many warp instructions may run with no block finishing before a kernel counts as
+    /// How many warp instructions one block may execute before its kernel counts as
     /// runaway (`CUDA_RT_SIM_BUDGET`).
     pub fn instruction_budget(self, instructions: u64) -> Self {
         Self { instruction_budget: Some(instructions), ..self }

@@ -45,7 +45,6 @@ impl KernelLaunch {
             parameters: &self.arguments,
             cooperative: self.shape.cooperative,
             device: self.device,
-            peers: 0,
             settings: self.settings,
         };
         self.kernel.run(memory, &launch)

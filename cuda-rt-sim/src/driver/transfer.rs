@@ -62,7 +62,7 @@ impl Side {
     /// Faults if the memory is not usable yet.
     fn check_begun(&self, what: &str, memory: &Memory) -> Result {
         let Some(region) = memory.find(self.address) else { return Ok(()) };
-        if region.extent.kind != Kind::Device || region.allows(region.device, 0, false) {
+        if region.extent.kind != Kind::Device || region.allows(region.device, false) {
             return Ok(());
         }
         let report = format!(

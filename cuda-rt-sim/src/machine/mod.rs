@@ -22,8 +22,6 @@ pub(crate) use module::{Kernel, Module};
 
 use cuda_rt_sys::driver::CUresult;
 
-use crate::memory::DeviceSet;
-
 /// Why a module was refused or a kernel stopped.
 #[derive(Clone, Debug)]
 pub(crate) struct Fault {
@@ -64,7 +62,5 @@ pub(crate) struct Launch<'a> {
     pub(crate) cooperative: bool,
     /// The ordinal of the device that runs it.
     pub(crate) device: usize,
-    /// The devices whose memory it has peer access to.
-    pub(crate) peers: DeviceSet,
     pub(crate) settings: Settings,
 }

@@ -36,7 +36,6 @@ fn run(ptx: &str) -> Result<Vec<u32>, Fault> {
         parameters: &out.to_le_bytes(),
         cooperative: false,
         device: 0,
-        peers: 0,
         settings: Settings { strict: true, budget: 5_000, ..Settings::default() },
     };
     kernel.run(&memory, &launch)?;

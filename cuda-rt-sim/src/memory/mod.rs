@@ -13,7 +13,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-pub(crate) use region::{DeviceSet, Extent, Kind, Region};
+pub(crate) use region::{Extent, Kind, Region};
 pub(crate) use storage::{POISON, Storage};
 pub(crate) use transfer::Unmapped;
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::Storage;
 
 /// A set of devices: bit `n` stands for ordinal `n`.
-pub(crate) type DeviceSet = u64;
+type DeviceSet = u64;
 
 /// How a region came to be.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,11 +105,10 @@ impl Region {
         }
     }
 
-    /// Whether a kernel on `device`, with peer access to `peers`, may read or write here.
-    pub(crate) fn allows(&self, device: usize, peers: DeviceSet, write: bool) -> bool {
+    /// Whether a kernel on `device` may read or write here.
+    pub(crate) fn allows(&self, device: usize, write: bool) -> bool {
         let users = if write { &self.writers } else { &self.readers };
         users.load(Relaxed) >> device & 1 == 1
-            || (self.extent.kind != Kind::Mapped && peers >> self.device & 1 == 1)
     }
 
     /// Where the byte at `address` really is. Only an address inside the region gives a pointer

@@ -59,7 +59,7 @@ impl Regions {
     #[cold]
     fn fetch(&mut self, run: &Run<'_>, address: u64) -> Option<usize> {
         let region = run.memory.find(address)?;
-        let allows = |write| region.allows(run.launch.device, run.launch.peers, write);
+        let allows = |write| region.allows(run.launch.device, write);
         if !allows(false) {
             return None;
         }

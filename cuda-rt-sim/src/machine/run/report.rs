@@ -163,11 +163,14 @@ impl Executor<'_> {
             let (device, owner) = (launch.device, region.device);
             let advice = match region.extent.kind {
                 Kind::Mapped => "Grant this device that access to the mapping.",
+                _ if owner == device => {
+                    "The allocation is stream-ordered, and its stream has not got there yet: wait for it."
+                }
                 _ => "Enable peer access, or copy the data to this device.",
             };
             let problem =
                 format!("no access: {access} by device {device} {place}, on device {owner}");
-            let allowed = region.allows(device, launch.peers, usage != Usage::Read);
+            let allowed = region.allows(device, usage != Usage::Read);
             return (!allowed).then_some((problem, advice));
         }
         if let Some(freed) = memory.find_freed(address) {
