@@ -5,6 +5,9 @@ use std::fmt;
 
 use cuda_rt_sys::driver::*;
 
+use crate::device::Version;
+use crate::handle::may_call_cuda;
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -19,7 +22,7 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
-    code: Option<CUresult>,
+    cause: Option<DriverError>,
 }
 
 /// The class of an [`Error`], for code that handles some and passes on the rest.
@@ -40,6 +43,8 @@ pub enum ErrorKind {
     Unsupported,
     /// A kernel indexed a slice out of range. The context still works.
     BadIndex,
+    /// A host closure panicked. The context still works.
+    HostPanic,
     /// Work on the device failed in a way that ruins its context.
     Fault,
     /// Any other failure of the driver.
@@ -49,7 +54,7 @@ pub enum ErrorKind {
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), code: None }))
+        Self(Box::new(Details { kind, message: message.to_string(), cause: None }))
     }
 
     /// An error of the kind [`ErrorKind::InvalidInput`].
@@ -61,17 +66,27 @@ impl Error {
     /// A failed driver call. `doing` completes the words "could not".
     #[cold]
     pub(crate) fn driver(driver: &Driver, doing: impl fmt::Display, error: DriverError) -> Self {
+        let text = may_call_cuda().ok().and_then(|()| error_text(driver, error.code));
+        Self::with_text(&doing, error, text)
+    }
+
+    /// Like [`Error::driver`], where the driver cannot be asked for its words.
+    #[cold]
+    pub(crate) fn status(doing: impl fmt::Display, error: DriverError) -> Self {
+        Self::with_text(&doing, error, None)
+    }
+
+    fn with_text(doing: &dyn fmt::Display, error: DriverError, text: Option<String>) -> Self {
         let mut message = format!("could not {doing}: {error}");
-        if let Some(version) = error.required_version() {
-            let (major, minor) = (version / 1000, version % 1000 / 10);
-            message += &format!(": this needs a driver for CUDA {major}.{minor} or later");
-        } else if let Some(text) = error_text(driver, error.code) {
+        if let Some(version) = error.required_version().map(Version::of) {
+            message += &format!(": this needs a driver for CUDA {version} or later");
+        } else if let Some(text) = text {
             message += &format!(": {text}");
         }
         if let Some(remedy) = remedy(error.code) {
             message += &format!("; {remedy}");
         }
-        Self(Box::new(Details { kind: classify(error.code), message, code: Some(error.code) }))
+        Self(Box::new(Details { kind: classify(error.code), message, cause: Some(error) }))
     }
 
     /// Adds a line to the message.
@@ -87,7 +102,17 @@ impl Error {
 
     /// The driver's `CUresult`, if it is the driver that failed.
     pub fn code(&self) -> Option<u32> {
-        self.0.code
+        self.0.cause.map(|cause| cause.code)
+    }
+
+    /// The C name of [`Error::code`], such as `CUDA_ERROR_OUT_OF_MEMORY`, if the code is known.
+    pub fn code_name(&self) -> Option<&'static str> {
+        self.code().and_then(error_name)
+    }
+
+    /// The driver function that failed, such as `cuMemAlloc_v2`.
+    pub fn function(&self) -> Option<&'static str> {
+        self.0.cause.map(|cause| cause.function).filter(|name| name.starts_with("cu"))
     }
 
     /// Whether the context still works. If it does not, every later call on it fails too.

@@ -1,10 +1,13 @@
 //! Raw driver objects with an owner: binding a context, and releasing things on any thread.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cuda_rt_sys::driver::*;
+
+use crate::foreign::Ownership;
 
 /// Locks a mutex whose data stays consistent if a holder panics.
 #[inline]
@@ -55,13 +58,40 @@ pub(crate) fn outside_host_function(release: impl FnOnce() + Send + 'static) {
         .spawn(move || std::mem::ManuallyDrop::into_inner(release)());
 }
 
+/// Runs the user's code where it must neither call CUDA nor unwind. Gives a panic's message.
+pub(crate) fn as_host_function(code: impl FnOnce()) -> Result<(), String> {
+    let outer = IN_HOST_FUNCTION.replace(true);
+    let outcome = catch_unwind(AssertUnwindSafe(code)).map_err(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let message = text.or(payload.downcast_ref().copied()).unwrap_or("no message").to_owned();
+        // The payload's own destructor may panic too.
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(std::mem::forget);
+        message
+    });
+    IN_HOST_FUNCTION.set(outer);
+    outcome
+}
+
+/// Fails inside a host function.
+#[inline]
+pub(crate) fn may_call_cuda() -> Result<(), DriverError> {
+    if IN_HOST_FUNCTION.get() {
+        let function = "a CUDA call from inside a host closure";
+        return Err(DriverError { function, code: CUDA_ERROR_NOT_PERMITTED });
+    }
+    Ok(())
+}
+
 /// How a context is given up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub(crate) enum Tenure {
     /// The device's primary context, retained once.
     Primary(CUdevice),
-    /// A context to destroy.
-    Created,
+    Other(Ownership),
+}
+
+impl Tenure {
+    pub(crate) const BORROWED: Self = Self::Other(Ownership::Borrowed);
 }
 
 /// A raw context, and the driver that it belongs to. It outlives everything made in it.
@@ -70,7 +100,7 @@ pub(crate) struct Handle {
     pub(crate) driver: Arc<Driver>,
     pub(crate) raw: CUcontext,
     pub(crate) id: u64,
-    tenure: Tenure,
+    pub(crate) tenure: Tenure,
 }
 
 impl Handle {
@@ -84,10 +114,7 @@ impl Handle {
     /// stays, which makes the next call cheaper.
     #[inline]
     pub(crate) fn bind(&self) -> Result<Bound<'_>, DriverError> {
-        if IN_HOST_FUNCTION.get() {
-            let function = "a CUDA call from inside a host function";
-            return Err(DriverError { function, code: CUDA_ERROR_NOT_PERMITTED });
-        }
+        may_call_cuda()?;
         // SAFETY: the pointer is valid for the write.
         let current = out(|raw| unsafe { self.driver.cuCtxGetCurrent(raw) })?;
         let left = LEFT_CURRENT.get().filter(|(raw, _)| *raw == current);
@@ -111,6 +138,20 @@ impl Handle {
         Ok(Bound { pushed: None })
     }
 
+    /// Runs `scope` with the context pushed, as other code would, so that binds in it put it back.
+    pub(crate) fn while_current<R>(&self, scope: impl FnOnce() -> R) -> Result<R, DriverError> {
+        struct Restore(Option<(CUcontext, u64)>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                LEFT_CURRENT.set(self.0);
+            }
+        }
+        may_call_cuda()?;
+        let _pushed = self.switch(true)?;
+        let _restore = Restore(LEFT_CURRENT.take());
+        Ok(scope())
+    }
+
     /// Calls the driver with the context current.
     #[inline]
     pub(crate) fn call<R>(
@@ -124,12 +165,14 @@ impl Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        let (driver, raw, tenure) = (self.driver.clone(), self.raw, self.tenure);
+        let (driver, raw) = (self.driver.clone(), self.raw);
+        let tenure = std::mem::replace(&mut self.tenure, Tenure::BORROWED);
         // SAFETY: everything made in the context holds this handle, so nothing uses it any more.
         outside_host_function(move || unsafe {
             let _ = match tenure {
                 Tenure::Primary(device) => driver.cuDevicePrimaryCtxRelease_v2(device),
-                Tenure::Created => driver.cuCtxDestroy_v2(raw),
+                Tenure::Other(Ownership::Owned) => driver.cuCtxDestroy_v2(raw),
+                Tenure::Other(_) => Ok(()),
             };
         });
     }
@@ -159,13 +202,28 @@ pub(crate) struct Owned<T: Copy + Send + 'static> {
     pub(crate) handle: Arc<Handle>,
     pub(crate) raw: T,
     destroy: Destructor<T>,
+    ownership: Ownership,
 }
 
 impl<T: Copy + Send + 'static> Owned<T> {
     /// # Safety
     /// Calling `destroy` on `raw` must be sound whenever the result is dropped.
     pub(crate) unsafe fn new(handle: &Arc<Handle>, raw: T, destroy: Destructor<T>) -> Self {
-        Self { handle: handle.clone(), raw, destroy }
+        // SAFETY: the caller's duty is the same.
+        unsafe { Self::adopt(handle, raw, destroy, Ownership::Owned) }
+    }
+
+    /// An object that is destroyed only if `ownership` says so.
+    ///
+    /// # Safety
+    /// As for [`Owned::new`].
+    pub(crate) unsafe fn adopt(
+        handle: &Arc<Handle>,
+        raw: T,
+        destroy: Destructor<T>,
+        ownership: Ownership,
+    ) -> Self {
+        Self { handle: handle.clone(), raw, destroy, ownership }
     }
 
     /// Makes the object with a C function that gives it through a pointer.
@@ -209,7 +267,12 @@ impl Owned<CUstream> {
 impl<T: Copy + Send + 'static> Drop for Owned<T> {
     fn drop(&mut self) {
         let (handle, raw, destroy) = (self.handle.clone(), self.raw, self.destroy);
+        let ownership = std::mem::replace(&mut self.ownership, Ownership::Borrowed);
         outside_host_function(move || {
+            if !matches!(ownership, Ownership::Owned) {
+                // The other library's destructor runs inside some unrelated call.
+                return drop(catch_unwind(AssertUnwindSafe(|| drop(ownership))));
+            }
             let _bound = handle.bind();
             // SAFETY: the constructor's caller vouched for it. If it fails, the context is
             // ruined, which the next wait reports.

@@ -7,6 +7,7 @@
 mod context;
 mod device;
 mod error;
+mod foreign;
 mod graph;
 mod handle;
 mod kernel;
@@ -17,21 +18,24 @@ mod order;
 mod stream;
 mod types;
 
-pub use context::Context;
+pub use context::{Context, ContextOptions, CurrentContext, Limit, Waiting};
 pub use cuda_macros::{DeviceCopy, kernel, kernels};
 pub use cuda_rt_compile::Image;
-pub use device::Device;
+/// The C types, constants and functions of the driver, for work with other CUDA libraries.
+pub use cuda_rt_sys::driver as sys;
+pub use device::{Device, Version};
 pub use error::{Error, ErrorKind, Result};
+pub use foreign::{ForeignWork, Ownership};
+pub use graph::{Graph, GraphBuilder, Node};
 #[doc(hidden)]
 pub use kernel::expansion as __private;
 pub use kernel::{
     DeviceVariable, KernelArgs, KernelHandle, KernelParams, KernelSource, RuntimeKernel,
 };
-pub use graph::{Graph, GraphBuilder, Node};
 pub use launch::{Dim3, LaunchConfig};
 pub use memory::{DeviceBuffer, DeviceSlice, DeviceView, DeviceViewMut};
 pub use module::{Function, Module};
-pub use stream::{Event, Stream};
+pub use stream::{Event, EventOptions, Stream, StreamOptions};
 pub use types::*;
 
 /// Simulated machines with settings of your own, for [`Device::simulated`].

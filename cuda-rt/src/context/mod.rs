@@ -1,5 +1,8 @@
 //! Contexts: the owners of streams, memory and loaded kernels.
 
+mod current;
+mod limit;
+mod open;
 mod select;
 
 use std::fmt::{self, Display};
@@ -7,10 +10,13 @@ use std::sync::{Arc, RwLock, Weak};
 
 use cuda_rt_compile::{Arch, Target};
 use cuda_rt_sys::driver::*;
+pub use current::CurrentContext;
+pub use limit::Limit;
+pub use open::{ContextOptions, Waiting};
 
 use crate::device::{Device, Platform};
 use crate::error::{Error, Result};
-use crate::handle::{Handle, Tenure, lock, out, outside_host_function};
+use crate::handle::{Handle, Tenure, out, outside_host_function};
 use crate::launch::Limits;
 use crate::memory::Allocator;
 use crate::module::ModuleCache;
@@ -52,49 +58,7 @@ struct Holdings {
     allocator: Allocator,
 }
 
-impl Device {
-    /// The device's primary context, which the CUDA runtime and most other libraries use too.
-    pub fn primary_context(&self) -> Result<Context> {
-        let find = |known: &[(CUdevice, WeakContext)]| {
-            let mut mine = known.iter().filter(|(device, _)| *device == self.raw);
-            mine.find_map(|(_, context)| context.upgrade())
-        };
-        if let Some(context) = find(&lock(&self.platform.primary_contexts)) {
-            return Ok(context);
-        }
-        let raw = self.platform.call("open the device's primary context", |d| {
-            // SAFETY: the pointer is valid for the write.
-            out(|raw| unsafe { d.cuDevicePrimaryCtxRetain(raw, self.raw) })
-        })?;
-        let fresh = Context::over(self, raw, Tenure::Primary(self.raw))?;
-
-        // Devices start in parallel, so another thread may have been faster with this one.
-        let mut known = lock(&self.platform.primary_contexts);
-        Ok(find(&known).unwrap_or_else(|| {
-            known.retain(|(device, _)| *device != self.raw);
-            known.push((self.raw, fresh.downgrade()));
-            fresh.clone()
-        }))
-    }
-
-    /// A context of its own, which shares no memory or loaded kernels with any other.
-    pub fn new_context(&self) -> Result<Context> {
-        // SAFETY: the pointers are valid. Creating a context pushes it, and popping puts back
-        // whichever was current.
-        let raw = self.platform.call("create a context", |d| unsafe {
-            let raw = out(|raw| d.cuCtxCreate_v2(raw, 0, self.raw))?;
-            out(|popped| d.cuCtxPopCurrent_v2(popped)).inspect_err(|_| drop(d.cuCtxDestroy_v2(raw)))
-        })?;
-        Context::over(self, raw, Tenure::Created)
-    }
-}
-
 impl Context {
-    /// The primary context of GPU `ordinal`. It is an error if there is no such GPU.
-    pub fn new(ordinal: usize) -> Result<Self> {
-        Device::new(ordinal)?.primary_context()
-    }
-
     fn over(device: &Device, raw: CUcontext, tenure: Tenure) -> Result<Self> {
         let platform = &device.platform;
         let handle = Handle::new(platform.driver.clone(), raw, tenure);
@@ -240,6 +204,10 @@ impl Context {
 }
 
 impl WeakContext {
+    fn is_alive(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+
     pub(crate) fn upgrade(&self) -> Option<Context> {
         self.0.upgrade().map(Context)
     }

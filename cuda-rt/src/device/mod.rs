@@ -1,6 +1,7 @@
 //! GPUs, real or simulated.
 
 mod platform;
+mod version;
 
 use std::ffi::CStr;
 use std::fmt;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use cuda_rt_sys::driver::*;
 pub(crate) use platform::Platform;
+pub use version::Version;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::handle::out;

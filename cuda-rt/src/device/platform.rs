@@ -4,10 +4,13 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, Weak};
 
 use cuda_rt_sys::driver::*;
+use rustc_hash::FxHashMap;
 
+use super::Version;
+use crate::Context;
 use crate::context::WeakContext;
-use crate::error::{Error, Result};
-use crate::handle::{lock, out};
+use crate::error::{Error, ErrorKind, Result};
+use crate::handle::{lock, may_call_cuda, out};
 use crate::order::Directory;
 
 /// An initialised driver: NVIDIA's, or one simulated machine's. It is one address space.
@@ -16,7 +19,7 @@ pub(crate) struct Platform {
     /// As `cuDriverGetVersion` gives it: 12040 for CUDA 12.4.
     pub(crate) version: u32,
     pub(crate) directory: Mutex<Directory>,
-    pub(crate) primary_contexts: Mutex<Vec<(CUdevice, WeakContext)>>,
+    pub(crate) contexts: Mutex<FxHashMap<CUcontext, WeakContext>>,
 }
 
 impl Platform {
@@ -41,7 +44,7 @@ impl Platform {
                 driver,
                 version: version.unsigned_abs(),
                 directory: Mutex::default(),
-                primary_contexts: Mutex::default(),
+                contexts: Mutex::default(),
             });
             live.push(Arc::downgrade(&platform));
             platform
@@ -54,7 +57,33 @@ impl Platform {
         doing: impl Display,
         call: impl FnOnce(&Driver) -> Result<R, DriverError>,
     ) -> Result<R> {
-        call(&self.driver).map_err(|error| Error::driver(&self.driver, doing, error))
+        let result = may_call_cuda().and_then(|()| call(&self.driver));
+        result.map_err(|error| Error::driver(&self.driver, doing, error))
+    }
+
+    /// Fails unless the driver has at least `version`. `doing` completes the words "could not".
+    pub(crate) fn require(&self, version: u32, doing: &str) -> Result<()> {
+        if self.version >= version {
+            return Ok(());
+        }
+        let (needed, found) = (Version::of(version), Version::of(self.version));
+        Err(Error::new(
+            ErrorKind::Unsupported,
+            format_args!(
+                "could not {doing}: this needs a driver for CUDA {needed} or later, and this \
+                 machine's is for CUDA {found}"
+            ),
+        ))
+    }
+
+    /// The context with this handle, if this crate works in it.
+    pub(crate) fn context(&self, raw: CUcontext) -> Option<Context> {
+        lock(&self.contexts).get(&raw)?.upgrade()
+    }
+
+    /// All contexts that this crate works in.
+    pub(crate) fn contexts(&self) -> Vec<Context> {
+        lock(&self.contexts).values().filter_map(WeakContext::upgrade).collect()
     }
 
     pub(crate) fn device_count(&self) -> Result<usize> {

@@ -31,9 +31,17 @@ pub struct Module {
 impl Module {
     /// Loads an image. It is unloaded after the last use of the module and its functions.
     pub(crate) fn from_image(context: &Context, image: &Image) -> Result<Self> {
-        let module = load(context, image)?;
+        Ok(Self::over(context, load(context, image)?))
+    }
+
+    pub(crate) fn over(context: &Context, module: Owned<CUmodule>) -> Self {
         let (raw, resource) = (module.raw, Resource::object(context, module, None));
-        Ok(Self { context: context.clone(), raw, resource })
+        Self { context: context.clone(), raw, resource }
+    }
+
+    /// The driver's handle, which is valid while this module is alive.
+    pub fn as_raw(&self) -> CUmodule {
+        self.raw
     }
 
     /// The memory of the variable with this symbol name, and its size in bytes as `len`.

@@ -6,7 +6,7 @@ use cuda_rt_sys::driver::DriverError;
 
 use super::directory::Place;
 use super::resource::Key;
-use super::{Access, Capture, Directory, Lane, Resource, Timeline};
+use super::{Access, Capture, Directory, Lane, Resource, Stamp, Timeline};
 use crate::handle::lock;
 
 /// One thing that an operation reads or writes.
@@ -82,6 +82,19 @@ pub(crate) fn acquire<'t, 'u>(
         }
     }
     Ok(lane)
+}
+
+/// Makes `timeline`, whose context is current, wait for `stamps`.
+pub(crate) fn follow(
+    directory: &Mutex<Directory>,
+    timeline: &Timeline,
+    stamps: &[Stamp],
+) -> Result<(), DriverError> {
+    stamps.iter().filter(|stamp| stamp.timeline.id != timeline.id).try_for_each(|stamp| {
+        let _directory = lock(directory);
+        let other = &stamp.timeline;
+        other.order_before(&mut other.lock(), stamp.number, &mut timeline.lock())
+    })
 }
 
 fn resolve<'u>(

@@ -42,7 +42,7 @@ pub(super) enum Place {
 impl Directory {
     /// Adds a resource, unless it overlaps a live one.
     pub(super) fn insert(&mut self, key: Key, entry: Entry) -> bool {
-        if self.live.range(..entry.end).next_back().is_some_and(|(_, other)| other.end > key) {
+        if self.overlapping(key, entry.end).is_some() {
             return false;
         }
         while let Some((&start, _)) =
@@ -68,6 +68,12 @@ impl Directory {
 
     pub(super) fn entry(&mut self, key: Key) -> Option<&mut Entry> {
         self.live.get_mut(&key)
+    }
+
+    /// The last live allocation that overlaps `start..end`.
+    pub(super) fn overlapping(&self, start: u64, end: u64) -> Option<(Key, &Entry)> {
+        let (key, entry) = self.live.range(..end).next_back()?;
+        (entry.end > start).then_some((*key, entry))
     }
 
     pub(super) fn locate(&self, address: u64) -> Place {

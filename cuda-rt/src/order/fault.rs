@@ -84,7 +84,7 @@ impl FaultRecords {
                 None => supply.grow(handle)?,
             }
         };
-        let record = FaultRecord { supply: self.0.clone(), host, device };
+        let record = FaultRecord { supply: self.0.clone(), host, device, panic: Mutex::default() };
         record.clear();
         Ok(Arc::new(record))
     }
@@ -123,6 +123,8 @@ pub(crate) struct FaultRecord {
     host: usize,
     /// The address that kernels write to.
     pub(crate) device: CUdeviceptr,
+    /// The message, if the report is of a host closure's panic.
+    panic: Mutex<Option<String>>,
 }
 
 impl FaultRecord {
@@ -137,11 +139,31 @@ impl FaultRecord {
         complete.then(|| report.site.load(Ordering::Relaxed))
     }
 
+    /// Reports a panic of the host closure that is operation `number`, unless a fault came first.
+    pub(crate) fn report_panic(&self, number: u64, message: String) {
+        let report = self.report();
+        if report.state.compare_exchange(0, 1, Ordering::AcqRel, Ordering::Relaxed).is_ok() {
+            *lock(&self.panic) = Some(message);
+            report.site.store(Label(0).site(number), Ordering::Relaxed);
+            report.state.store(Report::COMPLETE, Ordering::Release);
+        }
+    }
+
+    /// The error that is waiting to be reported, which stays.
+    pub(crate) fn peek(&self) -> Result<()> {
+        self.site().map_or(Ok(()), |_| Err(self.error()))
+    }
+
     fn clear(&self) {
+        *lock(&self.panic) = None;
         self.report().state.store(0, Ordering::Release);
     }
 
     fn error(&self) -> Error {
+        if let Some(message) = &*lock(&self.panic) {
+            let message = format!("a host closure panicked: {message}\nLater work still ran.");
+            return Error::new(ErrorKind::HostPanic, message);
+        }
         let Report { site, index, length, .. } = self.report();
         let slice = Label((site.load(Ordering::Relaxed) >> NUMBER_BITS) as u32).text();
         let (index, length) =

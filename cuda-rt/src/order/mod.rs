@@ -18,7 +18,7 @@ mod reaper;
 mod resource;
 mod timeline;
 
-pub(crate) use acquire::{Refusal, Target, Use, acquire};
+pub(crate) use acquire::{Refusal, Target, Use, acquire, follow};
 pub(crate) use capture::Capture;
 pub(crate) use directory::Directory;
 pub(crate) use fault::{FaultRecord, FaultRecords, Label};

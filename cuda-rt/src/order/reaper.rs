@@ -1,5 +1,6 @@
 //! Releases a context's resources after the work that uses them, without blocking.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use cuda_rt_sys::driver::*;
@@ -18,6 +19,8 @@ pub(crate) struct Reaper {
     timelines: Mutex<Vec<Arc<Timeline>>>,
     /// The last operation of each of those that were dropped.
     closed: Mutex<Vec<Stamp>>,
+    /// Work on other code's memory that is no longer adopted. It is locked before the directory.
+    abandoned: Mutex<Vec<(Range<u64>, Stamp)>>,
 }
 
 impl Reaper {
@@ -30,6 +33,7 @@ impl Reaper {
             timeline,
             deferred: Mutex::default(),
             closed: Mutex::default(),
+            abandoned: Mutex::default(),
         })
     }
 
@@ -91,6 +95,21 @@ impl Reaper {
         if !uses.is_empty() {
             lock(&self.deferred).push((owner, uses));
         }
+    }
+
+    /// Remembers the last uses of other code's memory, which `retire` gives, for its next adoption.
+    pub(super) fn abandon(&self, range: Range<u64>, retire: impl FnOnce() -> Vec<Stamp>) {
+        let mut abandoned = lock(&self.abandoned);
+        // The adoption that ends now began with a write that followed the earlier ones.
+        abandoned.retain(|(old, last)| *old != range && !last.timeline.has_finished(last.number));
+        abandoned.extend(retire().into_iter().map(|last| (range.clone(), last)));
+    }
+
+    /// The work that earlier adoptions may have left running on `range`.
+    pub(crate) fn work_on_abandoned(&self, range: &Range<u64>) -> Vec<Stamp> {
+        let abandoned = lock(&self.abandoned);
+        let overlaps = |old: &Range<u64>| old.start < range.end && range.start < old.end;
+        abandoned.iter().filter(|(old, _)| overlaps(old)).map(|(_, last)| last.clone()).collect()
     }
 
     /// Drops what waited for work that has finished since.

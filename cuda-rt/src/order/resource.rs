@@ -1,5 +1,6 @@
 //! Anything that work on the device uses, and that must outlive that work.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::directory::Entry;
@@ -19,13 +20,15 @@ pub(crate) struct Resource {
     /// `None` once dropped, or if it never made it into the directory.
     home: Option<Home>,
     /// Another resource that each use of this one uses in the same way.
-    _backing: Option<Arc<Resource>>,
+    backing: Option<Arc<Resource>>,
 }
 
 enum Home {
     Context(Context, Release),
+    /// It is other code's memory, up to this address.
+    Foreign(Context, u64),
     /// It belongs to a cache of its context, which waits for all work before dropping that.
-    Cache(Arc<Platform>, #[expect(dead_code, reason = "only dropped")] Box<dyn Send + Sync>),
+    Cache(Arc<Platform>, Box<dyn Send + Sync>),
 }
 
 /// How a resource is released.
@@ -53,6 +56,42 @@ impl Resource {
                 "the memory at {address:#x}..{end:#x} overlaps a buffer that is already in use"
             ))
         })
+    }
+
+    /// The resource that orders `part` of other code's `allocation`, which all its adoptions share.
+    pub(crate) fn foreign(
+        context: &Context,
+        allocation: Range<u64>,
+        part: Range<u64>,
+    ) -> Result<Arc<Self>> {
+        let Range { start, end } = allocation;
+        loop {
+            let directory = lock(&context.platform().directory);
+            let known = directory.overlapping(part.start, part.end);
+            let known = known.or_else(|| directory.overlapping(start, end));
+            let known = known.map(|(key, entry)| (key..entry.end, entry.resource.clone()));
+            drop(directory);
+            let Some((range, resource)) = known else {
+                let home = Home::Foreign(context.clone(), end);
+                match Self::register(context, start, end, None, home) {
+                    (resource, true) => return Ok(resource),
+                    _ => continue,
+                }
+            };
+            match resource.upgrade() {
+                Some(resource) if range.start <= part.start && part.end <= range.end => {
+                    return Ok(resource);
+                }
+                Some(_) => {
+                    return Err(Error::invalid(format_args!(
+                        "could not adopt the memory at {part:#x?}: its allocation overlaps the \
+                         buffer at {range:#x?}, which does not hold all of it"
+                    )));
+                }
+                // Another thread is just adding or removing it.
+                None => std::thread::yield_now(),
+            }
+        }
     }
 
     /// Tracks something without an address, which `owner` releases when it is dropped.
@@ -88,7 +127,7 @@ impl Resource {
                 holders: Vec::new(),
             };
             added = lock(&context.platform().directory).insert(key, entry);
-            Self { key, home: home.take_if(|_| added), _backing: backing }
+            Self { key, home: home.take_if(|_| added), backing }
         });
         (resource, added)
     }
@@ -103,8 +142,22 @@ impl Resource {
         Use { target: Target::Resource(self), access }
     }
 
+    /// Each stream's last use.
+    fn last_uses(&self, context: &Context) -> Vec<Stamp> {
+        let mut directory = lock(&context.platform().directory);
+        let holders = directory.entry(self.key).map_or(&[][..], |entry| &entry.holders);
+        let last_use = |timeline: &Arc<Timeline>| {
+            let number = timeline.lock().leases.get(&self.key)?.used;
+            Some(Stamp { timeline: timeline.clone(), number })
+        };
+        holders.iter().filter_map(last_use).collect()
+    }
+
     /// The error for a bad index in another stream's kernel that wrote this, if not yet reported.
     pub(crate) fn take_writers_fault(&self, context: &Context) -> Result<()> {
+        if let Some(backing) = &self.backing {
+            return backing.take_writers_fault(context);
+        }
         let mut directory = lock(&context.platform().directory);
         let holders = directory.entry(self.key).map_or(&[][..], |entry| &entry.holders);
         holders.iter().try_for_each(|holder| holder.take_fault_of(self.key))
@@ -123,17 +176,26 @@ fn end_leases(key: Key, holders: Vec<Arc<Timeline>>) -> Vec<Stamp> {
 impl Drop for Resource {
     fn drop(&mut self) {
         let (key, Some(home)) = (self.key, self.home.take()) else { return };
+        let backing = self.backing.take();
         outside_host_function(move || {
-            let platform = match &home {
-                Home::Context(context, _) => context.platform(),
-                Home::Cache(platform, _) => platform,
+            let retire = |platform: &Platform| {
+                let holders = lock(&platform.directory).remove(key);
+                end_leases(key, holders)
             };
-            let holders = lock(&platform.directory).remove(key);
-            let uses = end_leases(key, holders);
             match home {
-                Home::Context(context, Release::Pool) => context.reaper().free(key, &uses),
-                Home::Context(context, Release::Drop(owner)) => context.reaper().defer(owner, uses),
-                Home::Cache(..) => {}
+                Home::Context(context, Release::Pool) => {
+                    context.reaper().free(key, &retire(context.platform()));
+                }
+                Home::Context(context, Release::Drop(owner)) => {
+                    let mut uses = retire(context.platform());
+                    // A launch that was given a pointer has stamped only what lies behind this.
+                    uses.extend(backing.iter().flat_map(|backing| backing.last_uses(&context)));
+                    context.reaper().defer(owner, uses);
+                }
+                Home::Foreign(context, end) => {
+                    context.reaper().abandon(key..end, || retire(context.platform()));
+                }
+                Home::Cache(platform, _owner) => drop(retire(&platform)),
             }
         });
     }

@@ -12,12 +12,13 @@ use crate::Context;
 use crate::error::{Error, Result};
 use crate::graph::Recording;
 use crate::handle::{Owned, is_ready, out};
-use crate::order::Stamp;
+use crate::order::{Access, Resource, Stamp};
 
 /// A point in a stream, reached when all work issued before it is done.
 ///
 /// Buffers order their own uses, so events are for waiting on the host, for timing, and for work
-/// that the runtime cannot see.
+/// that the runtime cannot see. [`Stream::record`] gives an event for one fixed point, and
+/// [`Context::new_event`] one that can be recorded again and again.
 ///
 /// ```
 /// # use cuda_rt::prelude::*;
@@ -28,11 +29,76 @@ use crate::order::Stamp;
 /// # cuda_rt::Result::Ok(())
 /// ```
 pub struct Event {
-    raw: Owned<CUevent>,
-    context: Context,
-    stamp: Stamp,
+    pub(super) raw: Arc<Owned<CUevent>>,
+    pub(super) context: Context,
+    /// `None` for a reusable event, which a graph, a library or another process may move.
+    pub(super) stamp: Option<Stamp>,
     timed: bool,
     recording: Option<Arc<Recording>>,
+}
+
+/// How to make a reusable event. See [`Context::new_event`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[must_use]
+pub struct EventOptions {
+    timed: bool,
+    sleeping: bool,
+    interprocess: bool,
+}
+
+impl EventOptions {
+    /// The cheapest kind of event.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether the event notes the time, for [`Event::elapsed_since`].
+    pub fn timed(self, timed: bool) -> Self {
+        Self { timed, ..self }
+    }
+
+    /// Whether [`Event::synchronize`] sleeps, which frees the core but wakes later than spinning.
+    pub fn sleeping(self, sleeping: bool) -> Self {
+        Self { sleeping, ..self }
+    }
+
+    /// Whether [`Event::share`] may hand the event to another process. It cannot be timed then.
+    pub fn interprocess(self, interprocess: bool) -> Self {
+        Self { interprocess, ..self }
+    }
+}
+
+impl Context {
+    /// An event for [`Stream::record_into`]. Until it is first recorded, it counts as reached.
+    ///
+    /// Waiting for it reports a fault of the device, but no bad index: that belongs to a stream.
+    pub fn new_event(&self, options: EventOptions) -> Result<Event> {
+        if options.timed && options.interprocess {
+            return Err(Error::invalid(
+                "could not create an event: CUDA cannot time one that is shared between processes",
+            ));
+        }
+        let flag = |wanted, flag| if wanted { flag } else { 0 };
+        let flags = flag(!options.timed, CU_EVENT_DISABLE_TIMING)
+            | flag(options.sleeping, CU_EVENT_BLOCKING_SYNC)
+            | flag(options.interprocess, CU_EVENT_INTERPROCESS);
+        let raw = self.call("create an event", |_| Owned::event(self.handle(), flags))?;
+        Ok(Event::reusable(self, raw, options.timed))
+    }
+
+    /// The event behind bytes that [`Event::share`] gave in another process.
+    ///
+    /// # Safety
+    /// That process must keep its event until the result is dropped.
+    pub unsafe fn open_shared_event(&self, bytes: [u8; 64]) -> Result<Event> {
+        let handle = CUipcEventHandle { reserved: bytes.map(|byte| byte as _) };
+        // SAFETY: an event may be destroyed while work on it is pending.
+        let raw = self.call("open another process's event", |_| unsafe {
+            let open = |d: &Driver, raw| d.cuIpcOpenEventHandle(raw, handle);
+            Owned::create(self.handle(), open, Driver::cuEventDestroy_v2)
+        })?;
+        Ok(Event::reusable(self, raw, false))
+    }
 }
 
 impl Stream {
@@ -56,39 +122,84 @@ impl Stream {
                 unsafe { driver.cuEventRecord(raw.raw, stream) }.map(|()| lane.issued)
             })
             .map_err(|refusal| self.explain(&DOING, refusal, |_| String::new()))?;
-        Ok(Event {
-            raw,
-            context: context.clone(),
-            stamp: Stamp { timeline: self.timeline().clone(), number },
-            timed: flags & CU_EVENT_DISABLE_TIMING == 0,
-            recording: self.recording().cloned(),
+        let mut event = Event::reusable(context, raw, flags & CU_EVENT_DISABLE_TIMING == 0);
+        event.stamp = Some(Stamp { timeline: self.timeline().clone(), number });
+        event.recording = self.recording().cloned();
+        Ok(event)
+    }
+
+    /// Moves an event from [`Context::new_event`] to follow all work issued so far.
+    ///
+    /// In a capture this becomes a node, which records the event at each launch of the graph.
+    pub fn record_into(&self, event: &Event) -> Result<()> {
+        const DOING: &str = "record an event";
+        if event.stamp.is_some() || event.context != *self.context() {
+            return Err(Error::invalid(format_args!(
+                "could not {DOING}: it has to come from `new_event` of the stream's own context"
+            )));
+        }
+        // SAFETY: the event and the stream are alive, and of one context.
+        self.enqueue_reusable(DOING, event, |driver, stream, captured| unsafe {
+            match captured {
+                true => {
+                    driver.cuEventRecordWithFlags(event.as_raw(), stream, CU_EVENT_RECORD_EXTERNAL)
+                }
+                false => driver.cuEventRecord(event.as_raw(), stream),
+            }
         })
     }
 
     /// Makes later work on this stream wait for `event`, without blocking the host.
+    ///
+    /// In a capture, a wait for an event from [`Context::new_event`] becomes a node, which waits
+    /// for wherever the event is at each launch of the graph.
     pub fn wait(&self, event: &Event) -> Result<()> {
         const DOING: &str = "make the stream wait for an event";
         let refuse = |reason| Err(Error::invalid(format_args!("could not {DOING}: {reason}")));
         if !Arc::ptr_eq(self.context().platform(), event.context.platform()) {
             return refuse("a simulated machine shares no events with another machine");
         }
+        let Some(stamp) = &event.stamp else {
+            // SAFETY: the event and the stream are alive, and of one driver.
+            return self.enqueue_reusable(DOING, event, |driver, stream, captured| unsafe {
+                let flags = if captured { CU_EVENT_WAIT_EXTERNAL } else { CU_EVENT_WAIT_DEFAULT };
+                driver.cuStreamWaitEvent(stream, event.as_raw(), flags)
+            });
+        };
         if self.recording().map(Arc::as_ptr) != event.recording.as_ref().map(Arc::as_ptr) {
             return refuse(
-                "a captured stream can wait only for events of its own capture, and no \
-                           other stream can wait for those; `fork` adds a stream to a capture",
+                "only an event from `new_event` can link a capture with streams outside it",
             );
         }
         self.try_enqueue(empty(), |driver, stream, lane| {
             // SAFETY: the event and the stream are alive, and of one driver.
-            unsafe { driver.cuStreamWaitEvent(stream, event.raw.raw, 0)? };
-            lane.note_wait(&event.stamp.timeline, event.stamp.number);
+            unsafe { driver.cuStreamWaitEvent(stream, event.as_raw(), 0)? };
+            lane.note_wait(&stamp.timeline, stamp.number);
             Ok(())
         })
         .map_err(|refusal| self.explain(&DOING, refusal, |_| String::new()))
     }
+
+    /// Enqueues `work`, which is told whether it is captured. If so, the graph keeps the event.
+    fn enqueue_reusable(
+        &self,
+        doing: &str,
+        event: &Event,
+        work: impl FnOnce(&Driver, CUstream, bool) -> Result<(), DriverError>,
+    ) -> Result<()> {
+        let kept =
+            self.recording().map(|_| Resource::object(self.context(), event.raw.clone(), None));
+        let uses = kept.iter().map(|kept| kept.used(Access::Read));
+        self.try_enqueue(uses, |driver, stream, _| work(driver, stream, kept.is_some()))
+            .map_err(|refusal| self.explain(&doing, refusal, |_| "the event".into()))
+    }
 }
 
 impl Event {
+    pub(crate) fn reusable(context: &Context, raw: Owned<CUevent>, timed: bool) -> Self {
+        Self { raw: Arc::new(raw), context: context.clone(), stamp: None, timed, recording: None }
+    }
+
     /// Blocks until the event is reached, and reports what went wrong before it.
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the event is alive.
@@ -103,20 +214,37 @@ impl Event {
     }
 
     /// Waits for both events, and gives the time between them, or zero if `start` came later.
-    /// Both must come from [`Stream::record_timed`].
+    /// Both must be timed, as those from [`Stream::record_timed`] are.
     pub fn elapsed_since(&self, start: &Event) -> Result<Duration> {
         if !(self.timed && start.timed && self.context == start.context) {
             return Err(Error::invalid(
-                "could not time two events: both must come from `record_timed`, in one context",
+                "could not time two events: both must be of one context, and come from \
+                 `record_timed` or have the option `timed`",
             ));
         }
         start.synchronize()?;
         self.synchronize()?;
-        let milliseconds = self.context.call("time two events", |d| {
+        let milliseconds = self.context.call("time two events, which must be recorded", |d| {
             // SAFETY: both events are alive, and the pointer is valid for the write.
-            out(|time| unsafe { d.cuEventElapsedTime(time, start.raw.raw, self.raw.raw) })
+            out(|time| unsafe { d.cuEventElapsedTime(time, start.as_raw(), self.as_raw()) })
         })?;
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
+    }
+
+    /// The bytes that name this event to [`Context::open_shared_event`] in another process.
+    pub fn share(&self) -> Result<[u8; 64]> {
+        let doing = "share an event, which needs the option `interprocess`";
+        // SAFETY: the event is alive, and the pointer is valid for the write.
+        let handle = self.context.call(doing, |d| unsafe {
+            out(|handle| d.cuIpcGetEventHandle(handle, self.as_raw()))
+        })?;
+        Ok(handle.reserved.map(|byte| byte.to_ne_bytes()[0]))
+    }
+
+    /// The driver's handle, which is valid while this event is alive. Other code may record it only
+    /// if [`Stream::record_into`] may.
+    pub fn as_raw(&self) -> CUevent {
+        self.raw.raw
     }
 
     fn ask(
@@ -129,10 +257,10 @@ impl Event {
                 "could not {doing}: it was recorded in a capture, where it only orders streams"
             )));
         }
-        let reached = self.context.call(doing, |driver| reached(driver, self.raw.raw))?;
-        if reached {
-            self.stamp.timeline.finish(self.stamp.number);
-            self.stamp.timeline.take_fault(self.stamp.number)?;
+        let reached = self.context.call(doing, |driver| reached(driver, self.as_raw()))?;
+        if let Some(Stamp { timeline, number }) = self.stamp.as_ref().filter(|_| reached) {
+            timeline.finish(*number);
+            timeline.take_fault(*number)?;
         }
         Ok(reached)
     }
@@ -140,6 +268,6 @@ impl Event {
 
 impl fmt::Debug for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Event").field("stream", &self.stamp.timeline.id).finish_non_exhaustive()
+        f.debug_struct("Event").field("raw", &self.as_raw()).finish_non_exhaustive()
     }
 }

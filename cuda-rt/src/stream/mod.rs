@@ -1,18 +1,21 @@
 //! Streams: queues of work for the device.
 
 mod event;
+mod host;
+mod options;
 
 use std::fmt::{self, Display};
 use std::sync::{Arc, MutexGuard};
 
 use cuda_rt_sys::driver::*;
-pub use event::Event;
+pub use event::{Event, EventOptions};
+pub use options::StreamOptions;
 
 use crate::Context;
 use crate::error::{Error, Result};
 use crate::graph::{BYPASSES_CAPTURE, CAPTURE_ENDED, Recording};
 use crate::handle::{Owned, is_ready, outside_host_function};
-use crate::order::{self, Lane, Refusal, Timeline, Use};
+use crate::order::{self, Lane, Refusal, Stamp, Timeline, Use};
 
 /// A queue of launches and copies, which the device runs in order while the host goes on.
 ///
@@ -136,6 +139,12 @@ impl Stream {
         drop(lane);
         let capture = self.recording().map(|recording| &recording.capture);
         order::acquire(&self.context().platform().directory, capture, self.timeline(), uses)
+    }
+
+    /// Makes later work on this stream, which is not captured, wait for operations of any streams.
+    pub(crate) fn follow(&self, stamps: &[Stamp]) -> Result<(), Refusal> {
+        let _bound = self.context().handle().bind()?;
+        Ok(order::follow(&self.context().platform().directory, self.timeline(), stamps)?)
     }
 
     /// Words a refusal. `subject` names the use at a position.

@@ -1,0 +1,152 @@
+//! Closures that run on the host, in a stream's order.
+
+use std::ffi::c_void;
+use std::iter::{empty, once};
+use std::sync::{Arc, Mutex};
+
+use cuda_rt_sys::driver::*;
+
+use super::Stream;
+use crate::error::{Error, Result};
+use crate::handle::{as_host_function, lock};
+use crate::order::{Access, FaultRecord, Resource};
+
+const DOING: &str = "enqueue a host closure";
+
+impl Stream {
+    /// Runs `closure` on a thread of the driver, after the work issued so far and before later work.
+    ///
+    /// CUDA allows no calls from there: this crate's return an error, but dropping its resources is
+    /// fine. Closures of different streams may take turns on one thread, so keep them short. A
+    /// panic is caught, and the stream's next wait reports it. If the device faults first, the
+    /// closure is dropped without running. To capture one, see [`Stream::run_on_host_repeatable`].
+    ///
+    /// ```
+    /// # use cuda_rt::prelude::*;
+    /// # let stream = Context::auto()?.new_stream()?;
+    /// let (sender, receiver) = std::sync::mpsc::channel();
+    /// let zeros = stream.zeros::<u8>(1024)?;
+    /// stream.run_on_host(move || sender.send("filled").unwrap())?;
+    /// assert_eq!(receiver.recv(), Ok("filled"));
+    /// # cuda_rt::Result::Ok(())
+    /// ```
+    pub fn run_on_host(&self, closure: impl FnOnce() + Send + 'static) -> Result<()> {
+        self.add_callback(|status, _| {
+            if status == CUDA_SUCCESS {
+                closure();
+            }
+        })
+    }
+
+    /// Like [`Stream::run_on_host`], but `closure` always runs, and is told what went wrong before
+    /// it. The stream's next wait reports that too.
+    pub fn on_completion(&self, closure: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
+        self.add_callback(|code, record| {
+            closure(match code {
+                CUDA_SUCCESS => record.peek(),
+                _ => Err(Error::status("finish the work", DriverError { function: "it", code })),
+            });
+        })
+    }
+
+    /// Like [`Stream::run_on_host`], but it can be captured. The graph then owns `closure`, and runs
+    /// it at each launch.
+    pub fn run_on_host_repeatable(&self, closure: impl FnMut() + Send + 'static) -> Result<()> {
+        if self.recording().is_none() {
+            return self.run_on_host(closure);
+        }
+        let record = self.timeline().fault.clone();
+        let node = Arc::new(Repeatable { closure: Mutex::new(Some(Box::new(closure))), record });
+        let data = Arc::as_ptr(&node).cast_mut().cast();
+        let owner = Resource::object(self.context(), node, None);
+        self.try_enqueue(once(owner.used(Access::Read)), |driver, stream, _| {
+            // SAFETY: the graph keeps the resource, and so the node, until its last launch is done.
+            unsafe { driver.cuLaunchHostFunc(stream, Some(Repeatable::run), data) }
+        })
+        .map_err(|refusal| self.explain(&DOING, refusal, |_| "the closure".into()))
+    }
+
+    /// Runs `callback` exactly once, with the stream's status. `cuLaunchHostFunc` would skip it
+    /// after a fault, and so leak it.
+    fn add_callback(
+        &self,
+        callback: impl FnOnce(CUresult, &FaultRecord) + Send + 'static,
+    ) -> Result<()> {
+        if self.recording().is_some() {
+            return Err(Error::invalid(format_args!(
+                "could not {DOING}: it runs only once, and a graph can be launched many times; \
+                 use `run_on_host_repeatable`"
+            )));
+        }
+        let record = self.timeline().fault.clone();
+        // A refused closure is dropped from here, after the stream's lock is released.
+        let mut callback = Some(callback);
+        let mut refused = None;
+        self.try_enqueue(empty(), |driver, stream, lane| {
+            let (number, callback) = (lane.issued, callback.take());
+            let run: Callback = Box::new(move |status| {
+                let call = || callback.into_iter().for_each(|callback| callback(status, &record));
+                if let Err(message) = as_host_function(call) {
+                    record.report_panic(number, message);
+                }
+            });
+            // SAFETY: the stream is alive, and its context is current.
+            unsafe { add_raw_callback(driver, stream, run) }.map_err(|(error, run)| {
+                refused = Some(run);
+                error
+            })
+        })
+        .map_err(|refusal| self.explain(&DOING, refusal, |_| String::new()))
+    }
+}
+
+/// What runs on the driver's thread. It must not unwind, call CUDA or take an ordering lock.
+pub(super) type Callback = Box<dyn FnOnce(CUresult) + Send>;
+
+/// Enqueues `callback`, or hands it back.
+///
+/// # Safety
+/// The stream must be alive, and its context current.
+pub(super) unsafe fn add_raw_callback(
+    driver: &Driver,
+    stream: CUstream,
+    callback: Callback,
+) -> Result<(), (DriverError, Callback)> {
+    unsafe extern "C" fn run(_: CUstream, status: CUresult, data: *mut c_void) {
+        // SAFETY: `data` is the box from below, and the driver calls this once.
+        let callback = unsafe { Box::from_raw(data.cast::<Callback>()) };
+        callback(status);
+    }
+    let data = Box::into_raw(Box::new(callback));
+    // SAFETY: the box belongs to the callback, unless the driver refuses that.
+    unsafe {
+        let added = driver.cuStreamAddCallback(stream, Some(run), data.cast(), 0);
+        added.map_err(|error| (error, *Box::from_raw(data)))
+    }
+}
+
+/// The data of a graph's host node.
+struct Repeatable {
+    /// `None` only while the node is dropped.
+    closure: Mutex<Option<Box<dyn FnMut() + Send>>>,
+    record: Arc<FaultRecord>,
+}
+
+impl Repeatable {
+    unsafe extern "C" fn run(data: *mut c_void) {
+        // SAFETY: `data` is a node that its graph keeps alive.
+        let node = unsafe { &*data.cast::<Self>() };
+        let call = || lock(&node.closure).iter_mut().for_each(|closure| closure());
+        if let Err(message) = as_host_function(call) {
+            node.record.report_panic(0, message);
+        }
+    }
+}
+
+impl Drop for Repeatable {
+    fn drop(&mut self) {
+        // The user's destructors run inside some unrelated call, which they must not unwind.
+        let closure = lock(&self.closure).take();
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(closure)));
+    }
+}
