@@ -1,0 +1,39 @@
+//! cuda-rt beside the raw driver and cudarc, interleaved in one process on GPU 0.
+//!
+//! `cargo bench --bench peers` runs everything; words after `--` select groups by name.
+
+mod launches;
+mod measure;
+
+use std::error::Error;
+
+use cuda_rt::Context;
+
+type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
+type Group = fn(&Context) -> Outcome;
+
+const GROUPS: &[(&str, Group)] = &[
+    // One group a line.
+    ("launches", launches::run),
+];
+
+fn main() -> Outcome {
+    let wanted: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    if let Some(unknown) = wanted.iter().find(|word| GROUPS.iter().all(|(name, _)| name != word)) {
+        let names: Vec<_> = GROUPS.iter().map(|(name, _)| *name).collect();
+        return Err(format!("there is no group {unknown}; there are {}", names.join(", ")).into());
+    }
+    let context = Context::new(0)?;
+    println!(
+        "{}, {} host threads",
+        context.device().name()?,
+        std::thread::available_parallelism()?
+    );
+    for (name, run) in GROUPS {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            run(&context)?;
+        }
+    }
+    Ok(())
+}

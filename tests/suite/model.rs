@@ -1,0 +1,207 @@
+//! Random programs over several streams and threads give the same result as running them in order.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use cuda_rt::prelude::*;
+use cuda_rt::{Graph, Result};
+
+use crate::support::own_context;
+
+const SLOTS: usize = 6;
+const MAX_LEN: usize = 96;
+
+#[kernel(unsafe(trusted))]
+fn mix(salt: u32, source: &[u32], target: &mut [u32]) {
+    "target[threadIdx.x] = target[threadIdx.x] * 31 + (source[threadIdx.x] ^ salt);"
+}
+
+#[kernel]
+fn mix_pointers(salt: u32, source: DeviceConstPtr<u32>, target: DevicePtr<u32>) {
+    "target[threadIdx.x] = target[threadIdx.x] * 31 + (source[threadIdx.x] ^ salt);"
+}
+
+/// One piece of work between two buffers, which the host can do too.
+#[derive(Clone)]
+struct Step {
+    kind: Kind,
+    source: (usize, Range<usize>),
+    target: (usize, Range<usize>),
+    salt: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Slices,
+    Pointers,
+    Copy,
+    Fill,
+    Upload,
+}
+
+impl Step {
+    fn issue(&self, stream: &Stream, slots: &mut [Slot]) -> Result<()> {
+        let [source, target] = slots.get_disjoint_mut([self.source.0, self.target.0]).unwrap();
+        let source = source.buffer.slice(self.source.1.clone());
+        let mut target = target.buffer.slice_mut(self.target.1.clone());
+        let config = LaunchConfig::new(1, target.len());
+        match self.kind {
+            Kind::Slices => mix(stream, config, self.salt, &source, &mut target),
+            // SAFETY: both views have one element for each thread.
+            Kind::Pointers => unsafe {
+                mix_pointers(stream, config, self.salt, source.ptr(), target.ptr())
+            },
+            Kind::Copy => stream.copy(&source, &mut target),
+            Kind::Fill => stream.fill(&mut target, self.salt),
+            Kind::Upload => stream.upload_into(&vec![self.salt; target.len()], &mut target),
+        }
+    }
+
+    /// `memory` is indexed by a buffer's serial number, so that a graph's dropped buffers live on.
+    fn model(&self, serials: &[usize], memory: &mut [Vec<u32>]) {
+        let source = memory[serials[self.source.0]][self.source.1.clone()].to_vec();
+        let target = &mut memory[serials[self.target.0]][self.target.1.clone()];
+        for (target, source) in target.iter_mut().zip(source) {
+            *target = match self.kind {
+                Kind::Slices | Kind::Pointers => {
+                    target.wrapping_mul(31).wrapping_add(source ^ self.salt)
+                }
+                Kind::Copy => source,
+                Kind::Fill | Kind::Upload => self.salt,
+            };
+        }
+    }
+}
+
+struct Slot {
+    buffer: DeviceBuffer<u32>,
+    serial: usize,
+}
+
+struct Recorded {
+    graph: Graph,
+    steps: Vec<Step>,
+    serials: Vec<usize>,
+}
+
+struct Program {
+    random: fastrand::Rng,
+    streams: Vec<Stream>,
+    slots: Vec<Slot>,
+    graphs: Vec<Recorded>,
+    memory: Vec<Vec<u32>>,
+}
+
+impl Program {
+    fn new(context: &Context, seed: u64) -> Result<Self> {
+        let streams = (0..4).map(|_| context.new_stream()).collect::<Result<_>>()?;
+        let random = fastrand::Rng::with_seed(seed);
+        let mut program =
+            Self { random, streams, slots: Vec::new(), graphs: Vec::new(), memory: Vec::new() };
+        for _ in 0..SLOTS {
+            let slot = program.allocate()?;
+            program.slots.push(slot);
+        }
+        Ok(program)
+    }
+
+    fn stream(&mut self) -> Stream {
+        self.streams[self.random.usize(..self.streams.len())].clone()
+    }
+
+    fn allocate(&mut self) -> Result<Slot> {
+        let (stream, len) = (self.stream(), self.random.usize(1..=MAX_LEN));
+        self.memory.push(vec![0; len]);
+        Ok(Slot { buffer: stream.zeros(len)?, serial: self.memory.len() - 1 })
+    }
+
+    fn serials(&self) -> Vec<usize> {
+        self.slots.iter().map(|slot| slot.serial).collect()
+    }
+
+    fn step(&mut self) -> Step {
+        let random = &mut self.random;
+        let source = random.usize(..SLOTS);
+        let target = (source + random.usize(1..SLOTS)) % SLOTS;
+        let lens = [source, target].map(|slot| self.slots[slot].buffer.len());
+        let len = random.usize(1..=lens[0].min(lens[1]));
+        let [from, to] = lens.map(|whole| random.usize(..=whole - len));
+        let kinds =
+            [Kind::Slices, Kind::Slices, Kind::Pointers, Kind::Copy, Kind::Fill, Kind::Upload];
+        let (kind, salt) = (random.choice(kinds).unwrap(), random.u32(..));
+        Step { kind, source: (source, from..from + len), target: (target, to..to + len), salt }
+    }
+
+    fn check(&mut self, slot: usize) -> Result<()> {
+        let (stream, Slot { buffer, serial }) = (self.stream(), &self.slots[slot]);
+        assert_eq!(stream.download(buffer)?, self.memory[*serial], "buffer {serial}");
+        Ok(())
+    }
+
+    fn capture(&mut self) -> Result<()> {
+        let steps: Vec<Step> = (0..self.random.usize(1..6)).map(|_| self.step()).collect();
+        let graph = self.stream().capture(|main| {
+            let branches = [main.clone(), main.fork()?, main.fork()?];
+            let mut issue =
+                |step: &Step| step.issue(&branches[self.random.usize(..3)], &mut self.slots);
+            steps.iter().try_for_each(&mut issue)
+        })?;
+        if self.graphs.len() == 3 {
+            self.graphs.remove(0);
+        }
+        self.graphs.push(Recorded { graph, steps, serials: self.serials() });
+        Ok(())
+    }
+
+    fn operate(&mut self) -> Result<()> {
+        let (stream, slot) = (self.stream(), self.random.usize(..SLOTS));
+        match self.random.u32(..100) {
+            0..8 => self.slots[slot] = self.allocate()?,
+            8..10 => self.streams[slot % 4] = stream.context().new_stream()?,
+            10..13 => self.check(slot)?,
+            13..16 => stream.wait(&self.stream().record()?)?,
+            16 => stream.synchronize()?,
+            17..19 => self.capture()?,
+            19..27 if !self.graphs.is_empty() => {
+                let Recorded { graph, steps, serials } = &self.graphs[slot % self.graphs.len()];
+                graph.launch(&stream)?;
+                steps.iter().for_each(|step| step.model(serials, &mut self.memory));
+            }
+            _ => {
+                let step = self.step();
+                step.issue(&stream, &mut self.slots)?;
+                step.model(&self.serials(), &mut self.memory);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Four threads take turns at two programs, so they meet both within a program and in the context.
+fn run(seed: u64, operations: usize) -> Result<()> {
+    let context = own_context()?;
+    let programs = [Program::new(&context, seed)?, Program::new(&context, !seed)?].map(Mutex::new);
+    let work =
+        || (0..operations / 4).try_for_each(|turn| programs[turn % 2].lock().unwrap().operate());
+    std::thread::scope(|scope| {
+        [(); 4]
+            .map(|()| scope.spawn(work))
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap())
+    })?;
+    programs.into_iter().try_for_each(|program| {
+        let mut program = program.into_inner().unwrap();
+        (0..SLOTS).try_for_each(|slot| program.check(slot))
+    })
+}
+
+#[test]
+fn random_programs_run_as_if_in_order() -> Result<()> {
+    (1..=4).try_for_each(|seed| run(seed, 3000))
+}
+
+#[test]
+#[ignore = "needs a GPU: too long for the simulator"]
+fn stress_a_million_random_operations() -> Result<()> {
+    run(5, 1_000_000)
+}
