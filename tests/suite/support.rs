@@ -35,7 +35,7 @@ impl Gate {
     pub fn close(stream: &Stream) -> Result<Self> {
         let (sender, opened) = channel();
         // The time-out turns a deadlock into a failed test.
-        stream.run_on_host(move || drop(opened.recv_timeout(Duration::from_secs(20))))?;
+        stream.run_on_host(move || _ = opened.recv_timeout(Duration::from_secs(20)))?;
         Ok(Self { _opens_on_drop: sender })
     }
 
