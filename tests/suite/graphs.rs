@@ -107,9 +107,9 @@ fn mistakes_in_a_capture_are_refused_and_do_not_spoil_it() -> Result<()> {
         assert_refused(captured.synchronize(), &["after the launch"]);
         assert_refused(captured.download(&buffer), &["after the launch"]);
         assert_refused(stream.fill(&mut buffer, 1), &["not be captured"]);
-        assert_refused(captured.wait(&outside), &["own capture"]);
+        assert_refused(captured.wait(&outside), &["link a capture"]);
         let inside = captured.record()?;
-        assert_refused(other.wait(&inside), &["`fork`"]);
+        assert_refused(other.wait(&inside), &["link a capture"]);
         assert_refused(inside.synchronize(), &["in a capture"]);
         captured.fill(&mut buffer, 2)
     })?;

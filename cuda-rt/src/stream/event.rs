@@ -168,7 +168,8 @@ impl Stream {
         };
         if self.recording().map(Arc::as_ptr) != event.recording.as_ref().map(Arc::as_ptr) {
             return refuse(
-                "only an event from `new_event` can link a capture with streams outside it",
+                "only an event from `new_event` can link a capture with streams outside it; \
+                 `fork` adds a stream to a capture",
             );
         }
         self.try_enqueue(empty(), |driver, stream, lane| {
