@@ -33,7 +33,7 @@ pub use kernel::{
     DeviceVariable, KernelArgs, KernelHandle, KernelParams, KernelSource, RuntimeKernel,
 };
 pub use launch::{Dim3, LaunchConfig};
-pub use memory::{DeviceBuffer, DeviceSlice, DeviceView, DeviceViewMut};
+pub use memory::*;
 pub use module::{Function, Module};
 pub use stream::{Event, EventOptions, Stream, StreamOptions};
 pub use types::*;

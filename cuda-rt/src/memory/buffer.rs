@@ -1,18 +1,17 @@
 //! Buffers: device memory with an owner.
 
 use std::any::type_name;
-use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
 
-use super::{DeviceSlice, Span};
+use super::Span;
+use super::slice::deref_to_slice;
 use crate::error::{Error, Result};
 use crate::{DeviceCopy, Stream};
 
 /// CUDA aligns every allocation to this many bytes.
 const ALLOCATION_ALIGNMENT: usize = 256;
 
-/// An array in device memory. It dereferences to a [`DeviceSlice`], as a `Vec` does to a slice.
+/// An array in device memory. It dereferences to a [`DeviceSlice`](crate::DeviceSlice), as a `Vec` does to a slice.
 ///
 /// Any stream of its context may use it. Dropping it does not block: the memory is freed after all
 /// work that uses it.
@@ -35,13 +34,8 @@ impl Stream {
     /// [`Stream::zeros`]. Any bits make a valid `T`, so reading them is safe.
     pub fn alloc<T: DeviceCopy>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         let bytes = size_of_array::<T>(len)?;
-        if bytes == 0 {
-            return Ok(DeviceBuffer::over(Span { resource: None, address: 0, len }));
-        }
-        // An allocation is never part of a graph: it happens once, now.
-        let stream = self.recording().map_or(self, |recording| &recording.origin);
-        let (address, resource) = self.context().allocator().allocate(stream, bytes)?;
-        Ok(DeviceBuffer::over(Span { resource: Some(resource), address, len }))
+        let span = self.context().allocator().allocate(self, None, bytes)?;
+        Ok(DeviceBuffer::over(Span { len, ..span }))
     }
 
     /// A buffer of `len` elements whose bytes are all zero.
@@ -72,24 +66,4 @@ impl<T> DeviceBuffer<T> {
     }
 }
 
-impl<T> Deref for DeviceBuffer<T> {
-    type Target = DeviceSlice<T>;
-
-    #[inline]
-    fn deref(&self) -> &DeviceSlice<T> {
-        self.span.as_slice()
-    }
-}
-
-impl<T> DerefMut for DeviceBuffer<T> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut DeviceSlice<T> {
-        self.span.as_mut_slice()
-    }
-}
-
-impl<T> fmt::Debug for DeviceBuffer<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (**self).fmt(f)
-    }
-}
+deref_to_slice!(DeviceBuffer<T>, span);

@@ -211,3 +211,32 @@ impl<T> DerefMut for DeviceViewMut<'_, T> {
         self.span.as_mut_slice()
     }
 }
+
+/// Makes an owner of `T`s dereference to the [`Span`] in one of its fields.
+macro_rules! deref_to_slice {
+    ($name:ident<$($parameter:ident),+>, $($field:ident).+) => {
+        impl<$($parameter),+> std::ops::Deref for $name<$($parameter),+> {
+            type Target = $crate::DeviceSlice<T>;
+
+            #[inline]
+            fn deref(&self) -> &Self::Target {
+                self.$($field).+.as_slice()
+            }
+        }
+
+        impl<$($parameter),+> std::ops::DerefMut for $name<$($parameter),+> {
+            #[inline]
+            fn deref_mut(&mut self) -> &mut Self::Target {
+                self.$($field).+.as_mut_slice()
+            }
+        }
+
+        impl<$($parameter),+> std::fmt::Debug for $name<$($parameter),+> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Debug::fmt(&**self, f)
+            }
+        }
+    };
+}
+
+pub(super) use deref_to_slice;

@@ -6,7 +6,7 @@ use cuda_rt_sys::driver::DriverError;
 
 use super::directory::Place;
 use super::resource::Key;
-use super::{Access, Capture, Directory, Lane, Resource, Stamp, Timeline};
+use super::{Access, Capture, Directory, Lane, Reach, Resource, Stamp, Timeline};
 use crate::handle::lock;
 
 /// One thing that an operation reads or writes.
@@ -19,6 +19,8 @@ pub(crate) struct Use<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Target<'a> {
     Resource(&'a Resource),
+    /// Memory that is only copied from or to, which any context of its driver can do.
+    Copied(&'a Resource),
     /// Whichever allocation holds this address, which is not null.
     Address(u64),
 }
@@ -41,7 +43,8 @@ impl From<DriverError> for Refusal {
 const FREED: &str = "points to memory that was freed; keep the buffer alive until the launch";
 const UNKNOWN: &str = "points into no live buffer: its memory was freed, it is out of range, \
                        or it belongs to another library and has to be adopted first";
-const OTHER_CONTEXT: &str = "belongs to another context; copy it to this one first";
+const OTHER_MACHINE: &str = "belongs to another machine, real or simulated; download it there \
+                             and upload it here";
 
 /// Numbers a new operation on `timeline`, whose context is current, orders it after all that
 /// conflicts with `uses`, and stamps them. The caller enqueues it before dropping the guard.
@@ -63,9 +66,15 @@ pub(crate) fn acquire<'t, 'u>(
             lane.remember_interior(address, key);
         }
         while let Some(key) = next {
-            let entry = directory.entry(key).ok_or(refuse(FREED))?;
-            if entry.context != timeline.handle().id {
-                return Err(refuse(OTHER_CONTEXT));
+            let reaches = directory.reaches(timeline.handle().id, key)?;
+            let entry = directory.entry(key).ok_or(refuse(OTHER_MACHINE))?;
+            // A replay does not tell its copies from its kernels.
+            let copied = matches!(current.target, Target::Copied(_)) && capture.is_none();
+            if !reaches {
+                entry.reach.admit_stranger(copied).map_err(refuse)?;
+            }
+            if capture.is_none() {
+                entry.host.admit(current.access).map_err(refuse)?;
             }
             let holders = match &mut captured {
                 Some(all) => all.hold(key, &entry.resource, current.access).ok_or(refuse(FREED))?,
@@ -76,8 +85,11 @@ pub(crate) fn acquire<'t, 'u>(
             let number = lane.issued;
             let lease = lane.leases.entry(key).or_default();
             (lease.end, lease.backing) = (entry.end, entry.backing);
-            lease.allowed = lease.allowed.max(Some(current.access));
+            lease.host_visible = matches!(entry.reach, Reach::Host) && capture.is_none();
+            // A stranger has to ask each time, since its next use may be a kernel's.
+            lease.allowed = lease.allowed.max(reaches.then_some(current.access));
             lease.stamp(current.access, number);
+            lane.wants_checkpoint |= lease.host_visible;
             next = entry.backing;
         }
     }
@@ -103,7 +115,7 @@ fn resolve<'u>(
     mut all: impl Iterator<Item = Use<'u>>,
 ) -> Result<Key, &'static str> {
     let address = match target {
-        Target::Resource(resource) => return Ok(resource.key()),
+        Target::Resource(resource) | Target::Copied(resource) => return Ok(resource.key()),
         Target::Address(address) => address,
     };
     match directory.locate(address) {
@@ -111,7 +123,7 @@ fn resolve<'u>(
         // The address is ambiguous. An end pointer comes with another into its allocation.
         Place::End { key, also_freed: true } => {
             let inside = |other: Use<'_>| match other.target {
-                Target::Resource(resource) => resource.key() == key,
+                Target::Resource(resource) | Target::Copied(resource) => resource.key() == key,
                 Target::Address(other) => (key..address).contains(&other),
             };
             all.any(inside).then_some(key).ok_or(FREED)
@@ -135,8 +147,7 @@ fn displace(
     for holder in holders.iter().filter(is_other) {
         let mut theirs = holder.lock();
         let Some(lease) = theirs.leases.get_mut(&key) else { continue };
-        lease.allowed = lease.allowed.min((access == Access::Read).then_some(Access::Read));
-        let conflict = lease.conflict(access);
+        let conflict = lease.yield_to(access);
         holder.order_before(&mut theirs, conflict, lane)?;
     }
     if access == Access::Write {

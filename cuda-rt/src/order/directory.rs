@@ -3,17 +3,22 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
+use cuda_rt_sys::driver::CUdevice;
+
+use super::host::HostUse;
 use super::resource::Key;
-use super::{Resource, Timeline};
+use super::{Reach, Resource, Timeline};
 
 /// Freed allocations are remembered up to this number, or that of the live ones if it is larger.
 const MIN_FREED: usize = 4096;
 
 #[derive(Default)]
 pub(crate) struct Directory {
-    live: BTreeMap<Key, Entry>,
+    pub(super) live: BTreeMap<Key, Entry>,
     /// Start and end of recently freed memory that has not been reused.
     freed: BTreeMap<u64, u64>,
+    /// The ids of a context and of another whose memory its kernels may use, and its device.
+    pub(super) peers: BTreeMap<(u64, u64), CUdevice>,
 }
 
 pub(super) struct Entry {
@@ -22,6 +27,8 @@ pub(super) struct Entry {
     pub(super) end: u64,
     /// The id of its context's handle.
     pub(super) context: u64,
+    pub(super) reach: Reach,
+    pub(super) host: HostUse,
     pub(super) backing: Option<Key>,
     pub(super) holders: Vec<Arc<Timeline>>,
 }
@@ -109,8 +116,15 @@ mod tests {
     use super::*;
 
     fn add(directory: &mut Directory, start: u64, end: u64) -> bool {
-        let entry =
-            Entry { resource: Weak::new(), end, context: 1, backing: None, holders: Vec::new() };
+        let entry = Entry {
+            resource: Weak::new(),
+            end,
+            context: 1,
+            reach: Reach::Peers,
+            host: HostUse::default(),
+            backing: None,
+            holders: Vec::new(),
+        };
         directory.insert(start, entry)
     }
 

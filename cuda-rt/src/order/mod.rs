@@ -4,7 +4,7 @@
 //! [`Resource`] it has used: what it may do without asking, and the numbers of its last read and
 //! write. An operation whose leases suffice takes only its own stream's lock. Any other goes to the
 //! [`Directory`], which knows the holders of each resource, makes the stream wait on the device for
-//! those that conflict, and weakens their leases.
+//! those that conflict, and weakens their leases. The host takes a [`HostLease`] in the same way.
 //!
 //! Locks are taken in this order: the directory, a capture, timelines. Only a holder of the
 //! directory may lock two timelines. No `Arc<Resource>` may be dropped under any of them, since its
@@ -14,6 +14,8 @@ mod acquire;
 mod capture;
 mod directory;
 mod fault;
+mod host;
+mod reach;
 mod reaper;
 mod resource;
 mod timeline;
@@ -22,6 +24,8 @@ pub(crate) use acquire::{Refusal, Target, Use, acquire, follow};
 pub(crate) use capture::Capture;
 pub(crate) use directory::Directory;
 pub(crate) use fault::{FaultRecord, FaultRecords, Label};
+pub(crate) use host::HostLease;
+pub(crate) use reach::{Mapping, Reach};
 pub(crate) use reaper::Reaper;
 pub(crate) use resource::{Release, Resource};
 pub(crate) use timeline::{Lane, Stamp, Timeline};

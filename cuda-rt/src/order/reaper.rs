@@ -10,11 +10,19 @@ use crate::handle::{Handle, Owned, lock};
 
 type Owner = Box<dyn Send + Sync>;
 
+/// Waits for an idle context, since dropping it may wait for all work on the device.
+struct Postponed {
+    _owner: Owner,
+    bytes: usize,
+    uses: Vec<Stamp>,
+}
+
 pub(crate) struct Reaper {
     /// Frees pool memory that several streams use, so that none of them waits for another.
     stream: Owned<CUstream>,
     timeline: Arc<Timeline>,
     deferred: Mutex<Vec<(Owner, Vec<Stamp>)>>,
+    postponed: Mutex<Vec<Postponed>>,
     /// The timelines of the context's streams, and of dropped ones that may not be done.
     timelines: Mutex<Vec<Arc<Timeline>>>,
     /// The last operation of each of those that were dropped.
@@ -32,6 +40,7 @@ impl Reaper {
             timelines: Mutex::new(vec![timeline.clone()]),
             timeline,
             deferred: Mutex::default(),
+            postponed: Mutex::default(),
             closed: Mutex::default(),
             abandoned: Mutex::default(),
         })
@@ -112,6 +121,28 @@ impl Reaper {
         abandoned.iter().filter(|(old, _)| overlaps(old)).map(|(_, last)| last.clone()).collect()
     }
 
+    /// Keeps `owner`, which holds `bytes`, until [`Reaper::release_postponed`].
+    pub(super) fn postpone(&self, owner: Owner, bytes: usize, uses: Vec<Stamp>) {
+        lock(&self.postponed).push(Postponed { _owner: owner, bytes, uses });
+    }
+
+    /// Drops what was postponed and is no longer used, if the context is idle. If that amounts to
+    /// more than `tolerated` bytes it does so anyway, and may block.
+    pub(crate) fn release_postponed(&self, tolerated: usize) {
+        /// What the smallest allocation is taken to cost.
+        const PAGE: usize = 64 << 10;
+        let mut postponed = std::mem::take(&mut *lock(&self.postponed));
+        if postponed.is_empty() {
+            return;
+        }
+        let is_done = |stamp: &Stamp| stamp.poll() == Ok(true);
+        let bytes: usize = postponed.iter().map(|each| each.bytes.max(PAGE)).sum();
+        if bytes > tolerated || self.timelines().iter().all(|each| is_done(&each.now())) {
+            postponed.retain(|each| !each.uses.iter().all(is_done));
+        }
+        lock(&self.postponed).append(&mut postponed);
+    }
+
     /// Drops what waited for work that has finished since.
     pub(crate) fn collect(&self, directory: &Mutex<Directory>) {
         let is_done = |stamp: &Stamp| stamp.poll() == Ok(true);
@@ -122,6 +153,8 @@ impl Reaper {
             lock(&self.deferred).append(&mut deferred);
         }
 
+        self.release_postponed(usize::MAX);
+
         let closed = std::mem::take(&mut *lock(&self.closed));
         for last in closed {
             if is_done(&last) && lock(directory).dismiss(&last.timeline) {
@@ -129,6 +162,17 @@ impl Reaper {
             } else {
                 lock(&self.closed).push(last);
             }
+        }
+    }
+}
+
+impl Drop for Reaper {
+    fn drop(&mut self) {
+        // The context's own work is done by now, but another context's may use its memory too.
+        let (deferred, postponed) = (lock(&self.deferred), lock(&self.postponed));
+        let uses = deferred.iter().flat_map(|(_, uses)| uses);
+        for last in uses.chain(postponed.iter().flat_map(|each| &each.uses)) {
+            let _ = last.wait();
         }
     }
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::directory::Entry;
-use super::{Access, Stamp, Target, Timeline, Use};
+use super::host::HostUse;
+use super::{Access, Reach, Stamp, Target, Timeline, Use};
 use crate::Context;
 use crate::device::Platform;
 use crate::error::{Error, Result};
@@ -17,6 +18,9 @@ pub(super) type Key = u64;
 /// owns is released after all work that used it.
 pub(crate) struct Resource {
     key: Key,
+    /// Its size, if it is memory.
+    bytes: usize,
+    host_visible: bool,
     /// `None` once dropped, or if it never made it into the directory.
     home: Option<Home>,
     /// Another resource that each use of this one uses in the same way.
@@ -33,11 +37,14 @@ enum Home {
 
 /// How a resource is released.
 pub(crate) enum Release {
-    /// It is pool memory, which is freed in stream order.
-    Pool,
+    /// It is pool memory, which is freed in stream order. The context's allocator `counted` it.
+    Pool { counted: bool },
     /// This is dropped once the host has seen the work finish. It must not hold a [`Context`],
     /// since the context holds it until then.
     Drop(Box<dyn Send + Sync>),
+    /// The same, for an owner whose destructor may wait for the whole device, as `cuMemFree` does.
+    /// It is dropped when the context has nothing left to wait for.
+    Blocking(Box<dyn Send + Sync>),
 }
 
 impl Resource {
@@ -48,9 +55,21 @@ impl Resource {
         bytes: usize,
         release: Release,
     ) -> Result<Arc<Self>> {
+        Self::memory_with(context, address, bytes, release, Reach::Peers, None)
+    }
+
+    /// Like [`Resource::memory`], for any kind of memory.
+    pub(crate) fn memory_with(
+        context: &Context,
+        address: u64,
+        bytes: usize,
+        release: Release,
+        reach: Reach,
+        backing: Option<Arc<Resource>>,
+    ) -> Result<Arc<Self>> {
         let end = address.saturating_add(bytes as u64);
-        let (resource, added) =
-            Self::register(context, address, end, None, Home::Context(context.clone(), release));
+        let home = Home::Context(context.clone(), release);
+        let (resource, added) = Self::register(context, address, end, reach, backing, home);
         added.then_some(resource).ok_or_else(|| {
             Error::invalid(format_args!(
                 "the memory at {address:#x}..{end:#x} overlaps a buffer that is already in use"
@@ -101,33 +120,44 @@ impl Resource {
         backing: Option<Arc<Resource>>,
     ) -> Arc<Self> {
         let (key, release) = (!unique_id(), Release::Drop(Box::new(owner)));
-        Self::register(context, key, key, backing, Home::Context(context.clone(), release)).0
+        let home = Home::Context(context.clone(), release);
+        Self::register(context, key, key, Reach::Context, backing, home).0
+    }
+
+    /// Tracks something without an address that backs memory of several contexts.
+    pub(crate) fn shared(context: &Context, release: Release) -> Arc<Self> {
+        let (key, home) = (!unique_id(), Home::Context(context.clone(), release));
+        Self::register(context, key, key, Reach::Everywhere, None, home).0
     }
 
     /// Like [`Resource::object`], for what the context itself keeps, and so must not keep it.
     pub(crate) fn cached(context: &Context, owner: impl Send + Sync + 'static) -> Arc<Self> {
         let (key, home) = (!unique_id(), Home::Cache(context.platform().clone(), Box::new(owner)));
-        Self::register(context, key, key, None, home).0
+        Self::register(context, key, key, Reach::Context, None, home).0
     }
 
     fn register(
         context: &Context,
         key: Key,
         end: u64,
+        reach: Reach,
         backing: Option<Arc<Resource>>,
         home: Home,
     ) -> (Arc<Self>, bool) {
         let (mut home, mut added) = (Some(home), false);
+        let (bytes, host_visible) = ((end - key) as usize, matches!(reach, Reach::Host));
         let resource = Arc::new_cyclic(|resource| {
             let entry = Entry {
                 resource: resource.clone(),
                 end,
                 context: context.handle().id,
+                reach,
+                host: HostUse::default(),
                 backing: backing.as_ref().map(|backing| backing.key),
                 holders: Vec::new(),
             };
             added = lock(&context.platform().directory).insert(key, entry);
-            Self { key, home: home.take_if(|_| added), backing }
+            Self { key, bytes, host_visible, home: home.take_if(|_| added), backing }
         });
         (resource, added)
     }
@@ -153,6 +183,26 @@ impl Resource {
         holders.iter().filter_map(last_use).collect()
     }
 
+    /// Like [`Resource::used`], for a copy, which may cross contexts.
+    #[inline]
+    pub(crate) fn copied(&self, access: Access) -> Use<'_> {
+        Use { target: Target::Copied(self), access }
+    }
+
+    /// The context that it was made in, unless it belongs to that context's cache.
+    #[inline]
+    pub(crate) fn context(&self) -> Option<&Context> {
+        match &self.home {
+            Some(Home::Context(context, _) | Home::Foreign(context, _)) => Some(context),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_host_visible(&self) -> bool {
+        self.host_visible
+    }
+
     /// The error for a bad index in another stream's kernel that wrote this, if not yet reported.
     pub(crate) fn take_writers_fault(&self, context: &Context) -> Result<()> {
         if let Some(backing) = &self.backing {
@@ -175,7 +225,7 @@ fn end_leases(key: Key, holders: Vec<Arc<Timeline>>) -> Vec<Stamp> {
 
 impl Drop for Resource {
     fn drop(&mut self) {
-        let (key, Some(home)) = (self.key, self.home.take()) else { return };
+        let (key, bytes, Some(home)) = (self.key, self.bytes, self.home.take()) else { return };
         let backing = self.backing.take();
         outside_host_function(move || {
             let retire = |platform: &Platform| {
@@ -183,8 +233,14 @@ impl Drop for Resource {
                 end_leases(key, holders)
             };
             match home {
-                Home::Context(context, Release::Pool) => {
+                Home::Context(context, Release::Pool { counted }) => {
                     context.reaper().free(key, &retire(context.platform()));
+                    if counted {
+                        context.allocator().note_freed(bytes);
+                    }
+                }
+                Home::Context(context, Release::Blocking(owner)) => {
+                    context.reaper().postpone(owner, bytes, retire(context.platform()));
                 }
                 Home::Context(context, Release::Drop(owner)) => {
                     let mut uses = retire(context.platform());

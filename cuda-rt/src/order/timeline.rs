@@ -1,5 +1,6 @@
 //! One stream's share of the ordering state.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::ThreadId;
@@ -16,6 +17,8 @@ use crate::handle::{Handle, Owned, is_ready, lock, unique_id};
 const INTERIOR_SLOTS: usize = 64;
 /// How many other streams a stream remembers having waited for.
 const MAX_AWAITED: usize = 256;
+/// How many unfinished operations of a stream can each be waited for exactly.
+const MAX_CHECKPOINTS: usize = 1024;
 
 /// Numbers a stream's operations. It outlives the stream while any of them may be unfinished.
 pub(crate) struct Timeline {
@@ -39,6 +42,11 @@ pub(crate) struct Lane {
     pub(crate) issued: u64,
     /// The operation that the marker follows.
     marked: u64,
+    /// Events that were recorded right after an operation, oldest first. None is ever destroyed
+    /// before the timeline, and each is only recorded again further on.
+    checkpoints: VecDeque<(u64, Owned<CUevent>)>,
+    /// Whether the latest operation uses memory for which the host may want to wait.
+    pub(crate) wants_checkpoint: bool,
     pub(super) leases: FxHashMap<Key, Lease>,
     /// Guesses at the allocation around a pointer, indexed by a hash of the pointer.
     interior: [Key; INTERIOR_SLOTS],
@@ -64,11 +72,14 @@ pub(super) struct Lease {
     /// Copies of the directory entry's fields.
     pub(super) end: u64,
     pub(super) backing: Option<Key>,
+    pub(super) host_visible: bool,
 }
 
 impl Lease {
-    /// The operation that `access` from elsewhere has to wait for.
-    pub(super) fn conflict(&self, access: Access) -> u64 {
+    /// Gives up what conflicts with `access` from elsewhere, and returns the operation that it
+    /// has to wait for.
+    pub(super) fn yield_to(&mut self, access: Access) -> u64 {
+        self.allowed = self.allowed.min((access == Access::Read).then_some(Access::Read));
         match access {
             Access::Read => self.written.min(self.used),
             Access::Write => self.used,
@@ -101,6 +112,8 @@ impl Timeline {
             captured_by: None,
             issued: 0,
             marked: 0,
+            checkpoints: VecDeque::new(),
+            wants_checkpoint: false,
             leases: FxHashMap::default(),
             interior: [0; INTERIOR_SLOTS],
             awaited: FxHashMap::default(),
@@ -140,14 +153,47 @@ impl Timeline {
         self.finished.fetch_max(number, Ordering::AcqRel);
     }
 
-    /// Makes the marker follow operation `number`, and returns the one that it does follow.
-    pub(super) fn mark(&self, lane: &mut Lane, number: u64) -> Result<u64, DriverError> {
+    /// Records a checkpoint if the operation that was just enqueued wants one. A wait for that
+    /// operation then leaves out whatever is queued behind it.
+    #[inline]
+    pub(crate) fn after_enqueue(&self, lane: &mut Lane) {
+        if lane.wants_checkpoint {
+            // Without it a wait is longer, but still right.
+            let _ = self.checkpoint(lane);
+        }
+    }
+
+    fn checkpoint(&self, lane: &mut Lane) -> Result<(), DriverError> {
+        lane.wants_checkpoint = false;
+        let Some(stream) = lane.stream else { return Ok(()) };
+        let full = lane.checkpoints.len() >= MAX_CHECKPOINTS;
+        if !lane.checkpoints.front().is_some_and(|(number, _)| full || self.has_finished(*number)) {
+            let event = Owned::event(&self.marker.handle, CU_EVENT_DISABLE_TIMING)?;
+            lane.checkpoints.push_front((0, event));
+        }
+        let (number, event) = &mut lane.checkpoints[0];
+        // SAFETY: both are alive, and their context is current.
+        unsafe { self.handle().driver.cuEventRecord(event.raw, stream)? };
+        *number = lane.issued;
+        lane.checkpoints.rotate_left(1);
+        Ok(())
+    }
+
+    /// The earliest event that follows operation `number`, and the operation that it does follow.
+    /// The marker is recorded if there is none.
+    fn mark(&self, lane: &mut Lane, number: u64) -> Result<(CUevent, u64), DriverError> {
+        let earliest = lane.checkpoints.partition_point(|(after, _)| *after < number);
+        if let Some((after, event)) = lane.checkpoints.get(earliest)
+            && !(number..*after).contains(&lane.marked)
+        {
+            return Ok((event.raw, *after));
+        }
         if let Some(stream) = lane.stream.filter(|_| lane.marked < number) {
             // SAFETY: the stream is alive while the lane has it.
             self.handle().call(|d| unsafe { d.cuEventRecord(self.marker.raw, stream) })?;
             lane.marked = lane.issued;
         }
-        Ok(lane.marked)
+        Ok((self.marker.raw, lane.marked))
     }
 
     /// Makes `waiter`'s stream, whose context is current, wait for operation `number`.
@@ -160,9 +206,9 @@ impl Timeline {
         let Some(stream) = waiter.stream.filter(|_| !waiter.follows(self, number)) else {
             return Ok(());
         };
-        let marked = self.mark(lane, number)?;
-        // SAFETY: both are alive. The wait is for the marker as it is recorded now.
-        unsafe { self.handle().driver.cuStreamWaitEvent(stream, self.marker.raw, 0)? };
+        let (event, marked) = self.mark(lane, number)?;
+        // SAFETY: both are alive. The wait is for the event as it is recorded now.
+        unsafe { self.handle().driver.cuStreamWaitEvent(stream, event, 0)? };
         waiter.note_wait(self, marked);
         Ok(())
     }
@@ -205,9 +251,9 @@ impl Stamp {
         if timeline.has_finished(self.number) {
             return Ok(true);
         }
-        let marked = timeline.mark(&mut timeline.lock(), self.number)?;
-        // Another thread may record the marker again meanwhile, but only further on.
-        let done = timeline.handle().call(|driver| ask(driver, timeline.marker.raw))?;
+        let (event, marked) = timeline.mark(&mut timeline.lock(), self.number)?;
+        // Another thread may record the event again meanwhile, but only further on.
+        let done = timeline.handle().call(|driver| ask(driver, event))?;
         if done {
             timeline.finish(marked);
         }
@@ -234,7 +280,7 @@ impl Lane {
     #[inline]
     pub(crate) fn try_stamp(&mut self, Use { target, access }: Use<'_>) -> bool {
         let mut key = match target {
-            Target::Resource(resource) => resource.key(),
+            Target::Resource(resource) | Target::Copied(resource) => resource.key(),
             Target::Address(address) => match self.allocation_around(address) {
                 Some(key) => key,
                 None => return false,
@@ -244,6 +290,7 @@ impl Lane {
             match self.leases.get_mut(&key) {
                 Some(lease) if lease.allowed >= Some(access) => {
                     lease.stamp(access, self.issued);
+                    self.wants_checkpoint |= lease.host_visible;
                     let Some(backing) = lease.backing else { return true };
                     key = backing;
                 }

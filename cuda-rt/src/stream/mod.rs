@@ -120,7 +120,9 @@ impl Stream {
         let _bound = handle.bind()?;
         let mut lane = self.order(uses)?;
         let stream = lane.stream.ok_or(Refusal::Stream(CAPTURE_ENDED))?;
-        Ok(work(&handle.driver, stream, &mut lane)?)
+        let result = work(&handle.driver, stream, &mut lane)?;
+        self.timeline().after_enqueue(&mut lane);
+        Ok(result)
     }
 
     #[inline]

@@ -1,0 +1,282 @@
+//! The driver's pools, from which streams allocate in order.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use cuda_rt_sys::driver::*;
+
+use super::buffer::size_of_array;
+use super::{DeviceBuffer, Span};
+use crate::error::{Error, ErrorKind, Result};
+use crate::handle::{Handle, Owned, lock, out};
+use crate::order::Mapping;
+use crate::{Context, Device, DeviceCopy, Stream};
+
+/// A pool of device memory. It keeps what buffers leave behind, so that later ones are cheap.
+///
+/// [`Stream::alloc`] uses [`Context::memory_pool`], and [`Stream::alloc_in`] any other. A clone is
+/// the same pool, and its buffers keep it alive.
+///
+/// ```
+/// # use cuda_rt::prelude::*;
+/// # let context = Context::auto()?;
+/// # let stream = context.new_stream()?;
+/// let pool = context.new_memory_pool()?;
+/// let scratch = stream.alloc_in::<f32>(&pool, 1000)?;
+/// assert!(pool.usage()?.used >= 4000);
+/// # cuda_rt::Result::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct MemoryPool {
+    context: Context,
+    pool: Arc<Pool>,
+}
+
+/// How many bytes a [`MemoryPool`] holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PoolUsage {
+    /// In buffers.
+    pub used: usize,
+    /// Taken from the device, in buffers or not.
+    pub reserved: usize,
+    /// The most that `used` has been since [`MemoryPool::reset_peaks`].
+    pub peak_used: usize,
+    /// The most that `reserved` has been since then.
+    pub peak_reserved: usize,
+}
+
+/// When a [`MemoryPool`] may hand one stream the memory that another freed. All are on at first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PoolReuse {
+    /// If the stream already waits for the free.
+    pub after_dependency: bool,
+    /// If the free happens to be done.
+    pub when_finished: bool,
+    /// By making the stream wait for the free.
+    pub by_waiting: bool,
+}
+
+/// A raw pool on the device of its handle's context.
+pub(super) struct Pool {
+    pub(super) raw: Owned<CUmemoryPool>,
+    /// The devices that can address its memory, its own first.
+    open_to: Mutex<Vec<CUdevice>>,
+}
+
+pub(super) fn device_location(id: CUdevice) -> CUmemLocation {
+    CUmemLocation { r#type: CU_MEM_LOCATION_TYPE_DEVICE, id }
+}
+
+impl Pool {
+    pub(super) fn new(handle: &Arc<Handle>, device: &Device) -> Result<Arc<Self>, DriverError> {
+        let properties = CUmemPoolProps {
+            allocType: CU_MEM_ALLOCATION_TYPE_PINNED,
+            location: device_location(device.raw),
+            ..Default::default()
+        };
+        // SAFETY: a pool may be destroyed while it has allocations or pending frees.
+        let raw = unsafe {
+            Owned::create(
+                handle,
+                |d, raw| d.cuMemPoolCreate(raw, &properties),
+                Driver::cuMemPoolDestroy,
+            )?
+        };
+        Ok(Arc::new(Self { raw, open_to: Mutex::new(vec![device.raw]) }))
+    }
+
+    /// Sets an attribute whose values are `V`s.
+    pub(super) fn set<V>(
+        &self,
+        name: CUmemPool_attribute,
+        mut value: V,
+    ) -> Result<(), DriverError> {
+        let value = (&raw mut value).cast();
+        // SAFETY: the pool is alive, and the value has the attribute's type.
+        self.raw.handle.call(|d| unsafe { d.cuMemPoolSetAttribute(self.raw.raw, name, value) })
+    }
+
+    fn get<V: Default>(&self, name: CUmemPool_attribute) -> Result<V, DriverError> {
+        self.raw.handle.call(|d| {
+            // SAFETY: as in `set`.
+            out(|value: *mut V| unsafe {
+                d.cuMemPoolGetAttribute(self.raw.raw, name, value.cast())
+            })
+        })
+    }
+
+    pub(super) fn trim_to(&self, bytes: usize) -> Result<(), DriverError> {
+        // SAFETY: the pool is alive.
+        self.raw.handle.call(|d| unsafe { d.cuMemPoolTrimTo(self.raw.raw, bytes) })
+    }
+}
+
+impl Mapping for Pool {
+    fn open_to(&self, device: CUdevice) -> Result<(), DriverError> {
+        let mut open_to = lock(&self.open_to);
+        if !open_to.contains(&device) {
+            let flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+            let access = CUmemAccessDesc { location: device_location(device), flags };
+            // SAFETY: the pool is alive, and the list has one entry.
+            self.raw.handle.call(|d| unsafe { d.cuMemPoolSetAccess(self.raw.raw, &access, 1) })?;
+            open_to.push(device);
+        }
+        Ok(())
+    }
+}
+
+impl Context {
+    /// The pool that this context's buffers come from. No other library uses it.
+    ///
+    /// Until its release threshold is set, that follows the size of the live buffers: the pool
+    /// keeps up to a sixteenth of the device's memory on top of them.
+    pub fn memory_pool(&self) -> Result<MemoryPool> {
+        let pool = self
+            .allocator()
+            .pool()
+            .ok_or_else(|| Error::new(ErrorKind::Unsupported, "this device has no memory pools"))?;
+        Ok(MemoryPool { context: self.clone(), pool: pool.clone() })
+    }
+
+    /// A new pool on this context's device. Its release threshold is zero.
+    pub fn new_memory_pool(&self) -> Result<MemoryPool> {
+        let pool =
+            self.call("create a memory pool", |_| Pool::new(self.handle(), self.device()))?;
+        Ok(MemoryPool { context: self.clone(), pool })
+    }
+
+    /// The device's default pool, which other libraries share.
+    pub fn default_memory_pool(&self) -> Result<MemoryPool> {
+        // SAFETY: the default pool is never destroyed.
+        unsafe { self.borrow_pool(Driver::cuDeviceGetDefaultMemPool) }
+    }
+
+    /// The pool from which other libraries' `cudaMallocAsync` takes memory on this device.
+    ///
+    /// # Safety
+    /// The pool's owner must not destroy it while the result, or a buffer from it, is in use.
+    pub unsafe fn current_memory_pool(&self) -> Result<MemoryPool> {
+        // SAFETY: the caller's duty.
+        unsafe { self.borrow_pool(Driver::cuDeviceGetMemPool) }
+    }
+
+    /// # Safety
+    /// The pool that `find` gives must outlive the result.
+    unsafe fn borrow_pool(
+        &self,
+        find: unsafe fn(&Driver, *mut CUmemoryPool, CUdevice) -> Result<(), DriverError>,
+    ) -> Result<MemoryPool> {
+        let device = self.device().raw;
+        // SAFETY: the pointer is valid for the write, and the destructor does nothing.
+        let raw = self.call("find the device's memory pool", |_| unsafe {
+            Owned::create(self.handle(), |d, raw| find(d, raw, device), |_, _| Ok(()))
+        })?;
+        let pool = Arc::new(Pool { raw, open_to: Mutex::new(vec![device]) });
+        Ok(MemoryPool { context: self.clone(), pool })
+    }
+}
+
+impl MemoryPool {
+    /// Makes this the device's [current pool](Context::current_memory_pool), until another is or
+    /// this one is destroyed.
+    pub fn make_current(&self) -> Result<()> {
+        // SAFETY: the pool is alive, and destroying it makes the default pool current again.
+        self.context.call("make a memory pool current", |d| unsafe {
+            d.cuDeviceSetMemPool(self.context.device().raw, self.pool.raw.raw)
+        })
+    }
+
+    /// Gives unused memory back to the device, until the pool holds no more than `bytes`.
+    ///
+    /// A dropped buffer counts as unused once the host has waited for the work on it.
+    pub fn trim_to(&self, bytes: usize) -> Result<()> {
+        self.context.call("trim a memory pool", |_| self.pool.trim_to(bytes))
+    }
+
+    /// How much the pool holds.
+    pub fn usage(&self) -> Result<PoolUsage> {
+        let bytes = |name| self.get::<u64>(name).map(|bytes| bytes as usize);
+        Ok(PoolUsage {
+            used: bytes(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?,
+            reserved: bytes(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?,
+            peak_used: bytes(CU_MEMPOOL_ATTR_USED_MEM_HIGH)?,
+            peak_reserved: bytes(CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)?,
+        })
+    }
+
+    /// Starts the peaks of [`MemoryPool::usage`] anew.
+    pub fn reset_peaks(&self) -> Result<()> {
+        self.set(CU_MEMPOOL_ATTR_USED_MEM_HIGH, 0_u64)?;
+        self.set(CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH, 0_u64)
+    }
+
+    /// While the pool holds more bytes than this, each wait gives its unused memory back.
+    pub fn release_threshold(&self) -> Result<usize> {
+        self.get::<u64>(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD).map(|bytes| bytes as usize)
+    }
+
+    /// Sets the [release threshold](MemoryPool::release_threshold).
+    pub fn set_release_threshold(&self, bytes: usize) -> Result<()> {
+        self.context.allocator().leave_threshold_of(&self.pool);
+        self.set(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, bytes as u64)
+    }
+
+    /// When memory moves between streams.
+    pub fn reuse(&self) -> Result<PoolReuse> {
+        let is_on = |name| self.get::<i32>(name).map(|value| value != 0);
+        Ok(PoolReuse {
+            after_dependency: is_on(CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES)?,
+            when_finished: is_on(CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC)?,
+            by_waiting: is_on(CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES)?,
+        })
+    }
+
+    /// Sets when memory moves between streams.
+    pub fn set_reuse(&self, reuse: PoolReuse) -> Result<()> {
+        let turn = |name, on: bool| self.set(name, i32::from(on));
+        turn(CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES, reuse.after_dependency)?;
+        turn(CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC, reuse.when_finished)?;
+        turn(CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, reuse.by_waiting)
+    }
+
+    fn get<V: Default>(&self, name: CUmemPool_attribute) -> Result<V> {
+        self.context.call("read a memory pool's attribute", |_| self.pool.get(name))
+    }
+
+    fn set<V>(&self, name: CUmemPool_attribute, value: V) -> Result<()> {
+        self.context.call("set a memory pool's attribute", |_| self.pool.set(name, value))
+    }
+}
+
+impl Stream {
+    /// Like [`Stream::alloc`], from a pool of this stream's context.
+    pub fn alloc_in<T: DeviceCopy>(
+        &self,
+        pool: &MemoryPool,
+        len: usize,
+    ) -> Result<DeviceBuffer<T>> {
+        if pool.context != *self.context() {
+            return Err(Error::invalid(
+                "could not allocate: the pool belongs to another context; use a stream of that one",
+            ));
+        }
+        let bytes = size_of_array::<T>(len)?;
+        let span = self.context().allocator().allocate(self, Some(&pool.pool), bytes)?;
+        Ok(DeviceBuffer::over(Span { len, ..span }))
+    }
+}
+
+impl PartialEq for MemoryPool {
+    fn eq(&self, other: &Self) -> bool {
+        self.pool.raw.raw == other.pool.raw.raw && self.context.device() == other.context.device()
+    }
+}
+
+impl Eq for MemoryPool {}
+
+impl fmt::Debug for MemoryPool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("MemoryPool").field(&self.pool.raw.raw).finish()
+    }
+}
