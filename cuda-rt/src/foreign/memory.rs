@@ -10,7 +10,7 @@ use super::Ownership;
 use crate::error::{Error, Result};
 use crate::handle::{Owned, out};
 use crate::memory::Span;
-use crate::order::{Access, Resource};
+use crate::order::{Access, Release, Resource};
 use crate::{Context, DeviceBuffer, DeviceCopy, DevicePtr, Stream};
 
 impl Stream {
@@ -70,7 +70,8 @@ impl Stream {
         // SAFETY: the resource keeps the memory until the work on it is done.
         let owner =
             unsafe { Owned::adopt(context.handle(), address, Driver::cuMemFree_v2, ownership) };
-        let resource = Some(Resource::object(context, owner, Some(whole)));
+        let release = if owned { Release::Blocking } else { Release::Drop };
+        let resource = Some(Resource::shared(context, release(Box::new(owner)), Some(whole)));
         Ok(DeviceBuffer::over(Span { resource, address, len }))
     }
 }

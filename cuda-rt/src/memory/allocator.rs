@@ -138,8 +138,8 @@ impl Context {
     pub(super) fn allocate_plain(&self, bytes: usize) -> Result<Span> {
         let doing = format_args!("allocate {}", Bytes(bytes));
         self.reaper().release_postponed(MAX_POSTPONED);
-        // SAFETY: the memory is freed only after the work that uses it.
         let memory = self.allocate_on_device(bytes, || {
+            // SAFETY: the memory is freed only after the work that uses it.
             self.call(doing, |_| unsafe {
                 let allocate = |d: &Driver, address| d.cuMemAlloc_v2(address, bytes);
                 Owned::create(self.handle(), allocate, Driver::cuMemFree_v2)

@@ -119,8 +119,8 @@ impl Context {
         if bytes == 0 {
             return Ok(ManagedBuffer { memory: HostVisible::empty(self, len) });
         }
-        // SAFETY: the memory is freed only after the work that uses it.
         let pages = self.allocate_unpooled(|| {
+            // SAFETY: the memory is freed only after the work that uses it.
             self.call(doing, |_| unsafe {
                 let allocate =
                     |d: &Driver, at| d.cuMemAllocManaged(at, bytes, CU_MEM_ATTACH_GLOBAL);
@@ -171,7 +171,7 @@ impl Context {
             })
             .map(|()| values)
         };
-        let location = |attribute| Result::Ok(Location::from_raw(read(attribute, 1)?[0]));
+        let location = |attribute| read(attribute, 1).map(|raw| Location::from_raw(raw[0]));
         let processors = self.platform().device_count()? + 1;
         let accessed_by = read(CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY, processors)?;
         Ok(ManagedHints {

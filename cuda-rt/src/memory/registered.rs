@@ -78,8 +78,8 @@ impl Context {
         }
         let doing = format_args!("pin {} of host memory at {host:p}", Bytes(bytes));
         let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
-        // SAFETY: the memory is valid, and is unpinned only after the work that uses it.
         let pin = self.allocate_unpooled(|| {
+            // SAFETY: the memory is valid, and is unpinned only after the work that uses it.
             self.call(doing, |d| unsafe {
                 d.cuMemHostRegister_v2(host, bytes, flags)?;
                 let unpin = |d: &Driver, host| d.cuMemHostUnregister(host as *mut c_void);
@@ -99,10 +99,9 @@ impl<T, H> RegisteredBuffer<T, H> {
     ///
     /// It fails while a graph holds the buffer.
     pub fn unregister(mut self) -> Result<H, Returned<Self>> {
-        match self.write() {
-            // The device stays locked out for good.
-            Ok(guard) => std::mem::forget(guard),
-            Err(error) => return Err(Returned { error, value: self }),
+        // Forgetting the guard locks the device out for good.
+        if let Err(error) = self.write().map(std::mem::forget) {
+            return Err(Returned { error, value: self });
         }
         if let Some(shared) = self.memory.span.resource.take()
             && let Err(shared) = Arc::try_unwrap(shared)

@@ -92,7 +92,7 @@ impl Resource {
             drop(directory);
             let Some((range, resource)) = known else {
                 let home = Home::Foreign(context.clone(), end);
-                match Self::register(context, start, end, None, home) {
+                match Self::register(context, start, end, Reach::Peers, None, home) {
                     (resource, true) => return Ok(resource),
                     _ => continue,
                 }
@@ -124,10 +124,14 @@ impl Resource {
         Self::register(context, key, key, Reach::Context, backing, home).0
     }
 
-    /// Tracks something without an address that backs memory of several contexts.
-    pub(crate) fn shared(context: &Context, release: Release) -> Arc<Self> {
+    /// Tracks something without an address that any context may use, if it may use `backing`.
+    pub(crate) fn shared(
+        context: &Context,
+        release: Release,
+        backing: Option<Arc<Resource>>,
+    ) -> Arc<Self> {
         let (key, home) = (!unique_id(), Home::Context(context.clone(), release));
-        Self::register(context, key, key, Reach::Everywhere, None, home).0
+        Self::register(context, key, key, Reach::Everywhere, backing, home).0
     }
 
     /// Like [`Resource::object`], for what the context itself keeps, and so must not keep it.
@@ -232,6 +236,12 @@ impl Drop for Resource {
                 let holders = lock(&platform.directory).remove(key);
                 end_leases(key, holders)
             };
+            let all_uses = |context: &Context| {
+                let mut uses = retire(context.platform());
+                // A launch that was given a pointer has stamped only what lies behind this.
+                uses.extend(backing.iter().flat_map(|backing| backing.last_uses(context)));
+                uses
+            };
             match home {
                 Home::Context(context, Release::Pool { counted }) => {
                     context.reaper().free(key, &retire(context.platform()));
@@ -240,13 +250,10 @@ impl Drop for Resource {
                     }
                 }
                 Home::Context(context, Release::Blocking(owner)) => {
-                    context.reaper().postpone(owner, bytes, retire(context.platform()));
+                    context.reaper().postpone(owner, bytes, all_uses(&context));
                 }
                 Home::Context(context, Release::Drop(owner)) => {
-                    let mut uses = retire(context.platform());
-                    // A launch that was given a pointer has stamped only what lies behind this.
-                    uses.extend(backing.iter().flat_map(|backing| backing.last_uses(&context)));
-                    context.reaper().defer(owner, uses);
+                    context.reaper().defer(owner, all_uses(&context));
                 }
                 Home::Foreign(context, end) => {
                     context.reaper().abandon(key..end, || retire(context.platform()));
