@@ -17,6 +17,13 @@ macro_rules! c_enums {
             )*
             c_enums!(@table $type [$($table)?] $($name)*);
         )*
+
+        #[cfg(all(test, unix))]
+        pub(super) fn claim_enums(claims: &mut super::header_test::Claims) {$(
+            claims.enumeration(stringify!($type), &[
+                $((stringify!($name), $name, stringify!($($newer)?))),*
+            ]);
+        )*}
     };
     (@table $type:ident [] $($name:ident)*) => {};
     (@table $type:ident [$table:ident] $($name:ident)*) => {
@@ -32,6 +39,23 @@ macro_rules! c_constants {
             #[doc = concat!("The C constant `", stringify!($name), "`.")]
             pub const $name: $type = $value;
         )*
+
+        #[cfg(all(test, unix))]
+        pub(super) fn claim_constants(claims: &mut super::header_test::Claims) {
+            $(claims.constant(stringify!($name), $name as i64);)*
+        }
+    };
+}
+
+/// Declares other names for scalar and function types.
+macro_rules! c_aliases {
+    ($($(#[$doc:meta])* type $name:ident = $type:ty;)*) => {
+        $($(#[$doc])* pub type $name = $type;)*
+
+        #[cfg(all(test, unix))]
+        pub(super) fn claim_aliases(claims: &mut super::header_test::Claims) {
+            $(claims.same_type(stringify!($name), stringify!($type));)*
+        }
     };
 }
 
@@ -85,6 +109,16 @@ macro_rules! c_structs {
                 }
             }
         )*
+
+        #[cfg(all(test, unix))]
+        pub(super) fn claim_structs(claims: &mut super::header_test::Claims) {
+            $($(claims.name_member(stringify!($name), $member);)?)*
+            $(claims.layout::<$name>(stringify!($name), stringify!($($newer)?), &[$((
+                stringify!($field),
+                stringify!($type),
+                std::mem::offset_of!($name, $field),
+            )),*]);)*
+        }
     };
 }
 
@@ -168,6 +202,11 @@ macro_rules! driver_functions {
                 return Some($version);
             })?)*
             None
+        }
+
+        #[cfg(all(test, unix))]
+        pub(super) fn claim_functions(claims: &mut header_test::Claims) {
+            $(claims.function(stringify!($name), &[$(stringify!($type)),*]);)*
         }
     };
 }

@@ -49,20 +49,22 @@ pub const CU_LAUNCH_PARAM_BUFFER_POINTER: *mut c_void =
 pub const CU_LAUNCH_PARAM_BUFFER_SIZE: *mut c_void =
     without_provenance_mut(super::CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT);
 
-/// A device.
-pub type CUdevice = c_int;
-/// An address in the unified address space.
-pub type CUdeviceptr = c_ulonglong;
-/// A texture object.
-pub type CUtexObject = c_ulonglong;
-/// A surface object.
-pub type CUsurfObject = c_ulonglong;
-/// Physical memory, or a multicast object, that can be mapped.
-pub type CUmemGenericAllocationHandle = c_ulonglong;
+c_aliases! {
+    /// A device.
+    type CUdevice = c_int;
+    /// An address in the unified address space.
+    type CUdeviceptr = c_ulonglong;
+    /// A texture object.
+    type CUtexObject = c_ulonglong;
+    /// A surface object.
+    type CUsurfObject = c_ulonglong;
+    /// Physical memory, or a multicast object, that can be mapped.
+    type CUmemGenericAllocationHandle = c_ulonglong;
 
-/// A host function, which gets its user data.
-pub type CUhostFn = Option<unsafe extern "C" fn(*mut c_void)>;
-/// A stream callback, which gets the stream, its status and the user data.
-pub type CUstreamCallback = Option<unsafe extern "C" fn(CUstream, CUresult, *mut c_void)>;
-/// Gives the dynamic shared memory that a block size needs.
-pub type CUoccupancyB2DSize = Option<unsafe extern "C" fn(c_int) -> usize>;
+    /// A host function, which gets its user data.
+    type CUhostFn = Option<unsafe extern "C" fn(*mut c_void)>;
+    /// A stream callback, which gets the stream, its status and the user data.
+    type CUstreamCallback = Option<unsafe extern "C" fn(CUstream, CUresult, *mut c_void)>;
+    /// Gives the dynamic shared memory that a block size needs.
+    type CUoccupancyB2DSize = Option<unsafe extern "C" fn(c_int) -> usize>;
+}

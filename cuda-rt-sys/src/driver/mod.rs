@@ -13,6 +13,8 @@ mod codes;
 mod enums;
 mod functions;
 mod handles;
+#[cfg(all(test, unix))]
+mod header_test;
 mod load;
 mod structs;
 mod table;
