@@ -1,4 +1,4 @@
-//! Contexts: their lifetime, each thread's current one, limits, faults and peer access.
+//! Contexts: their lifetime, each thread's current one, limits and peer access.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::c_int;
@@ -10,10 +10,12 @@ use super::arguments::MaybeOut;
 use super::device::Device;
 use super::state::{fresh_handle, fresh_id};
 use super::stream::GREATEST_PRIORITY;
-use super::{Fault, Out, Result, State, Wait, require, valid};
+use super::{Out, Result, State, Wait, require, valid};
 
 /// By [`CUlimit`].
 const DEFAULT_LIMITS: [usize; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
+/// The old flag `CU_CTX_MAP_HOST`, which the driver reports whether or not it was given.
+const ALWAYS_MAPS_HOST: u32 = 8;
 const MAX_STACK_BYTES: usize = 512 << 10;
 
 pub(super) struct Context {
@@ -21,8 +23,6 @@ pub(super) struct Context {
     pub(super) device: usize,
     flags: u32,
     pub(super) limits: [usize; 7],
-    /// The first fault of its work. From then on its work is skipped and its calls fail.
-    pub(super) fault: Option<Fault>,
     /// The contexts whose memory its kernels may use.
     pub(super) peers: HashSet<CUcontext>,
     /// Each thread's default stream, and under `None` the legacy stream, made on first use.
@@ -36,7 +36,6 @@ impl Context {
             device,
             flags,
             limits: DEFAULT_LIMITS,
-            fault: None,
             peers: HashSet::new(),
             default_streams: HashMap::new(),
         }
@@ -56,8 +55,9 @@ impl State {
 
     /// A context that exists and has not faulted.
     pub(super) fn healthy(&mut self, handle: CUcontext) -> Result<&mut Context> {
-        let context = self.context(handle)?;
-        context.fault.clone().map_or(Ok(context), Err)
+        let device = self.context(handle)?.device;
+        self.devices[device].check()?;
+        self.context(handle)
     }
 
     /// The calling thread's context, in whatever condition, or null.
@@ -113,6 +113,9 @@ impl State {
     ) -> Result {
         let ordinal = self.ordinal(device)?;
         let device = &mut self.devices[ordinal];
+        if !self.contexts.contains_key(&device.primary) {
+            device.check()?;
+        }
         device.primary_retains += 1;
         let fresh = || Context::new(ordinal, device.primary_flags);
         self.contexts.entry(device.primary).or_insert_with(fresh);
@@ -165,6 +168,7 @@ impl State {
     ) -> Result {
         let ordinal = self.ordinal(device)?;
         check_flags(flags)?;
+        self.devices[ordinal].check()?;
         let handle = self.spare_context_handles.pop().unwrap_or_else(|| CUcontext(fresh_handle()));
         self.contexts.insert(handle, Context::new(ordinal, flags));
         self.thread().contexts.push(handle);
@@ -209,7 +213,7 @@ impl State {
 
     pub(super) fn cuCtxGetFlags(&mut self, flags: Out<u32>) -> Result {
         let handle = self.bound();
-        flags.set(self.context(handle)?.flags)
+        flags.set(self.context(handle)?.flags | ALWAYS_MAPS_HOST)
     }
 
     pub(super) fn cuCtxGetId(&mut self, handle: CUcontext, id: Out<u64>) -> Result {
@@ -231,7 +235,8 @@ impl State {
     pub(super) fn cuCtxSetLimit(&mut self, limit: CUlimit, value: usize) -> Result {
         valid(limit != CU_LIMIT_STACK_SIZE || value <= MAX_STACK_BYTES)?;
         valid(limit != CU_LIMIT_MAX_L2_FETCH_GRANULARITY || value <= 128)?;
-        *self.limit(limit)? = value;
+        *self.limit(limit)? =
+            if limit == CU_LIMIT_STACK_SIZE { value.next_multiple_of(16) } else { value };
         Ok(())
     }
 

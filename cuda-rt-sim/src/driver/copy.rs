@@ -86,22 +86,17 @@ impl State {
             pitch: copy.srcPitch,
             height: copy.srcHeight,
         };
-        Transfer::new(
-            self.side_of_box(to, size)?,
-            self.side_of_box(from, size)?,
-            size,
-            &self.memory,
-        )
+        Transfer::new(self.side_of_box(to, size)?, self.side_of_box(from, size)?, size, self)
     }
 
     fn copy_async(&mut self, to: Side, from: Side, len: usize, stream: CUstream) -> Result {
         let target = self.target(stream)?;
-        self.submit(target, Work::Copy(Transfer::new(to, from, [len, 1, 1], &self.memory)?))
+        self.submit(target, Work::Copy(Transfer::new(to, from, [len, 1, 1], self)?))
     }
 
     fn copy(&mut self, to: Side, from: Side, len: usize) -> Result<Wait> {
         let legacy = self.target(CU_STREAM_LEGACY)?;
-        let transfer = Transfer::new(to, from, [len, 1, 1], &self.memory)?;
+        let transfer = Transfer::new(to, from, [len, 1, 1], self)?;
         if len == 0 || !from.pageable || !self.is_on_device(to.address) {
             return self.copy_box(transfer);
         }
@@ -308,7 +303,7 @@ impl State {
 
         let transfer = |index: usize| {
             let size = [lens[index], 1, 1];
-            Transfer::new(self.side(to[index]), self.side(from[index]), size, &self.memory)
+            Transfer::new(self.side(to[index]), self.side(from[index]), size, self)
         };
         let mut transfers = (0..count).map(transfer).collect::<Result<Vec<_>>>()?;
         // The copies of a batch have no order among themselves.

@@ -7,7 +7,7 @@ use cuda_rt_sys::driver::*;
 
 use super::arguments::write_text;
 use super::state::fresh_handle;
-use super::{Out, Result, State, require, valid};
+use super::{Fault, Out, Result, State, require, valid};
 
 pub(super) const WARP_SIZE: u32 = 32;
 pub(super) const MAX_THREADS_PER_BLOCK: u32 = 1024;
@@ -28,6 +28,9 @@ pub(super) const MAX_LINEAR_TEXTURE: usize = 1 << 28;
 pub(super) const MAX_ARRAY: [[usize; 3]; 3] = [[131_072, 0, 0], [131_072, 65536, 0], [16384; 3]];
 
 pub(super) struct Device {
+    /// The first fault of its work. As on hardware, it ruins all of the device's contexts, later
+    /// ones too: their work is skipped and their calls fail.
+    pub(super) fault: Option<Fault>,
     pub(super) used_bytes: usize,
     pub(super) default_pool: CUmemoryPool,
     pub(super) current_pool: CUmemoryPool,
@@ -40,6 +43,7 @@ pub(super) struct Device {
 impl Device {
     pub(super) fn new(pool: CUmemoryPool) -> Self {
         Self {
+            fault: None,
             used_bytes: 0,
             default_pool: pool,
             current_pool: pool,
@@ -47,6 +51,10 @@ impl Device {
             primary_flags: 0,
             primary_retains: 0,
         }
+    }
+
+    pub(super) fn check(&self) -> Result {
+        self.fault.clone().map_or(Ok(()), Err)
     }
 }
 

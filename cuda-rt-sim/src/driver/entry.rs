@@ -87,7 +87,8 @@ macro_rules! entry_points {
 
             fn last_fault(&self, context: CUcontext) -> Option<String> {
                 let mut state = self.0.lock();
-                let fault = state.contexts.get(&context).and_then(|context| context.fault.clone());
+                let device = state.contexts.get(&context).map(|context| context.device);
+                let fault = device.and_then(|device| state.devices[device].fault.clone());
                 let report = fault.map_or_else(|| state.thread().refusal.clone(), |f| f.report);
                 Some(report).filter(|report| !report.is_empty())
             }

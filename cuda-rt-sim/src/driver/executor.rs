@@ -117,8 +117,9 @@ impl Executor {
             let fault = outcome.map_or_else(|_| Some(internal_error()), Result::err);
             drop(work);
             state = self.lock();
-            if let Some(context) = state.contexts.get_mut(&source.context) {
-                context.fault = context.fault.take().or(fault);
+            let device = state.contexts.get(&source.context).map(|context| context.device);
+            if let Some((device, fault)) = device.zip(fault) {
+                state.devices[device].fault.get_or_insert(fault);
             }
         }
         state.schedule.finish(source.stream, &memory);

@@ -44,7 +44,7 @@ macro_rules! fills {
         ) -> Result {
             let target = self.target(stream)?;
             let element = (value.into(), size_of::<$element>());
-            let fill = Fill::new(address, pitch, element, [count, rows], &self.memory)?;
+            let fill = Fill::new(address, pitch, element, [count, rows], self)?;
             self.submit(target, Work::Fill(fill))
         }
     )*};

@@ -76,11 +76,12 @@ impl State {
     }
 
     pub(super) fn cuFuncGetAttribute(
-        &self,
+        &mut self,
         value: Out<c_int>,
         attribute: CUfunction_attribute,
         function: CUfunction,
     ) -> Result {
+        self.healthy(self.functions.find(function)?.context)?;
         let function = self.functions.find(function)?;
         value.set(match attribute {
             CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => function.max_threads() as c_int,
@@ -173,8 +174,9 @@ impl State {
         let (function, blocks) = (self.functions.find(function)?, positive(blocks)?);
         valid(blocks <= function.blocks_per_multiprocessor(positive(threads)?, 0))?;
         let share = SHARED_PER_MULTIPROCESSOR / blocks as usize;
-        let fixed = function.kernel.static_shared_bytes + SHARED_RESERVED_PER_BLOCK;
-        let available = share - share % SHARED_ALLOCATION_UNIT - fixed;
+        // The real driver, too, leaves out what it reserves in each block.
+        let available =
+            share - share % SHARED_ALLOCATION_UNIT - function.kernel.static_shared_bytes;
         bytes.set(available.min(function.max_dynamic_shared))
     }
 }

@@ -203,7 +203,7 @@ impl State {
         self.healthy(context)?;
         let (element, size) = ((fill.value, fill.elementSize as usize), [fill.width, fill.height]);
         valid(!size.contains(&0))?;
-        let work = Work::Fill(Fill::new(fill.dst, fill.pitch, element, size, &self.memory)?);
+        let work = Work::Fill(Fill::new(fill.dst, fill.pitch, element, size, self)?);
         // SAFETY: the caller gives the array's length.
         node.set(unsafe { self.add_after(graph, after, count, Action::Work(work)) }?)
     }

@@ -60,15 +60,15 @@ unsafe fn gather(
     separate: *mut *mut c_void,
     extra: *mut *mut c_void,
 ) -> Result<Vec<u8>> {
+    let mut arguments = vec![0; kernel.parameter_bytes];
     if !extra.is_null() {
         valid(separate.is_null())?;
         // SAFETY: the caller's promise.
         let packed = unsafe { packed_arguments(extra) }?;
         require(packed.len() <= kernel.parameter_bytes, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES)?;
-        valid(packed.len() == kernel.parameter_bytes)?;
-        return Ok(packed.to_vec());
+        arguments[..packed.len()].copy_from_slice(packed);
+        return Ok(arguments);
     }
-    let mut arguments = vec![0; kernel.parameter_bytes];
     // SAFETY: there is a pointer for each parameter.
     let pointers = unsafe { slice(separate, kernel.parameters.len()) }?;
     for (parameter, pointer) in kernel.parameters.iter().zip(pointers) {

@@ -172,7 +172,6 @@ impl State {
 
     pub(super) fn cuModuleUnload(&mut self, handle: CUmodule) -> Result {
         require(self.modules.find(handle)?.library.is_none(), CUDA_ERROR_NOT_PERMITTED)?;
-        require(!self.bound().is_null(), CUDA_ERROR_INVALID_CONTEXT)?;
         let module = self.modules.take(handle)?;
         module.functions.values().for_each(|function| _ = self.functions.remove(function));
         self.healthy(module.context).map(drop)
@@ -194,7 +193,6 @@ impl State {
         module: CUmodule,
         name: &CStr,
     ) -> Result {
-        self.current()?;
         let global = self.modules.find(module)?.code.global(&name.to_string_lossy());
         let (base, len) = global.ok_or(CUDA_ERROR_NOT_FOUND)?;
         address.set(base)?;

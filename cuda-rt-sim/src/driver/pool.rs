@@ -136,6 +136,8 @@ impl State {
         if base != 0 {
             // A capture takes only the frees of its own allocations.
             valid(self.capture_point(target)?.is_none())?;
+            let managed = |found: &Allocation| matches!(found.origin, Origin::Managed(_));
+            require(!self.allocations.get(&base).is_some_and(managed), CUDA_ERROR_NOT_SUPPORTED)?;
             let Allocation { len, .. } =
                 self.forget(base, |origin| matches!(origin, Origin::Device | Origin::Pool(_)))?;
             self.enqueue(target, None, Work::Free { address: base, len });

@@ -4,7 +4,7 @@ use std::ptr;
 
 use cuda_rt_sys::driver::{CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_INVALID_VALUE};
 
-use super::{Fault, Result, valid};
+use super::{Fault, Result, State, valid};
 use crate::memory::{Kind, Memory, Unmapped};
 
 /// The width of a box in bytes, its rows, and its slices.
@@ -35,7 +35,7 @@ impl Side {
     }
 
     /// Refuses a box that does not lie within one allocation, or within mappings that touch.
-    pub(super) fn check(&self, size: BoxSize, memory: &Memory) -> Result {
+    fn check(&self, size: BoxSize, state: &State) -> Result {
         let [width, rows, slices] = size;
         if size.contains(&0) {
             return Ok(());
@@ -45,8 +45,11 @@ impl Side {
             .saturating_add((slices - 1).saturating_mul(self.slice_pitch))
             .saturating_add(width);
         valid(self.address.checked_add(span as u64).is_some_and(|end| end <= i64::MAX as u64))?;
-        if !self.pageable && memory.check(self.address, span).is_err() {
-            let report = format!("{span} bytes at {:#x} are not in one allocation", self.address);
+        let usable =
+            || state.memory.check(self.address, span).is_ok() && state.is_open(self.address);
+        if !self.pageable && !usable() {
+            let report =
+                format!("{span} bytes at {:#x} are not in one live allocation", self.address);
             return Err(Fault { code: CUDA_ERROR_INVALID_VALUE, report });
         }
         Ok(())
@@ -74,6 +77,21 @@ impl Side {
     }
 }
 
+impl State {
+    /// False for memory whose free is queued, and for a mapping that no device may use.
+    fn is_open(&self, address: u64) -> bool {
+        self.memory.find(address).is_some_and(|region| match region.extent.kind {
+            Kind::Device => {
+                let base = region.extent.base;
+                self.allocations.contains_key(&base)
+                    || self.arrays.values().any(|array| array.address == base)
+            }
+            Kind::Mapped => (0..self.devices.len()).any(|device| region.allows(device, 0, false)),
+            _ => true,
+        })
+    }
+}
+
 fn use_after_free(what: &str, Unmapped(address): Unmapped, memory: &Memory) -> Fault {
     let freed = memory.find_freed(address).map_or(format!("{address:#x}"), |e| e.to_string());
     let report = format!("use after free: {freed} was freed before a {what} that uses it had run");
@@ -89,9 +107,9 @@ pub(super) struct Transfer {
 }
 
 impl Transfer {
-    pub(super) fn new(to: Side, from: Side, size: BoxSize, memory: &Memory) -> Result<Self> {
-        to.check(size, memory)?;
-        from.check(size, memory)?;
+    pub(super) fn new(to: Side, from: Side, size: BoxSize, state: &State) -> Result<Self> {
+        to.check(size, state)?;
+        from.check(size, state)?;
         Ok(Self { to, from, size })
     }
 
@@ -140,13 +158,13 @@ impl Fill {
         pitch: usize,
         (value, element_size): (u32, usize),
         [count, rows]: [usize; 2],
-        memory: &Memory,
+        state: &State,
     ) -> Result<Self> {
         valid(matches!(element_size, 1 | 2 | 4) && address.is_multiple_of(element_size as u64))?;
         let width = count.checked_mul(element_size).ok_or(CUDA_ERROR_INVALID_VALUE)?;
         valid(rows <= 1 || (pitch >= width && pitch.is_multiple_of(element_size)))?;
         let (to, size) = (Side { row_pitch: pitch, ..Side::device(address) }, [width, rows, 1]);
-        to.check(size, memory)?;
+        to.check(size, state)?;
         Ok(Self { to, size, value, element_size })
     }
 
