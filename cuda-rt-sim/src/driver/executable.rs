@@ -58,6 +58,13 @@ impl State {
         Ok(&mut self.executables.get_mut(&handle).ok_or(CUDA_ERROR_INVALID_VALUE)?.graph)
     }
 
+    /// What an executable does for a node of the graph that it was made from, which must exist.
+    fn action_of(&mut self, executable: CUgraphExec, node: CUgraphNode) -> Result<&mut Action> {
+        let &(_, index) = self.nodes.get(&node).ok_or(CUDA_ERROR_INVALID_VALUE)?;
+        let own = self.executable(executable)?.nodes.get_mut(index).filter(|n| n.handle == node);
+        Ok(&mut own.ok_or(CUDA_ERROR_INVALID_VALUE)?.action)
+    }
+
     fn graph_target(&mut self, executable: CUgraphExec, stream: CUstream) -> Result<Target> {
         let target = self.target(stream)?;
         self.executable(executable)?;
@@ -113,15 +120,28 @@ impl State {
         node: CUgraphNode,
         launch: &CUDA_KERNEL_NODE_PARAMS,
     ) -> Result {
-        let &(_, index) = self.nodes.get(&node).ok_or(CUDA_ERROR_INVALID_VALUE)?;
-        let old = self.executable(executable)?.nodes.get(index).filter(|old| old.handle == node);
-        let Some(Action::Work(Work::Launch(old))) = old.map(|old| &old.action) else {
+        let Action::Work(Work::Launch(old)) = self.action_of(executable, node)? else {
             return Err(CUDA_ERROR_INVALID_VALUE.into());
         };
         let cooperative = old.shape.cooperative;
         // SAFETY: the caller gives the kernel's arguments.
         let action = unsafe { self.kernel_action(launch, cooperative) }?;
-        self.executable(executable)?.nodes[index].action = action;
+        *self.action_of(executable, node)? = action;
+        Ok(())
+    }
+
+    pub(super) fn cuGraphExecChildGraphNodeSetParams(
+        &mut self,
+        executable: CUgraphExec,
+        node: CUgraphNode,
+        child: CUgraph,
+    ) -> Result {
+        let new = self.graph(child)?.clone();
+        let Action::Child(old) = self.action_of(executable, node)? else {
+            return Err(CUDA_ERROR_INVALID_VALUE.into());
+        };
+        require(difference(old, &new).is_none(), CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE)?;
+        *old = new;
         Ok(())
     }
 

@@ -33,6 +33,8 @@ mod schedule;
 mod simulator;
 mod state;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod transfer;
 mod virtual_memory;
 mod work;

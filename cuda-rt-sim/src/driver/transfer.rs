@@ -86,7 +86,7 @@ impl State {
                 self.allocations.contains_key(&base)
                     || self.arrays.values().any(|array| array.address == base)
             }
-            Kind::Mapped => (0..self.devices.len()).any(|device| region.allows(device, 0, false)),
+            Kind::Mapped => (0..self.devices.len()).any(|device| region.allows(device, false)),
             _ => true,
         })
     }
