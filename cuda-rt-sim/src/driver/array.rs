@@ -6,31 +6,37 @@ use super::device::MAX_ARRAY;
 use super::state::fresh_handle;
 use super::transfer::BoxSize;
 use super::{Fault, Out, Result, State, valid};
+use crate::memory::{Encoding, TexelFormat};
 
 pub(super) struct Array {
     context: CUcontext,
     device: usize,
     pub(super) descriptor: CUDA_ARRAY3D_DESCRIPTOR,
+    pub(super) format: TexelFormat,
     pub(super) address: u64,
     pub(super) size: BoxSize,
 }
 
-/// The size of an element with `channels` channels.
-pub(super) fn element_size(format: CUarray_format, channels: u32) -> Result<usize> {
+pub(super) fn texel_format(format: CUarray_format, channels: u32) -> Result<TexelFormat> {
     valid(matches!(channels, 1 | 2 | 4))?;
-    let channel = match format {
-        CU_AD_FORMAT_UNSIGNED_INT8 | CU_AD_FORMAT_SIGNED_INT8 => 1,
-        CU_AD_FORMAT_UNSIGNED_INT16 | CU_AD_FORMAT_SIGNED_INT16 | CU_AD_FORMAT_HALF => 2,
-        CU_AD_FORMAT_UNSIGNED_INT32 | CU_AD_FORMAT_SIGNED_INT32 | CU_AD_FORMAT_FLOAT => 4,
+    let (encoding, channel_bytes) = match format {
+        CU_AD_FORMAT_UNSIGNED_INT8 => (Encoding::Unsigned, 1),
+        CU_AD_FORMAT_UNSIGNED_INT16 => (Encoding::Unsigned, 2),
+        CU_AD_FORMAT_UNSIGNED_INT32 => (Encoding::Unsigned, 4),
+        CU_AD_FORMAT_SIGNED_INT8 => (Encoding::Signed, 1),
+        CU_AD_FORMAT_SIGNED_INT16 => (Encoding::Signed, 2),
+        CU_AD_FORMAT_SIGNED_INT32 => (Encoding::Signed, 4),
+        CU_AD_FORMAT_HALF => (Encoding::Float, 2),
+        CU_AD_FORMAT_FLOAT => (Encoding::Float, 4),
         _ => return Err(CUDA_ERROR_INVALID_VALUE.into()),
     };
-    Ok(channel * channels as usize)
+    Ok(TexelFormat { encoding, channel_bytes, channels: channels as usize })
 }
 
 impl Array {
     /// Refuses a box that is not made of whole elements of the array.
     pub(super) fn check_box(&self, position: [usize; 3], size: BoxSize) -> Result {
-        let element = self.size[0] / self.descriptor.Width;
+        let element = self.format.bytes();
         valid(position[0].is_multiple_of(element) && size[0].is_multiple_of(element))?;
         valid((0..3).all(|axis| position[axis].saturating_add(size[axis]) <= self.size[axis]))
     }
@@ -62,10 +68,11 @@ impl State {
         valid(
             dimensions > 0 && (0..3).all(|axis| extent[axis] <= MAX_ARRAY[dimensions - 1][axis]),
         )?;
-        let size = [Width * element_size(Format, NumChannels)?, Height.max(1), Depth.max(1)];
+        let format = texel_format(Format, NumChannels)?;
+        let size = [Width * format.bytes(), Height.max(1), Depth.max(1)];
         let address = self.allocate_on(device, size.iter().product())?;
         let handle = CUarray(fresh_handle());
-        self.arrays.insert(handle, Array { context, device, descriptor, address, size });
+        self.arrays.insert(handle, Array { context, device, descriptor, format, address, size });
         array.set(handle)
     }
 

@@ -101,6 +101,7 @@ impl State {
         self.streams.retain(|_, stream| stream.source.context != handle);
         self.events.retain(|_, event| event.context != handle);
         self.unload_modules(|module| module.context == handle);
+        self.release_objects(handle);
         self.release_arrays(handle);
         self.release_allocations(handle);
         self.contexts.values_mut().for_each(|context| _ = context.peers.remove(&handle));

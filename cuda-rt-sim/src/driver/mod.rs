@@ -35,6 +35,7 @@ mod state;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod texture;
 mod transfer;
 mod virtual_memory;
 mod work;

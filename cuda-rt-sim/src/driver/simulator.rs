@@ -159,7 +159,7 @@ impl Simulator {
             }
             Resource::Graph => state.graphs.len() + state.executables.len(),
             Resource::Array => state.arrays.len(),
-            Resource::Texture => 0,
+            Resource::Texture => state.objects.len(),
         }
     }
 

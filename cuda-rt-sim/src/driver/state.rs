@@ -26,6 +26,7 @@ use super::module::{Library, LoadedModule};
 use super::pool::Pool;
 use super::schedule::Schedule;
 use super::stream::Stream;
+use super::texture::Object;
 use super::virtual_memory::Physical;
 use crate::memory::Memory;
 
@@ -49,6 +50,8 @@ pub(super) struct State {
     pub(super) reservations: BTreeMap<u64, usize>,
     pub(super) physical: HashMap<CUmemGenericAllocationHandle, Physical>,
     pub(super) arrays: Table<CUarray, Array>,
+    /// Texture and surface objects.
+    pub(super) objects: HashMap<u64, Object>,
     pub(super) modules: Table<CUmodule, LoadedModule>,
     pub(super) functions: Table<CUfunction, Function>,
     pub(super) libraries: Table<CUlibrary, Library>,
@@ -95,6 +98,7 @@ impl State {
             reservations: BTreeMap::new(),
             physical: HashMap::new(),
             arrays: Table::default(),
+            objects: HashMap::new(),
             modules: Table::default(),
             functions: Table::default(),
             libraries: Table::default(),

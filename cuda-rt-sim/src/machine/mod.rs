@@ -5,6 +5,7 @@
 //! - `run` executes that a warp at a time, with blocks spread over the cores.
 //! - `instructions` has a file for each family: how it is decoded, and what it does.
 //! - `race` decides which accesses are ordered, and finds those that are not.
+//! - `sampling` is the arithmetic of textures.
 //! - `address` lays out the state spaces, and `source` leads back to the user's code.
 
 mod address;
@@ -14,6 +15,7 @@ mod module;
 mod program;
 mod race;
 mod run;
+mod sampling;
 mod source;
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,7 @@
 
 mod region;
 mod storage;
+mod texture;
 mod transfer;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -15,6 +16,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub(crate) use region::{Extent, Kind, Region};
 pub(crate) use storage::{POISON, Storage};
+pub(crate) use texture::{Edge, Encoding, Sampler, TexelFormat, Texture, Textures};
 pub(crate) use transfer::Unmapped;
 
 const FIRST_DEVICE_ADDRESS: u64 = 1 << 49;
@@ -34,6 +36,7 @@ pub(crate) fn reserve(len: usize) -> Option<u64> {
 /// The table of regions. Its lock is held only inside each call, never while a kernel runs.
 #[derive(Debug, Default)]
 pub(crate) struct Memory {
+    pub(crate) textures: Textures,
     table: RwLock<Table>,
     frees: AtomicU64,
     heap_bytes: AtomicUsize,

@@ -23,7 +23,8 @@ fn outcome(rig: &Rig, stream: CUstream, mode: u32, work: impl FnOnce()) -> Optio
 }
 
 fn add_fill(rig: &Rig, graph: CUgraph, dst: CUdeviceptr, value: u32) -> CUgraphNode {
-    let fill = CUDA_MEMSET_NODE_PARAMS { dst, pitch: 0, value, elementSize: 4, width: 1, height: 1 };
+    let fill =
+        CUDA_MEMSET_NODE_PARAMS { dst, pitch: 0, value, elementSize: 4, width: 1, height: 1 };
     get!(rig.cuGraphAddMemsetNode(graph, ptr::null(), 0, &fill, rig.context))
 }
 

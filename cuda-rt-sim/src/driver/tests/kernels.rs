@@ -26,7 +26,8 @@ fn a_kernel_reaches_another_device_only_when_allowed() {
         let pool = get!(rig.cuDeviceGetMemPool(0));
         call!(rig.cuMemPoolSetAccess(pool, &CUmemAccessDesc { location, flags }, 1));
     };
-    let cases = [(peer, false, true), (peer, true, false), (pool, false, false), (pool, true, true)];
+    let cases =
+        [(peer, false, true), (peer, true, false), (pool, false, false), (pool, true, true)];
     for (allow, pooled, reachable) in cases {
         let (rig, _) = Rig::built(Simulator::builder().devices(2));
         let word = match pooled {

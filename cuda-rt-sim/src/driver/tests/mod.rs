@@ -4,14 +4,12 @@
 
 /// Calls a driver function, and gives its result code.
 macro_rules! code {
-    ($rig:ident.$function:ident($($argument:expr),* $(,)?)) => {
+    ($rig:ident.$function:ident($($argument:expr),* $(,)?)) => {{
+        #[allow(unused_unsafe, reason = "one call may be an argument of another")]
         // SAFETY: the tests pass pointers that are valid, and keep them so while work uses them.
-        #[allow(unused_unsafe)]
-        match unsafe { $rig.driver.$function($($argument),*) } {
-            Ok(()) => CUDA_SUCCESS,
-            Err(error) => error.code,
-        }
-    };
+        let outcome = unsafe { $rig.driver.$function($($argument),*) };
+        outcome.map_or_else(|error| error.code, |()| CUDA_SUCCESS)
+    }};
 }
 
 /// Calls a driver function that must succeed, or after `=>`, give that code.
@@ -59,6 +57,7 @@ mod graphs;
 mod kernels;
 mod memory;
 mod ordering;
+mod textures;
 
 use std::ffi::{CStr, c_void};
 use std::ptr::{self, null_mut};

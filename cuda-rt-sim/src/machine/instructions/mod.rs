@@ -14,6 +14,7 @@ mod matrix;
 mod mbarrier;
 mod printf;
 mod special;
+mod texture;
 
 pub(super) use async_copy::AsyncCopies;
 pub(super) use barrier::Barriers;
@@ -45,6 +46,8 @@ pub(super) enum Op {
     Store(load_store::Transfer),
     Atomic(Box<atomic::Update>),
     Fence,
+    Fetch(texture::Fetch),
+    Surface(texture::SurfaceAccess),
     AsyncCopy(Box<async_copy::AsyncCopy>),
     Mbarrier(mbarrier::Mbarrier),
     Matrix(Box<matrix::Matrix>),
@@ -90,6 +93,8 @@ impl Decoder<'_> {
             "membar" | "fence" => self.fence(modifiers),
             "prefetch" | "prefetchu" | "applypriority" | "discard" | "pmevent" => Ok(()),
             "createpolicy" => self.createpolicy(operands),
+            "tex" => self.tex(modifiers, operands),
+            "suld" | "sust" => self.surface(opcode == "sust", modifiers, operands),
             "cp" => self.async_copy(modifiers, operands),
             "mbarrier" => self.mbarrier(modifiers, operands),
             "ldmatrix" | "mma" | "wmma" => self.matrix(opcode, modifiers, operands),
@@ -121,6 +126,8 @@ impl<'a> Executor<'a> {
             Op::Store(transfer) => self.store(transfer, slots)?,
             Op::Atomic(update) => self.atomic(update, slots)?,
             Op::Fence => self.fence(),
+            &Op::Fetch(fetch) => self.tex(fetch, slots)?,
+            &Op::Surface(access) => self.surface(access, slots)?,
             Op::AsyncCopy(copy) => self.async_copy(copy, slots)?,
             Op::Mbarrier(mbarrier) => self.mbarrier(mbarrier, slots)?,
             Op::Sleep => self.poll(0),
