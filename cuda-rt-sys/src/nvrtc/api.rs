@@ -7,6 +7,8 @@ pub(super) type Status = c_uint;
 /// `nvrtcProgram`.
 pub(super) type Handle = *mut Opaque;
 
+pub(super) type FlowCallback = extern "C" fn(*mut c_void, *mut c_void) -> c_int;
+
 #[repr(C)]
 pub(super) struct Opaque(c_void);
 
@@ -15,10 +17,14 @@ pub(super) const NVRTC_ERROR_INVALID_OPTION: Status = 5;
 pub(super) const NVRTC_ERROR_COMPILATION: Status = 6;
 
 macro_rules! functions {
-    ($(fn $name:ident($($param:ident: $type:ty),*) -> $result:ty;)*) => {
+    (
+        required { $(fn $name:ident($($param:ident: $type:ty),*) -> $result:ty;)* }
+        optional { $(fn $new_name:ident($($new_param:ident: $new_type:ty),*) -> $new_result:ty;)* }
+    ) => {
         #[allow(non_snake_case)]
         pub(super) struct Api {
             $(pub(super) $name: unsafe extern "C" fn($($param: $type),*) -> $result,)*
+            $(pub(super) $new_name: Option<unsafe extern "C" fn($($new_param: $new_type),*) -> $new_result>,)*
         }
 
         impl Api {
@@ -27,40 +33,52 @@ macro_rules! functions {
             /// `library` must be NVRTC, and stay loaded while the table is used.
             pub(super) unsafe fn load(library: &libloading::Library) -> Result<Self, libloading::Error> {
                 // SAFETY: a test checks each prototype against NVRTC's header.
-                unsafe { Ok(Self { $($name: *library.get(stringify!($name))?,)* }) }
+                unsafe {
+                    Ok(Self {
+                        $($name: *library.get(stringify!($name))?,)*
+                        $($new_name: library.get(stringify!($new_name)).ok().map(|symbol| *symbol),)*
+                    })
+                }
             }
         }
 
         /// Each function's name, result and parameter types.
         #[cfg(test)]
-        const PROTOTYPES: &[(&str, &str, &[&str])] =
-            &[$((stringify!($name), stringify!($result), &[$(stringify!($type)),*])),*];
+        const PROTOTYPES: &[(&str, &str, &[&str])] = &[
+            $((stringify!($name), stringify!($result), &[$(stringify!($type)),*]),)*
+            $((stringify!($new_name), stringify!($new_result), &[$(stringify!($new_type)),*]),)*
+        ];
     };
 }
 
 functions! {
-    fn nvrtcVersion(major: *mut c_int, minor: *mut c_int) -> Status;
-    fn nvrtcGetErrorString(status: Status) -> *const c_char;
-    fn nvrtcGetNumSupportedArchs(count: *mut c_int) -> Status;
-    fn nvrtcGetSupportedArchs(archs: *mut c_int) -> Status;
-    fn nvrtcCreateProgram(
-        program: *mut Handle,
-        source: *const c_char,
-        name: *const c_char,
-        header_count: c_int,
-        headers: *const *const c_char,
-        header_names: *const *const c_char
-    ) -> Status;
-    fn nvrtcDestroyProgram(program: *mut Handle) -> Status;
-    fn nvrtcAddNameExpression(program: Handle, expression: *const c_char) -> Status;
-    fn nvrtcCompileProgram(program: Handle, count: c_int, options: *const *const c_char) -> Status;
-    fn nvrtcGetLoweredName(program: Handle, expression: *const c_char, name: *mut *const c_char) -> Status;
-    fn nvrtcGetProgramLogSize(program: Handle, size: *mut usize) -> Status;
-    fn nvrtcGetProgramLog(program: Handle, log: *mut c_char) -> Status;
-    fn nvrtcGetPTXSize(program: Handle, size: *mut usize) -> Status;
-    fn nvrtcGetPTX(program: Handle, ptx: *mut c_char) -> Status;
-    fn nvrtcGetCUBINSize(program: Handle, size: *mut usize) -> Status;
-    fn nvrtcGetCUBIN(program: Handle, cubin: *mut c_char) -> Status;
+    required {
+        fn nvrtcVersion(major: *mut c_int, minor: *mut c_int) -> Status;
+        fn nvrtcGetErrorString(status: Status) -> *const c_char;
+        fn nvrtcGetNumSupportedArchs(count: *mut c_int) -> Status;
+        fn nvrtcGetSupportedArchs(archs: *mut c_int) -> Status;
+        fn nvrtcCreateProgram(
+            program: *mut Handle,
+            source: *const c_char,
+            name: *const c_char,
+            header_count: c_int,
+            headers: *const *const c_char,
+            header_names: *const *const c_char
+        ) -> Status;
+        fn nvrtcDestroyProgram(program: *mut Handle) -> Status;
+        fn nvrtcAddNameExpression(program: Handle, expression: *const c_char) -> Status;
+        fn nvrtcCompileProgram(program: Handle, count: c_int, options: *const *const c_char) -> Status;
+        fn nvrtcGetLoweredName(program: Handle, expression: *const c_char, name: *mut *const c_char) -> Status;
+        fn nvrtcGetProgramLogSize(program: Handle, size: *mut usize) -> Status;
+        fn nvrtcGetProgramLog(program: Handle, log: *mut c_char) -> Status;
+        fn nvrtcGetPTXSize(program: Handle, size: *mut usize) -> Status;
+        fn nvrtcGetPTX(program: Handle, ptx: *mut c_char) -> Status;
+        fn nvrtcGetCUBINSize(program: Handle, size: *mut usize) -> Status;
+        fn nvrtcGetCUBIN(program: Handle, cubin: *mut c_char) -> Status;
+    }
+    optional {
+        fn nvrtcSetFlowCallback(program: Handle, callback: FlowCallback, payload: *mut c_void) -> Status;
+    }
 }
 
 #[cfg(all(test, unix))]
@@ -80,6 +98,7 @@ mod tests {
         match rust {
             "Status" => "nvrtcResult",
             "Handle" => "nvrtcProgram",
+            "FlowCallback" => "int (*)(void *, void *)",
             "usize" => "size_t",
             other => other.trim_start_matches("c_"),
         }
@@ -96,14 +115,16 @@ mod tests {
              _Static_assert(NVRTC_ERROR_COMPILATION == {NVRTC_ERROR_COMPILATION}, \"compile\");\n",
             size_of::<Status>()
         );
-        for (name, result, params) in PROTOTYPES {
+        let install = crate::nvrtc::find(None).unwrap();
+        let is_old = install.load().unwrap().version() < (12, 8);
+        let declared = PROTOTYPES.iter().filter(|(name, ..)| !is_old || *name != "nvrtcSetFlowCallback");
+        for (name, result, params) in declared {
             let params: Vec<_> = params.iter().map(|param| c_type(param)).collect();
             let pointer = format!("{} (*)({})", c_type(result), params.join(", "));
             c += &format!(
                 "_Static_assert(_Generic({name}, {pointer}: 1, default: 0), \"{name}\");\n"
             );
         }
-        let install = crate::nvrtc::find(None).unwrap();
         let mut compiler = Command::new("cc")
             .args(["-fsyntax-only", "-xc", "-"])
             .args(install.include_dirs().iter().map(|dir| format!("-I{}", dir.display())))

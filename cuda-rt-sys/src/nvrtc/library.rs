@@ -7,6 +7,7 @@ use std::ptr;
 use std::sync::{Mutex, PoisonError};
 
 use super::api::{self, Api, Handle, Status};
+use super::exit::{self, Visit};
 use super::{Error, Install};
 
 /// A loaded NVRTC. It is never unloaded.
@@ -69,6 +70,7 @@ impl Library {
     }
 
     fn load(install: &Install) -> Result<Self, Error> {
+        let _visit = Visit::begin();
         let path = install.library().to_owned();
         let failed = |error: libloading::Error| Error::Load {
             path: install.library().to_owned(),
@@ -121,6 +123,7 @@ impl Library {
         let expressions =
             Strings::new(job.name_expressions.iter().map(|s| &**s), |_| "a C++ name".into())?;
 
+        let _visit = Visit::begin();
         let mut handle = ptr::null_mut();
         let (texts, names) = (headers.pointers.as_ptr(), header_names.pointers.as_ptr());
         // SAFETY: all strings end in NUL, and both arrays have the length given.
@@ -138,6 +141,10 @@ impl Library {
             )
         }?;
         let program = Program { library: self, handle };
+        if let Some(set_callback) = self.api.nvrtcSetFlowCallback {
+            // SAFETY: the program is live, and the callback ignores its payload.
+            unsafe { set_callback(handle, exit::should_cancel, ptr::null_mut()) };
+        }
         for &expression in &expressions.pointers {
             // SAFETY: the program is live, and the string ends in NUL.
             unsafe { call!(self, nvrtcAddNameExpression(handle, expression)) }?;

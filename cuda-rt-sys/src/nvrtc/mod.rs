@@ -4,6 +4,7 @@
 
 mod api;
 mod error;
+mod exit;
 mod host;
 mod install;
 mod library;
