@@ -137,7 +137,14 @@ impl std::error::Error for Error {}
 
 impl From<cuda_rt_compile::Error> for Error {
     fn from(error: cuda_rt_compile::Error) -> Self {
-        Self::new(ErrorKind::Compile, error)
+        use cuda_rt_compile::Error::{Bundle, Io, WrongDevice};
+        let kind = match error {
+            WrongDevice { .. } => ErrorKind::Unsupported,
+            Io { kind: std::io::ErrorKind::NotFound, .. } => ErrorKind::NotFound,
+            Bundle { .. } | Io { .. } => ErrorKind::InvalidInput,
+            _ => ErrorKind::Compile,
+        };
+        Self::new(kind, error)
     }
 }
 

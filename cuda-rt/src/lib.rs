@@ -20,7 +20,7 @@ mod types;
 
 pub use context::{Context, ContextOptions, CurrentContext, Limit, Waiting};
 pub use cuda_macros::{DeviceCopy, kernel, kernels};
-pub use cuda_rt_compile::Image;
+pub use cuda_rt_compile::{Arch, Diagnostic, Image, Provenance, Resources, Severity};
 /// The C types, constants and functions of the driver, for work with other CUDA libraries.
 pub use cuda_rt_sys::driver as sys;
 pub use device::{Device, Version};
@@ -29,6 +29,7 @@ pub use foreign::{ForeignWork, Ownership};
 pub use graph::{Graph, GraphBuilder, Node};
 #[doc(hidden)]
 pub use kernel::expansion as __private;
+pub use kernel::{Bundle, WarmUp, WarmUpProgress};
 pub use kernel::{
     DeviceVariable, KernelArgs, KernelHandle, KernelParams, KernelSource, RuntimeKernel,
 };

@@ -6,3 +6,4 @@ mod launch;
 mod model;
 mod ordering;
 mod support;
+mod deployment;

@@ -9,14 +9,14 @@ use super::cache::scratch_name;
 use super::format::{Format, Unreadable};
 use super::image::Compiled;
 use super::invoke::Depth;
-use super::{Error, Program, Target, key, recording};
+use super::{Error, Program, Target, key};
 
 const BUNDLE: Format = Format { magic: *b"cudartBN", version: 1 };
 
 /// Every bundle installed, merged.
 static INSTALLED: RwLock<Option<Bundle>> = RwLock::new(None);
 
-/// Programs compiled for chosen architectures, as one file.
+/// Programs compiled for chosen architectures, as one file. A [`Recorder`](super::Recorder) makes it.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Bundle {
     programs: BTreeMap<u128, Entry>,
@@ -40,35 +40,6 @@ pub(super) enum Lookup {
 }
 
 impl Bundle {
-    /// An empty bundle.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Calls `build` for each target, and adds all that it compiles or checks on this thread.
-    ///
-    /// A target for which it gives [`Error::WrongDevice`] is left out, unless all are. After any
-    /// error the bundle is as it was.
-    pub fn add<T>(
-        &mut self,
-        targets: &[Target],
-        mut build: impl FnMut(&Target) -> Result<T, Error>,
-    ) -> Result<(), Error> {
-        let (outcome, recorded) = recording::record(|| {
-            let problem = "needs at least one architecture to compile for".into();
-            let mut outcome = Err(Error::Bundle { bundle: "a bundle".into(), problem });
-            for target in targets {
-                match build(target) {
-                    Ok(_) => outcome = Ok(()),
-                    Err(error @ Error::WrongDevice { .. }) => outcome = outcome.or(Err(error)),
-                    Err(error) => return Err(error),
-                }
-            }
-            outcome
-        });
-        outcome.map(|()| self.merge(recorded))
-    }
-
     pub(super) fn add_image(&mut self, program: &Program, depth: Depth, image: Compiled) {
         let entry = Entry { name: program.name.clone(), images: vec![image] };
         self.insert(key::portable(program, depth), entry);

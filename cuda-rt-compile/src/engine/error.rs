@@ -99,7 +99,7 @@ pub enum Error {
         /// Its size.
         bytes: usize,
     },
-    /// A bundle cannot be read or made.
+    /// A bundle cannot be read.
     #[error("{bundle} {problem}")]
     #[non_exhaustive]
     Bundle {

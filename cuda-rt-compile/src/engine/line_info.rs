@@ -4,9 +4,9 @@
 //! must not remember where it happened to be compiled.
 
 use std::collections::HashMap;
-use std::env;
 use std::ops::Range;
 use std::path::MAIN_SEPARATOR;
+use std::{env, iter};
 
 use cuda_rt_sys::nvrtc::Install;
 
@@ -36,13 +36,13 @@ pub(super) fn remove_working_directory(
     let mut folders = HashMap::new();
     let mut ptx = String::with_capacity(compiled.ptx.len());
     for line in compiled.ptx.split_inclusive('\n') {
-        let Some((head, spelled, tail)) = file_directive(line) else {
+        let Some((head, spelled)) = file_directive(line) else {
             ptx += line;
             continue;
         };
         let path = String::from_utf8_lossy(&unescape(spelled.as_bytes())).into_owned();
         let wanted = path.strip_prefix(&prefix).filter(|_| !was_absolute(&path)).unwrap_or(&path);
-        ptx += &format!("{head}\"{}\"{tail}", escape(wanted));
+        ptx += &format!("{head}\"{}\"\n", escape(wanted));
         let folder =
             |path: &str| path.rsplit_once(['/', '\\']).map_or(".", |split| split.0).to_owned();
         folders.insert(folder(spelled).into_bytes(), folder(wanted).into_bytes());
@@ -50,17 +50,16 @@ pub(super) fn remove_working_directory(
     compiled.ptx = ptx;
     for section in line_sections(&compiled.cubin).unwrap_or_default() {
         if let Some(section) = compiled.cubin.get_mut(section) {
-            rewrite_folders(section, &folders);
+            rewrite_header(section, &folders);
         }
     }
 }
 
-/// A `.file` line: what is before the path, the path with its escapes, and what is after it.
-fn file_directive(line: &str) -> Option<(&str, &str, &str)> {
+/// A `.file` line: what is before the path, and the path with its escapes. A time and a size may follow.
+fn file_directive(line: &str) -> Option<(&str, &str)> {
     line.trim_start().strip_prefix(".file")?;
     let (head, rest) = line.split_once('"')?;
-    let (path, tail) = rest.rsplit_once('"')?;
-    Some((head, path, tail))
+    Some((head, rest.rsplit_once('"')?.0))
 }
 
 /// PTX is ASCII, with C's escapes.
@@ -115,27 +114,49 @@ fn line_sections(elf: &[u8]) -> Option<Vec<Range<usize>>> {
     Some(sections)
 }
 
-/// Replaces entries in the list of folders of a DWARF 2 line table. Nothing else may move, so
-/// the bytes saved become one more folder, which no file refers to.
-fn rewrite_folders(table: &mut [u8], replacements: &HashMap<Vec<u8>, Vec<u8>>) -> Option<()> {
+/// Edits the header of a DWARF 2 line table. Nothing may move, so it keeps its length.
+fn rewrite_header(table: &mut [u8], replacements: &HashMap<Vec<u8>, Vec<u8>>) -> Option<()> {
     const VERSION: Range<usize> = 4..6;
     const OPCODE_BASE: usize = 14;
 
     (table.get(VERSION)? == [2, 0]).then_some(())?;
     let start = OPCODE_BASE + usize::from(*table.get(OPCODE_BASE)?);
-    let (mut length, mut list) = (0, Vec::new());
-    for folder in table.get(start..)?.split(|&byte| byte == 0).take_while(|f| !f.is_empty()) {
-        length += folder.len() + 1;
+    let lists = table.get_mut(start..)?;
+    let folders = lists.split(|&byte| byte == 0).take_while(|folder| !folder.is_empty());
+    let (folders, files) = lists.split_at_mut_checked(folders.map(|f| f.len() + 1).sum())?;
+    replace_folders(folders, replacements);
+    forget_times_and_sizes(files.get_mut(1..)?)
+}
+
+/// The bytes saved become one more folder, which no file refers to.
+fn replace_folders(folders: &mut [u8], replacements: &HashMap<Vec<u8>, Vec<u8>>) {
+    let mut list = Vec::new();
+    for folder in folders.split(|&byte| byte == 0).filter(|folder| !folder.is_empty()) {
         let replacement = replacements.get(folder).filter(|replacement| !replacement.is_empty());
         list.extend(replacement.map_or(folder, Vec::as_slice));
         list.push(0);
     }
-    match length.checked_sub(list.len())? {
-        0 => {}
+    match folders.len().checked_sub(list.len()) {
+        None => return,
+        Some(0) => {}
         // Too little for an entry: end the last one in a slash instead.
-        1 => list.insert(list.len().checked_sub(1)?, b'/'),
-        spare => list.extend([b'.'].repeat(spare - 1).into_iter().chain([0])),
+        Some(1) => list.insert(list.len() - 1, b'/'),
+        Some(spare) => list.extend(iter::repeat_n(b'.', spare - 1).chain([0])),
     }
-    table.get_mut(start..start + length)?.copy_from_slice(&list);
+    folders.copy_from_slice(&list);
+}
+
+/// They are those of whatever file was in the working directory. Once it was edited, a profiler
+/// would refuse to show it for the cached kernel.
+fn forget_times_and_sizes(mut files: &mut [u8]) -> Option<()> {
+    /// In LEB128, the bit that says that a number goes on.
+    const MORE: u8 = 0x80;
+
+    while *files.first()? != 0 {
+        files.split_off_mut(..=files.iter().position(|&byte| byte == 0)?)?;
+        let mut number = || files.split_off_mut(..=files.iter().position(|byte| byte & MORE == 0)?);
+        let (_folder, time, size) = (number()?, number()?, number()?);
+        time.iter_mut().chain(size).for_each(|byte| *byte &= MORE);
+    }
     Some(())
 }

@@ -111,8 +111,8 @@ fn severity_and_message(text: &str) -> Option<(Severity, &str)> {
 fn is_noise(diagnostic: &Diagnostic) -> bool {
     let message = &diagnostic.message;
     // A program may define a macro that we defined for it.
-    let ours = message.contains(stand_ins::FOLDER)
-        || diagnostic.file.as_ref().is_some_and(|file| file.starts_with(stand_ins::FOLDER));
+    let mut texts = [message].into_iter().chain(&diagnostic.file).chain(&diagnostic.notes);
+    let ours = texts.any(|text| text.contains(stand_ins::FOLDER));
     message.starts_with("Ptx assembly aborted") || (diagnostic.severity < Severity::Error && ours)
 }
 

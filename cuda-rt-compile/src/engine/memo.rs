@@ -1,7 +1,7 @@
 //! The results that this process has, or is working on.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use super::{Error, Image};
 
@@ -16,6 +16,9 @@ pub(super) struct Memo(Mutex<State>);
 
 struct State {
     slots: BTreeMap<u128, Slot>,
+    /// Every image that anyone still holds. A context tells modules apart by their images, so
+    /// there must never be two for one program.
+    alive: BTreeMap<u128, Weak<Image>>,
     clock: u64,
 }
 
@@ -27,7 +30,7 @@ struct Slot {
 
 impl Memo {
     pub(super) const fn new() -> Self {
-        Self(Mutex::new(State { slots: BTreeMap::new(), clock: 0 }))
+        Self(Mutex::new(State { slots: BTreeMap::new(), alive: BTreeMap::new(), clock: 0 }))
     }
 
     /// Calls `make` unless another thread has, or is at it. Only those who want the same key wait.
@@ -46,7 +49,7 @@ impl Memo {
         let answer = cell.get_or_init(|| {
             let (answer, lasts) = make();
             lasting = Some(lasts);
-            answer
+            answer.map(|image| self.lock().unique(key, image, lasts))
         });
         match lasting {
             Some(true) => self.lock().trim(),
@@ -62,6 +65,15 @@ impl Memo {
 }
 
 impl State {
+    /// The image that is in use under this key if it is the same program, or else the new one.
+    fn unique(&mut self, key: u128, new: Arc<Image>, lasting: bool) -> Arc<Image> {
+        self.alive.retain(|_, image| image.strong_count() > 0);
+        let old = self.alive.get(&key).and_then(Weak::upgrade);
+        let image = old.filter(|old| lasting || old.ptx() == new.ptx()).unwrap_or(new);
+        self.alive.insert(key, Arc::downgrade(&image));
+        image
+    }
+
     fn trim(&mut self) {
         let finished = self.slots.iter().filter_map(|(&key, slot)| {
             let bytes = slot.answer.get()?.as_ref().map_or(0, |image| image.bytes());
@@ -111,6 +123,17 @@ mod tests {
             open.send(()).unwrap();
             assert!(Arc::ptr_eq(&first.join().unwrap().unwrap(), &second.join().unwrap().unwrap()));
         });
+    }
+
+    #[test]
+    fn an_image_that_is_held_elsewhere_is_never_doubled() {
+        let memo = Memo::new();
+        let held = memo.get_or_make(0, || made(1)).unwrap();
+        for key in 1..=MAX_RESULTS as u128 {
+            memo.get_or_make(key, || made(1)).unwrap();
+        }
+        assert_eq!(Arc::strong_count(&held), 1);
+        assert!(Arc::ptr_eq(&held, &memo.get_or_make(0, || made(1)).unwrap()));
     }
 
     #[test]

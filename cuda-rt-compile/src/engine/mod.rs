@@ -2,7 +2,7 @@
 //!
 //! `pipeline` looks for an image in `memo` (this process), `bundle` and `cache` (the disk), under
 //! the names that `key` gives it, before `invoke` runs NVRTC. `format` is how images are stored,
-//! and `recording` how they get into a bundle.
+//! and `recorder` how they get into a bundle.
 //!
 //! `invoke` reads `options`, finds `directives`, and adds `stand_ins` and a `pch`. Afterwards
 //! `line_info` takes the working directory out, and `log` and `resources` read what NVRTC said.
@@ -24,7 +24,7 @@ mod options;
 mod pch;
 mod pipeline;
 mod program;
-pub(crate) mod recording;
+mod recorder;
 mod resources;
 mod stand_ins;
 mod target;
@@ -36,6 +36,7 @@ pub use error::Error;
 pub use image::{Image, Provenance};
 pub use pipeline::{check, compile};
 pub use program::{Original, Program};
+pub use recorder::Recorder;
 pub use resources::Resources;
 pub use target::{Arch, Target};
 

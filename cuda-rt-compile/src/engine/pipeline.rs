@@ -10,7 +10,7 @@ use super::invoke::{Depth, Outcome, invoke};
 use super::memo::Memo;
 use super::options::Options;
 use super::{
-    Arch, Cache, Diagnostic, Error, Image, Program, Provenance, Target, key, log, recording,
+    Arch, Cache, Diagnostic, Error, Image, Program, Provenance, Target, key, log, recorder,
 };
 
 /// CUDA 13 dropped the GPUs before this one.
@@ -48,7 +48,7 @@ fn request(program: &Program, target: &Target, depth: Depth) -> Result<Arc<Image
         let found = obtain(program, target, depth);
         let lasting = found.as_ref().is_ok_and(|found| found.outcome.reproducible);
         let image = found.and_then(|Found { outcome: Outcome { compiled, .. }, from, install }| {
-            recording::note(program, depth, &compiled);
+            recorder::note(program, target, depth, &compiled);
             if compiled.accepted {
                 Ok(Arc::new(Image::new(program, compiled, from)))
             } else {
@@ -60,7 +60,7 @@ fn request(program: &Program, target: &Target, depth: Depth) -> Result<Arc<Image
         }
         (image, lasting)
     };
-    recording::memo().as_deref().unwrap_or(&MEMO).get_or_make(key, make)
+    MEMO.get_or_make(key, make)
 }
 
 struct Found {
@@ -75,7 +75,7 @@ fn obtain(program: &Program, target: &Target, depth: Depth) -> Result<Found, Err
     let bundled =
         |compiled| Found { outcome: stored(compiled), from: Provenance::Bundle, install: None };
     // A new bundle must not inherit from an old one.
-    let lookup = if recording::is_active() {
+    let lookup = if target.recorder().is_some() {
         Lookup::NoBundle
     } else {
         bundle::lookup(program, target, depth)

@@ -63,7 +63,7 @@ impl Arch {
     }
 
     /// What follows `sm_` or `compute_`.
-    pub(crate) fn code(self) -> String {
+    pub(super) fn code(self) -> String {
         let suffix = match self.features {
             Features::Portable => "",
             Features::Family => "f",
@@ -112,17 +112,18 @@ pub struct Target {
     arch: Arch,
     ptx_only: bool,
     driver: Option<u32>,
+    recorder: Option<u64>,
 }
 
 impl Target {
     /// Machine code for a GPU, or PTX if the GPU is newer than NVRTC.
     pub const fn cubin(arch: Arch) -> Self {
-        Self { arch, ptx_only: false, driver: None }
+        Self { arch, ptx_only: false, driver: None, recorder: None }
     }
 
     /// PTX with line info, which is what the simulator executes.
     pub const fn ptx(arch: Arch) -> Self {
-        Self { arch, ptx_only: true, driver: None }
+        Self { arch, ptx_only: true, driver: None, recorder: None }
     }
 
     /// Chooses an NVRTC whose output this driver can load.
@@ -146,6 +147,14 @@ impl Target {
     /// The driver's version, if one was given.
     pub const fn driver(&self) -> Option<u32> {
         self.driver
+    }
+
+    pub(super) const fn recorded_by(self, recorder: u64) -> Self {
+        Self { recorder: Some(recorder), ..self }
+    }
+
+    pub(super) const fn recorder(&self) -> Option<u64> {
+        self.recorder
     }
 }
 

@@ -10,7 +10,6 @@ use super::error::SignatureError;
 use super::explain::{explain, subject};
 use super::symbols::{Symbols, only_symbol, state_used_by};
 use super::{Kernel, Unit, Variable};
-use crate::engine::recording;
 use crate::{Diagnostic, Error, Image, Program, Target, check, compile};
 
 /// A kernel or variable whose type is proved: its image, and its name there.
@@ -193,7 +192,7 @@ fn whole_unit(unit: &'static Unit<'static>, target: &Target) -> Result<Arc<Built
     static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
     let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     let key = (ptr::from_ref(unit).addr(), *target);
-    if let Some(built) = known().get(&key).filter(|_| !recording::is_active()) {
+    if let Some(built) = known().get(&key) {
         return Ok(built.clone());
     }
     let built = Arc::new(Built::new(&Contents::of(unit), target)?);

@@ -117,7 +117,8 @@ mod tests {
         );
         let install = crate::nvrtc::find(None).unwrap();
         let is_old = install.load().unwrap().version() < (12, 8);
-        let declared = PROTOTYPES.iter().filter(|(name, ..)| !is_old || *name != "nvrtcSetFlowCallback");
+        let declared =
+            PROTOTYPES.iter().filter(|(name, ..)| !is_old || *name != "nvrtcSetFlowCallback");
         for (name, result, params) in declared {
             let params: Vec<_> = params.iter().map(|param| c_type(param)).collect();
             let pointer = format!("{} (*)({})", c_type(result), params.join(", "));

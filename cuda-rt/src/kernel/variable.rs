@@ -89,7 +89,7 @@ impl<T: DeviceCopy> DeviceVariable<T> {
         Ok(Span { len: 1, ..module.variable(&proved.symbol)? })
     }
 
-    fn prove(&self, target: &Target) -> Result<Proved> {
+    pub(super) fn prove(&self, target: &Target) -> Result<Proved> {
         if let Some((_, proved)) = lock(&self.proved).iter().find(|(known, _)| known == target) {
             return Ok(proved.clone());
         }

@@ -1,8 +1,8 @@
 //! The bundle format, and the choice of an image in it.
 
 use super::*;
+use crate::Arch;
 use crate::engine::format::samples;
-use crate::{Arch, compile};
 
 fn program(path: &str, line: u32, body: &str) -> Program {
     let source = format!(
@@ -85,18 +85,6 @@ fn line_numbers_count_for_a_program_that_uses_them() {
 }
 
 #[test]
-fn a_program_for_one_architecture_is_bundled_for_that_alone() {
-    let mut program = program("k.rs", 1, "*x = N;");
-    program.options.push("-arch=sm_90a".into());
-    let build = |target: &Target| compile(&program, target);
-    let mut bundle = Bundle::new();
-    assert!(matches!(bundle.add(&[target("sm_80")], build), Err(Error::WrongDevice { .. })));
-    assert!(matches!(bundle.add(&[], build), Err(Error::Bundle { .. })));
-    bundle.add(&[target("sm_90"), target("sm_80"), target("sm_90")], build).unwrap();
-    assert_eq!(format!("{bundle:?}"), r#"{"k": [sm_90a]}"#);
-}
-
-#[test]
 fn unreadable_bytes_are_told_apart() {
     let message = |bytes: &[u8]| Bundle::from_bytes(bytes).unwrap_err().to_string();
     assert!(message(b"").contains("is not a cuda-rt bundle"));
@@ -106,7 +94,7 @@ fn unreadable_bytes_are_told_apart() {
 
 #[test]
 fn no_mutation_of_a_bundle_is_misread() {
-    let mut bundle = Bundle::new();
+    let mut bundle = Bundle::default();
     for key in [1, 2] {
         bundle.insert(
             key,

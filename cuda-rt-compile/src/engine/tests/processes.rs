@@ -5,7 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
-use std::{env, fs};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{env, fs, thread};
 
 use cuda_rt_sys::nvrtc;
 
@@ -184,16 +186,22 @@ fn sixteen_processes_at_once_all_get_their_kernels() {
 
 #[test]
 fn the_working_directory_is_neither_read_nor_remembered() {
-    let user = User::new();
-    let project = user.home.path().join("projet d'été");
-    fs::create_dir(&project).unwrap();
-    fs::write(project.join("cuda_fp16.h"), "#error read from the working directory").unwrap();
-    report(user.command("", "child").current_dir(project).output().unwrap());
-    let entry = fs::read(&user.files("kernel")[0]).unwrap();
-    let entry = String::from_utf8_lossy(&entry);
-    assert!(!entry.contains("projet"));
-    assert!(entry.contains("\"src/k.rs\"") && entry.contains("src\0"));
-    assert_eq!(user.run("cd /"), WARM);
+    for name in ["projet", "projet d'été"] {
+        let user = User::new();
+        let project = user.home.path().join(name);
+        fs::create_dir_all(project.join("src")).unwrap();
+        fs::write(project.join("src/k.rs"), "fn k() {}").unwrap();
+        fs::write(project.join("cuda_fp16.h"), "#error read from the working directory").unwrap();
+        report(user.command("", "child").current_dir(project).output().unwrap());
+
+        let entry = fs::read(&user.files("kernel")[0]).unwrap();
+        let in_line_table = entry.windows(6).position(|bytes| bytes == b"k.rs\0\x01").unwrap();
+        assert_eq!(entry[in_line_table + 6] & 0x7f, 0, "the file's time is recorded");
+        let entry = String::from_utf8_lossy(&entry);
+        assert!(!entry.contains("projet"));
+        assert!(entry.contains("\"src/k.rs\"\n") && entry.contains("src\0"));
+        assert_eq!(user.run("cd /"), WARM);
+    }
 }
 
 #[test]
@@ -248,4 +256,36 @@ fn cub_kernels_share_a_precompiled_header_that_leaves_no_file() {
     let count = report(user.command("", "child_with_cub").output().unwrap());
     assert_eq!(count, if has_them { "1" } else { "0" });
     assert_eq!(user.files("scratch"), [] as [PathBuf; 0]);
+}
+
+/// Exits while two threads are compiling.
+#[test]
+#[ignore = "the other tests run this in processes of its own"]
+fn child_that_exits() {
+    let Ok(delay) = env::var("DELAY_MS") else { return };
+    let (compiled, has_compiled) = mpsc::channel();
+    for (thread, compiled) in [compiled.clone(), compiled].into_iter().enumerate() {
+        thread::spawn(move || {
+            for n in 0.. {
+                let source = format!(
+                    "__global__ void k(double* x) {{ x[{thread}] = pow(sin(*x), {n}.5); }}"
+                );
+                compile(&Program::new("k", source), &SM_80).unwrap();
+                let _ = compiled.send(());
+            }
+        });
+    }
+    has_compiled.recv().unwrap();
+    // Not a wait for anything: it chooses the stage that the exit interrupts.
+    thread::sleep(Duration::from_millis(delay.parse().unwrap()));
+    println!("<<exiting>>");
+}
+
+#[test]
+fn a_process_can_exit_in_the_middle_of_a_compile() {
+    let user = User::new();
+    for delay in (0..120).step_by(10) {
+        let setup = format!("export CUDA_RT_CACHE_MAX_MB=0 DELAY_MS={delay}");
+        assert_eq!(report(user.command(&setup, "child_that_exits").output().unwrap()), "exiting");
+    }
 }
