@@ -12,6 +12,9 @@ use super::{Kernel, Variable};
 /// The start of the `#line` path of the statement that names a site. Its number follows.
 pub(super) const SITE_PATH: &str = "cuda_rt/proof/";
 
+/// The start of the name of a kernel's proof. Its site's number follows.
+pub(super) const KERNEL_PROOF: &str = "cuda_rt_kernel_";
+
 /// What a claim is about.
 #[derive(Clone, Copy)]
 pub(super) enum Site<'a> {
@@ -26,6 +29,8 @@ pub(super) enum Site<'a> {
 pub(super) enum Claim {
     Size(&'static Struct),
     Alignment(&'static Struct),
+    /// C++ has no further field where Rust has padding, which size alone would not show.
+    FieldCount(&'static Struct),
     FieldExists(&'static Struct, &'static Field),
     FieldOffset(&'static Struct, &'static Field),
     FieldType(&'static Struct, &'static Field),
@@ -61,7 +66,7 @@ impl<'a> Claims<'a> {
             let expected = self.expected(parameter.ty, definitions);
             let _ = write!(parameters, ",\n    cuda_rt_parameter<{site}, {expected}>");
         }
-        let (entry, proof) = (format!("cuda_rt_entry_{site}"), format!("cuda_rt_kernel_{site}"));
+        let (entry, proof) = (format!("cuda_rt_entry_{site}"), format!("{KERNEL_PROOF}{site}"));
         let _ = writeln!(
             self.statements,
             "#line 1 \"{SITE_PATH}{site}\"\nCUDA_RT_ENTRY({entry}, {name})\n\
@@ -80,12 +85,11 @@ impl<'a> Claims<'a> {
         let name = variable.name;
         let site = self.site(Site::Variable(variable), name);
         let expected = self.expected(variable.ty, definitions);
-        let found = format!("cuda_rt_variable_{site}");
         let _ = writeln!(
-            self.statements,
-            "#line 1 \"{SITE_PATH}{site}\"\ntypedef decltype({name}) {found};"
+            self.calls,
+            "#line 1 \"{SITE_PATH}{site}\"\n    \
+             cuda_rt_prove_variable<{site}, {expected}, decltype({name})>();"
         );
-        let _ = writeln!(self.calls, "    cuda_rt_prove_variable<{site}, {expected}, {found}>();");
         format!("&{name}")
     }
 
@@ -93,7 +97,8 @@ impl<'a> Claims<'a> {
     pub(super) fn text(&self) -> String {
         let Self { declarations, statements, calls, .. } = self;
         format!(
-            "{declarations}{statements}#line 1 \"cuda_rt/proof\"\n\
+            "#pragma nv_diag_suppress deprecated_entity, deprecated_entity_with_custom_message\n\
+             {declarations}{statements}#line 1 \"cuda_rt/proof\"\n\
              __device__ inline void cuda_rt_prove() {{\n{calls}}}\n"
         )
     }
@@ -171,6 +176,13 @@ impl<'a> Claims<'a> {
             let _ = writeln!(self.declarations, "CUDA_RT_MEMBER({tag}, {name})");
             let expected = self.expected(field.ty, definitions);
             facts.push(format!("cuda_rt_field<{claim}, {tag}, {expected}, {}>", field.offset));
+        }
+        if owner.fields.iter().map(|field| field.ty.size()).sum::<usize>() < owner.size {
+            let claim = self.claim([Claim::FieldCount(owner)]);
+            let (tag, values) =
+                (format!("cuda_rt_member_{claim}"), "{}, ".repeat(owner.fields.len()));
+            let _ = writeln!(self.declarations, "CUDA_RT_INITIALIZER({tag}, {values}{{}})");
+            facts.push(format!("cuda_rt_no_more_fields<{claim}, {tag}>"));
         }
         facts
     }

@@ -1,14 +1,18 @@
 //! Reads a failed proof out of the compiler's messages, and says it in the user's terms.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use super::claims::{Claim, Claims, SITE_PATH, Site};
+use super::claims::{Claim, Claims, KERNEL_PROOF, SITE_PATH, Site};
 use super::error::SignatureError;
+use super::names::is_word;
 use super::{Kernel, Type};
 use crate::{Diagnostic, Severity};
 
 /// What comes before the arguments of a failed `verdict`, in the chain of instantiations.
 const VERDICT: &str = "[with Holds=false, Site=";
+
+/// The file in which NVRTC places its errors about name expressions.
+const NAME_EXPRESSIONS: &str = "__nv_name_map";
 
 /// The arguments of a `verdict` that failed.
 struct Verdict<'a> {
@@ -35,7 +39,7 @@ impl<'a> Verdict<'a> {
 
 /// The disagreements behind a failed compile, or `None` if the fault lies in the C++ itself.
 pub(super) fn explain(claims: &Claims<'_>, diagnostics: &[Diagnostic]) -> Option<SignatureError> {
-    let mut problems = Vec::new();
+    let (mut problems, mut unlowered) = (Vec::new(), BTreeSet::new());
     let (mut unnamed, mut said) = (HashSet::<usize>::new(), HashSet::new());
     for diagnostic in diagnostics.iter().filter(|it| it.severity == Severity::Error) {
         let file = diagnostic.file.as_deref().unwrap_or_default();
@@ -49,9 +53,16 @@ pub(super) fn explain(claims: &Claims<'_>, diagnostics: &[Diagnostic]) -> Option
             if unnamed.insert(site) {
                 problems.extend(claims.sites.get(site).map(|it| missing(it, &diagnostic.message)));
             }
-        } else if !file.starts_with("cuda_rt/") && !file.starts_with("__nv_name_map") {
+        } else if file.starts_with(NAME_EXPRESSIONS) {
+            unlowered.extend(site_in_expression(&diagnostic.message));
+        } else if !file.starts_with("cuda_rt/") {
             return None;
         }
+    }
+    // A failed proof spoils its name expression too, so these only count by themselves.
+    if problems.is_empty() {
+        problems
+            .extend(unlowered.iter().filter_map(|&site| claims.sites.get(site)).map(not_global));
     }
     SignatureError::from_problems(problems)
 }
@@ -82,6 +93,15 @@ fn missing((site, name): &(Site<'_>, String), reason: &str) -> String {
     )
 }
 
+/// The site of the kernel whose name expression a message quotes.
+fn site_in_expression(message: &str) -> Option<usize> {
+    message.split_once(KERNEL_PROOF)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+fn not_global((site, name): &(Site<'_>, String)) -> String {
+    format!("{}: `{name}` is not a `__global__` function", subject(*site))
+}
+
 fn refutation(claims: &Claims<'_>, verdict: &Verdict<'_>) -> Option<String> {
     let (site, name) = claims.sites.get(verdict.site)?;
     let Verdict { value, found, .. } = *verdict;
@@ -89,12 +109,12 @@ fn refutation(claims: &Claims<'_>, verdict: &Verdict<'_>) -> Option<String> {
         (Some(claim), _) => refuted_claim(*claims.claims.get(claim)?, value, found),
         (None, Site::Kernel(kernel)) => wrong_function(kernel, name, value, found),
         (None, Site::Parameter(kernel, position)) => {
-            wrong_type(kernel.parameters[position].ty, found)
+            wrong_type(kernel.parameters[position].ty, found, value)
         }
-        (None, Site::Variable(_)) if value != 0 => format!(
+        (None, Site::Variable(_)) if value < 0 => format!(
             "C++ declares it `{found}`, so kernels would not see a new value; remove the `const`"
         ),
-        (None, Site::Variable(variable)) => wrong_type(variable.ty, found),
+        (None, Site::Variable(variable)) => wrong_type(variable.ty, found, value),
     };
     Some(format!("{}: {problem}", subject(*site)))
 }
@@ -118,7 +138,21 @@ fn wrong_function(kernel: &Kernel<'_>, name: &str, count: i64, found: &str) -> S
     }
 }
 
-fn wrong_type(ours: Type, found: &str) -> String {
+/// What a `number` of `proof.cuh` stands for, in brackets, if `found` hides it behind a typedef.
+fn behind_typedef(found: &str, number: i64) -> String {
+    const BUILT_IN: [&str; 7] = ["char", "short", "int", "long", "unsigned", "float", "double"];
+    if number == 0 || found.split(|c| !is_word(c)).any(|word| BUILT_IN.contains(&word)) {
+        return String::new();
+    }
+    let kind = match number % 8 {
+        0 => 'u',
+        1 => 'i',
+        _ => 'f',
+    };
+    format!(" (based on Rust's `{kind}{}`)", number - number % 8)
+}
+
+fn wrong_type(ours: Type, found: &str, number: i64) -> String {
     let is_read_only = found.contains("const ");
     let remedy = match ours.resolved() {
         Type::Slice { .. } if found.contains('*') && !found.contains("slice<") => {
@@ -132,9 +166,12 @@ fn wrong_type(ours: Type, found: &str) -> String {
             "the kernel may write to it, so declare `&mut` or add `const` in C++"
         }
         Type::Pointer { .. } if found.contains("void *") => "for `void*`, point to `c_void`",
+        Type::Array { .. } => "change one of them so that element type and length agree",
+        Type::Struct(_) | Type::Enum(_) => "change one of them so that they agree",
         _ => "change one of them so that kind, width and signedness agree",
     };
-    format!("Rust declares `{ours}`, but C++ declares `{found}`; {remedy}")
+    let meaning = behind_typedef(found, number);
+    format!("Rust declares `{ours}`, but C++ declares `{found}`{meaning}; {remedy}")
 }
 
 fn refuted_claim(claim: Claim, value: i64, found: &str) -> String {
@@ -150,6 +187,11 @@ fn refuted_claim(claim: Claim, value: i64, found: &str) -> String {
             Type::Struct(owner),
             owner.align
         ),
+        Claim::FieldCount(owner) => format!(
+            "`{found}` has more fields in C++ than the {} of `{}` in Rust; give both the same fields",
+            owner.fields.len(),
+            Type::Struct(owner)
+        ),
         Claim::FieldExists(owner, field) => format!(
             "`{}` has a field `{}` in Rust, but `{found}` has no public one of that name in C++; \
              rename it, or add `#[device_copy(name = \"..\")]` to it",
@@ -164,7 +206,7 @@ fn refuted_claim(claim: Claim, value: i64, found: &str) -> String {
             field.offset
         ),
         Claim::FieldType(owner, field) => {
-            let problem = wrong_type(field.ty, found);
+            let problem = wrong_type(field.ty, found, value);
             format!("field `{}` of `{}`: {problem}", field.name, Type::Struct(owner))
         }
         Claim::VariantValue(owner, variant) => format!(

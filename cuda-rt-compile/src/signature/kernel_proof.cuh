@@ -2,6 +2,10 @@
 #pragma once
 #include "cuda_rt/proof.cuh"
 
+// A deprecated type is reported where the user names it, and not in each template that it passes.
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress deprecated_entity, deprecated_entity_with_custom_message
+
 namespace cuda_rt {
 namespace proof {
 
@@ -133,3 +137,5 @@ template <int Site, class Expected> using cuda_rt_parameter = cuda_rt::proof::pa
         __device__ static auto cuda_rt_pick(cuda_rt_picker*)                       \
             -> decltype(cuda_rt_picker::cuda_rt_take(&__VA_ARGS__));               \
     };
+
+#pragma nv_diagnostic pop

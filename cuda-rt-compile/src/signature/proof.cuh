@@ -6,6 +6,10 @@
 #pragma once
 #include "cuda_rt/slice.cuh"
 
+// A deprecated type is reported where the user names it, and not in each template that it passes.
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress deprecated_entity, deprecated_entity_with_custom_message
+
 namespace cuda_rt {
 namespace proof {
 
@@ -13,6 +17,7 @@ namespace proof {
 struct absent;
 template <class... Items> struct list {};
 template <class Boxed> struct box { typedef Boxed type; };
+template <long long Value> struct constant { enum : long long { value = Value }; };
 template <bool Value> struct truth { enum : bool { value = Value }; };
 
 template <class Left, class Right> struct same : truth<false> {};
@@ -131,9 +136,28 @@ struct inside<Site, Expected[Length], Found[Length]> : descend<Site, Expected, F
 template <int Site, class Expected, class Found, size_t Length>
 struct inside<Site, Expected[Length], array<Found, Length>> : descend<Site, Expected, Found> {};
 
+// The number at the heart of a type, since messages would only show a typedef's name: its width in
+// bits, plus 1 if it is signed and 2 if it is a float. It is 0 for anything else.
+template <class Other> struct number : constant<0> {};
+template <class Any> struct number_in : number<typename bare<Any>::type> {};
+template <class Target> struct number<Target*> : number_in<Target> {};
+template <class Element> struct number<slice<Element>> : number_in<Element> {};
+template <class Element, size_t Length> struct number<Element[Length]> : number_in<Element> {};
+template <> struct number<float> : constant<32 + 2> {};
+template <> struct number<double> : constant<64 + 2> {};
+#define CUDA_RT_INTEGERS(Width)                                               \
+    template <> struct number<unsigned Width> : constant<8 * sizeof(Width)> {}; \
+    template <> struct number<signed Width> : constant<8 * sizeof(Width) + 1> {};
+CUDA_RT_INTEGERS(char)
+CUDA_RT_INTEGERS(short)
+CUDA_RT_INTEGERS(int)
+CUDA_RT_INTEGERS(long)
+CUDA_RT_INTEGERS(long long)
+#undef CUDA_RT_INTEGERS
+
 template <int Site, int Claim, class Expected, class Found>
 __device__ void prove_type() {
-    verdict<fits<Expected, Found>::value, Site, Claim, 0, Found>();
+    verdict<fits<Expected, Found>::value, Site, Claim, number_in<Found>::value, Found>();
     descend<Site, Expected, Found>::prove();
 }
 
@@ -175,6 +199,17 @@ struct field {
     }
 };
 
+// `Initializer` has one value more than Rust has fields, so no aggregate should accept it.
+template <int Claim, class Initializer>
+struct no_more_fields {
+    template <int Site, class Found, class = typename Initializer::template cuda_rt_type<Found>>
+    __device__ static void prove(int) {
+        verdict<!__is_aggregate(Found), Site, Claim, 0, Found>();
+    }
+    template <int Site, class Found>
+    __device__ static void prove(...) {}
+};
+
 // C++ may name its enumerators otherwise, so only those that it shares with Rust are compared.
 template <int Claim, class Enumerator, class Repr, Repr Value>
 struct variant {
@@ -185,7 +220,6 @@ struct variant {
     template <int Site, class Found>
     __device__ static void prove(...) {}
 };
-template <long long Value> struct constant { enum : long long { value = Value }; };
 
 }  // namespace proof
 }  // namespace cuda_rt
@@ -196,7 +230,7 @@ template <int Site, class Expected, class Found>
 __device__ void cuda_rt_prove_variable() {
     using namespace cuda_rt::proof;
     prove_type<Site, whole, Expected, Found>();
-    verdict<!is_const<Found>::value, Site, whole, 1, Found>();
+    verdict<!is_const<Found>::value, Site, whole, -1, Found>();
 }
 
 template <class Facts, class Named = cuda_rt::proof::absent>
@@ -209,6 +243,8 @@ template <int Claim, size_t Size, size_t Alignment>
 using cuda_rt_layout = cuda_rt::proof::layout<Claim, Size, Alignment>;
 template <int Claim, class Member, class Expected, size_t Offset>
 using cuda_rt_field = cuda_rt::proof::field<Claim, Member, Expected, Offset>;
+template <int Claim, class Initializer>
+using cuda_rt_no_more_fields = cuda_rt::proof::no_more_fields<Claim, Initializer>;
 template <int Claim, class Enumerator, class Repr, Repr Value>
 using cuda_rt_variant = cuda_rt::proof::variant<Claim, Enumerator, Repr, Value>;
 template <long long Value> using cuda_rt_integer = cuda_rt::proof::constant<Value>;
@@ -222,8 +258,15 @@ template <long long Value> using cuda_rt_integer = cuda_rt::proof::constant<Valu
         };                                                                                   \
     };
 
+#define CUDA_RT_INITIALIZER(tag, ...)                                                             \
+    struct tag {                                                                                  \
+        template <class cuda_rt_owner> using cuda_rt_type = decltype(cuda_rt_owner{__VA_ARGS__}); \
+    };
+
 #define CUDA_RT_ENUMERATOR(tag, enumerator)                                                \
     struct tag {                                                                           \
         template <class cuda_rt_owner>                                                     \
         using cuda_rt_constant = cuda_rt_integer<(long long)cuda_rt_owner::enumerator>;    \
     };
+
+#pragma nv_diagnostic pop

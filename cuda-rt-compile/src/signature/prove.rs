@@ -35,7 +35,8 @@ pub fn compile_kernel(kernel: &'static Kernel<'static>, target: &Target) -> Resu
         return Ok(proved);
     }
     let alone = Built::new(&contents, target)?;
-    let proved = alone.kernel(contents.kernels.len() - 1, kernel)?;
+    let mut proved = alone.kernel(contents.kernels.len() - 1, kernel)?;
+    proved.image = first_of_its_kind(kernel.unit, target, proved.image);
     if kernel.unit.name == kernel.name {
         return Ok(proved);
     }
@@ -197,6 +198,26 @@ fn whole_unit(unit: &'static Unit<'static>, target: &Target) -> Result<Arc<Built
     }
     let built = Arc::new(Built::new(&Contents::of(unit), target)?);
     Ok(known().entry(key).or_insert(built).clone())
+}
+
+/// The first image with this code that an instance in `unit` was given.
+///
+/// A context loads each image once, by its address. The compiler forgets old images, and a second
+/// one for the same instance would become a second module, with variables of its own.
+fn first_of_its_kind(
+    unit: &'static Unit<'static>,
+    target: &Target,
+    image: Arc<Image>,
+) -> Arc<Image> {
+    type Known = HashMap<(usize, Target), Vec<Arc<Image>>>;
+    static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let images = known.entry((ptr::from_ref(unit).addr(), *target)).or_default();
+    if let Some(first) = images.iter().find(|first| first.ptx() == image.ptx()) {
+        return first.clone();
+    }
+    images.push(image.clone());
+    image
 }
 
 /// Assembles a program and runs the compiler on it.

@@ -7,7 +7,7 @@ use cuda_rt_compile::signature::{self, Kernel, Proved};
 use cuda_rt_compile::{Image, Target};
 
 use super::DeviceVariable;
-use super::runtime::OwnedKernel;
+use super::runtime::{OwnedKernel, Siblings};
 use crate::launch::{Argument, Signature};
 use crate::{Context, DeviceCopy, Function, LaunchConfig, Module, Result, Stream};
 
@@ -22,7 +22,7 @@ use crate::{Context, DeviceCopy, Function, LaunchConfig, Module, Result, Stream}
 ///
 /// // Compiles the kernel and proves its signature, with no device.
 /// clear_handle().check("sm_80")?;
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct KernelHandle(Origin);
@@ -88,6 +88,17 @@ impl KernelHandle {
         match &self.0 {
             Origin::Static(kernel) => read(kernel),
             Origin::Runtime(kernel) => kernel.describe(read),
+        }
+    }
+
+    /// The other kernels and the variables of its module, which may bring types that the source uses.
+    pub(super) fn siblings(&self) -> Siblings {
+        match &self.0 {
+            Origin::Static(kernel) => {
+                let others = kernel.unit.kernels.iter().filter(|other| !ptr::eq(**other, *kernel));
+                Siblings { kernels: others.copied().collect(), variables: kernel.unit.variables }
+            }
+            Origin::Runtime(kernel) => kernel.description.siblings.clone(),
         }
     }
 

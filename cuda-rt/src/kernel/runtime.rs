@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use cuda_rt_compile::Target;
 use cuda_rt_compile::signature::{
     self, Define, EmbeddedHeader, Kernel, LaunchBounds, Parameter, Proved, TemplateArgument, Text,
-    Type, Unit,
+    Type, Unit, Variable,
 };
 
 use super::handle::launch_signature;
@@ -67,13 +67,13 @@ impl KernelHandle {
     /// let leap = advance_handle().with_defines::<(&mut [u32],)>([("STEP", 10)])?;
     /// unsafe { leap.launch(&stream, LaunchConfig::new(1, 1), (&mut data,))? };
     /// assert_eq!(stream.download(&data)?, [10]);
-    /// # cuda_rt::Result::Ok(())
+    /// # Ok::<(), cuda_rt::Error>(())
     /// ```
     pub fn with_defines<Params: KernelParams>(
         &self,
         defines: impl IntoIterator<Item = (impl Into<String>, impl Display)>,
     ) -> Result<RuntimeKernel<Params>> {
-        let mut description = self.describe(Description::copy_of);
+        let mut description = self.describe(|kernel| Description::copy_of(kernel, self.siblings()));
         let declared: Vec<_> = description.parameters.iter().map(|&(_, ty, _)| ty).collect();
         if declared != Params::TYPES {
             let list =
@@ -136,6 +136,14 @@ pub(super) struct Description {
     pub(super) block: Option<[u32; 3]>,
     pub(super) shared_bytes: u32,
     pub(super) launch_bounds: Option<LaunchBounds>,
+    pub(super) siblings: Siblings,
+}
+
+/// What else a kernel's `#[kernels]` module declares.
+#[derive(Clone, Default)]
+pub(super) struct Siblings {
+    pub(super) kernels: Vec<&'static Kernel<'static>>,
+    pub(super) variables: &'static [&'static Variable<'static>],
 }
 
 pub(super) struct OwnedText {
@@ -155,7 +163,7 @@ impl OwnedText {
 }
 
 impl Description {
-    fn copy_of(kernel: &Kernel<'_>) -> Self {
+    fn copy_of(kernel: &Kernel<'_>, siblings: Siblings) -> Self {
         let (unit, parameters) = (kernel.unit, kernel.parameters.iter());
         Self {
             name: kernel.name.into(),
@@ -172,13 +180,14 @@ impl Description {
             block: kernel.block,
             shared_bytes: kernel.shared_bytes,
             launch_bounds: kernel.launch_bounds,
+            siblings,
         }
     }
 }
 
 /// A description, and what has been made of it so far.
 pub(super) struct OwnedKernel {
-    description: Description,
+    pub(super) description: Description,
     proved: Mutex<Vec<(Target, Proved)>>,
     /// One for each context.
     loads: Mutex<Vec<(Module, Function)>>,
@@ -199,8 +208,8 @@ impl OwnedKernel {
                 headers: &headers.collect::<Vec<_>>(),
                 defines: &defines.collect::<Vec<_>>(),
                 options: &it.options.iter().map(String::as_str).collect::<Vec<_>>(),
-                kernels: &[],
-                variables: &[],
+                kernels: &it.siblings.kernels,
+                variables: it.siblings.variables,
             },
             name: &it.name,
             file: &it.file,

@@ -27,7 +27,7 @@ const TEXT_NAME: &str = "source.cu";
 /// let mut x = stream.upload(&[1.0_f32, 2.0])?;
 /// unsafe { map.launch(&stream, LaunchConfig::new(1, 2), (3.0, &mut x))? };
 /// assert_eq!(stream.download(&x)?, [3.0, 6.0]);
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

@@ -36,7 +36,7 @@ use crate::{Context, DeviceCopy, Result, Stream};
 /// audio::GAIN.write(&stream, &0.5)?;
 /// audio::amplify(&stream, LaunchConfig::new(1, 2), &mut samples)?;
 /// assert_eq!(stream.download(&samples)?, [0.5, -1.0]);
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 pub struct DeviceVariable<T> {
     origin: Origin,
