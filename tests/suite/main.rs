@@ -7,3 +7,4 @@ mod model;
 mod ordering;
 mod support;
 mod deployment;
+mod language;
