@@ -1,10 +1,11 @@
 //! The test suite. It runs on the device that `CUDA_RT_DEVICE` selects.
 
 mod buffers;
+mod deployment;
 mod graphs;
+mod language;
 mod launch;
 mod model;
 mod ordering;
+mod simulator;
 mod support;
-mod deployment;
-mod language;

@@ -26,6 +26,8 @@ pub(super) struct Guard {
 pub(super) struct Instruction {
     pub(super) op: Op,
     pub(super) guard: Option<Guard>,
+    /// Of two paths in one function, the one at the lower rank goes first.
+    pub(super) rank: u32,
     /// Where its outputs, then its inputs, start in [`Program::slots`].
     pub(super) first_slot: u32,
     pub(super) outputs: u8,

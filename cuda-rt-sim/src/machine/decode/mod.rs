@@ -3,6 +3,7 @@
 mod modifiers;
 mod names;
 mod operands;
+mod ranks;
 mod registers;
 
 use std::collections::HashMap;
@@ -112,6 +113,7 @@ impl Decoder<'_> {
                 *target = self.names.label_positions[*target as usize];
             }
         }
+        ranks::assign(&mut self.program.instructions, entry);
         let registers = registers::allocate(&mut self.program, entry, self.names.registers);
         let [variable_bytes, parameter_bytes] = self.names.frame_bytes;
         if registers > MAX_REGISTERS || variable_bytes + parameter_bytes > MAX_SLOT_BYTES {
@@ -198,6 +200,7 @@ impl Decoder<'_> {
         program.instructions.push(Instruction {
             op,
             guard,
+            rank: 0,
             first_slot: program.slots.len() as u32,
             outputs: outputs.len() as u8,
             inputs: inputs.len() as u8,

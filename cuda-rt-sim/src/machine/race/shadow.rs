@@ -30,6 +30,10 @@ pub(in crate::machine) struct Access {
     site: u32,
 }
 
+/// In place of a strength: a plain write that an atomic one has followed, now kept with the reads.
+/// Other threads' atomics must be ordered after it too.
+const DISPLACED: u32 = 3;
+
 impl Access {
     fn new(view: &View<'_>, pc: u32, strength: Strength) -> Self {
         Self { time: view.now, thread: view.thread, site: pc << 2 | strength as u32 }
@@ -48,7 +52,11 @@ impl Access {
     }
 
     fn tolerates(&self, strength: Strength) -> bool {
-        strength != Strength::Plain && !self.is(Strength::Plain)
+        strength != Strength::Plain && (self.is(Strength::Strong) || self.is(Strength::Swap))
+    }
+
+    fn is_displaced(&self) -> bool {
+        self.site % 4 == DISPLACED
     }
 }
 
@@ -124,10 +132,12 @@ impl Cell {
                 return Err(Conflict { access: last, wrote: true });
             }
             let races = |read: &&Access| !read.precedes(view) && !read.tolerates(strength);
-            if let Some(&access) = self.reads.iter().find(races)
-                && strength != Strength::Swap
-            {
-                return Err(Conflict { access, wrote: false });
+            let matters = |read: &&Access| strength != Strength::Swap || read.is_displaced();
+            if let Some(&access) = self.reads.iter().filter(matters).find(races) {
+                return Err(Conflict { access, wrote: access.is_displaced() });
+            }
+            if strength != Strength::Plain && last.is(Strength::Plain) {
+                self.reads[1] = Access { site: last.site | DISPLACED, ..last };
             }
             (self.equal_lanes, self.equal_warps) = (0, 0);
         }

@@ -12,7 +12,7 @@ use super::grid::Core;
 use super::{BlockState, Frame, Run, Stack, Step, lanes};
 use crate::isa::{LANES, Register};
 use crate::machine::instructions::AsyncCopies;
-use crate::machine::program::{Guard, Slot};
+use crate::machine::program::{Guard, Program, Slot};
 
 /// The instructions, and the fruitless polls, after which a warp lets others run.
 const STEPS_PER_TURN: u64 = 1 << 18;
@@ -120,16 +120,14 @@ impl Warp {
         !self.ready.is_empty()
     }
 
-    fn take_path(&mut self) -> Option<Path> {
-        let rank = |&index: &usize| (Reverse(self.ready[index].depth), self.ready[index].pc);
-        (0..self.ready.len()).min_by_key(rank).map(|index| self.ready.swap_remove(index))
-    }
-
-    /// Where `path` would overtake another.
-    fn meeting_point(&self, path: Path) -> u32 {
-        let ahead =
-            self.ready.iter().filter(|other| other.depth == path.depth && other.pc > path.pc);
-        ahead.map(|other| other.pc).min().unwrap_or(u32::MAX)
+    /// The path to follow next, and the rank at which it would overtake another.
+    fn take_path(&mut self, program: &Program) -> Option<(Path, u32)> {
+        let rank = |path: &Path| program.instructions[path.pc as usize].rank;
+        let priority = |(_, path): &(usize, &Path)| (Reverse(path.depth), rank(path));
+        let (index, _) = self.ready.iter().enumerate().min_by_key(priority)?;
+        let path = self.ready.swap_remove(index);
+        let others = self.ready.iter().filter(|other| other.depth == path.depth).map(rank);
+        Some((path, others.filter(|&other| other > rank(&path)).min().unwrap_or(u32::MAX)))
     }
 
     /// The register `slot` of the call that `path` is in.
@@ -164,9 +162,9 @@ impl<'a> Executor<'a> {
 
     /// Runs until every lane has exited, waits or rests.
     pub(super) fn take_turn(mut self) -> Step<Turn> {
-        while let Some(path) = self.warp.take_path() {
+        while let Some((path, meeting_point)) = self.warp.take_path(self.run.program) {
             self.path = path;
-            self.follow_path()?;
+            self.follow_path(meeting_point)?;
             if !self.warp.gathering.is_empty() {
                 self.complete_gatherings();
             }
@@ -175,11 +173,11 @@ impl<'a> Executor<'a> {
         Ok(self.turn)
     }
 
-    fn follow_path(&mut self) -> Step {
+    fn follow_path(&mut self, meeting_point: u32) -> Step {
         let program = self.run.program;
-        let meeting_point = self.warp.meeting_point(self.path);
-        while self.path.pc < meeting_point {
-            let instruction = &program.instructions[self.path.pc as usize];
+        while let instruction = &program.instructions[self.path.pc as usize]
+            && instruction.rank < meeting_point
+        {
             self.warp.steps += 1;
             self.core.steps += 1;
             self.active = self.path.lanes;
