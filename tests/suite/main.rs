@@ -9,3 +9,4 @@ mod model;
 mod ordering;
 mod simulator;
 mod support;
+mod differential;

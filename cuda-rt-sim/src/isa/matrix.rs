@@ -10,8 +10,12 @@ use super::{LANES, Mode, Modifiers, Operands, Operation, Register};
 /// `[m, n, k]`: A is `m` by `k`, B is `k` by `n`, and C and D are `m` by `n`.
 type Shape = [usize; 3];
 
-const WMMA_SHAPES: [(&str, Shape); 3] =
-    [("m16n16k16", [16, 16, 16]), ("m32n8k16", [32, 8, 16]), ("m8n32k16", [8, 32, 16])];
+const WMMA_SHAPES: [(&str, Shape); 4] = [
+    ("m16n16k8", [16, 16, 8]),
+    ("m16n16k16", [16, 16, 16]),
+    ("m32n8k16", [32, 8, 16]),
+    ("m8n32k16", [8, 32, 16]),
+];
 const MMA_SHAPES: [(&str, Shape); 5] = [
     ("m16n8k4", [16, 8, 4]),
     ("m16n8k8", [16, 8, 8]),
@@ -140,11 +144,12 @@ impl Fragment {
                 }
             }
             ("wmma", &[ty]) => {
-                let [a, b, sums] = Layout::all(words.pick(&WMMA_SHAPES)?, [ty; 3]);
-                let layout = match (modifiers.get(..2)?, ty) {
-                    (["load", "a"], F16 | Bf16) => a,
-                    (["load", "b"], F16 | Bf16) => b,
-                    (["load", "c"] | ["store", "d"], F16 | F32) => sums,
+                let shape @ [.., k] = words.pick(&WMMA_SHAPES)?;
+                let [a, b, sums] = Layout::all(shape, [ty; 3]);
+                let layout = match (modifiers.get(..2)?, (ty, k)) {
+                    (["load", "a"], (F16 | Bf16, 16) | (Tf32, 8)) => a,
+                    (["load", "b"], (F16 | Bf16, 16) | (Tf32, 8)) => b,
+                    (["load", "c"] | ["store", "d"], (F16, 16) | (F32, _)) => sums,
                     _ => return None,
                 };
                 words.take(modifiers[0]);
@@ -197,12 +202,14 @@ impl Mma {
         let orders = [words.pick(&ORDERS)?, words.pick(&ORDERS)?];
         let is_wmma = opcode == "wmma" && words.take("mma");
         let (shape, [d, a, b, c]) = if is_wmma {
-            let types = match types[..] {
-                [d @ (F16 | F32), c @ (F16 | F32)] => [d, F16, F16, c],
-                [F32, Bf16, Bf16, F32] => [F32, Bf16, Bf16, F32],
+            let shape @ [.., k] = words.pick(&WMMA_SHAPES)?;
+            let types = match (&types[..], k) {
+                (&[d @ (F16 | F32), c @ (F16 | F32)], 16) => [d, F16, F16, c],
+                ([F32, Bf16, Bf16, F32], 16) => [F32, Bf16, Bf16, F32],
+                ([F32, Tf32, Tf32, F32], 8) => [F32, Tf32, Tf32, F32],
                 _ => return None,
             };
-            (words.pick(&WMMA_SHAPES)?, types)
+            (shape, types)
         } else {
             let (shape, types) = (words.pick(&MMA_SHAPES)?, <[Type; 4]>::try_from(types).ok()?);
             let exists = matches!(

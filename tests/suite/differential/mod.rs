@@ -1,0 +1,136 @@
+//! Holds the simulator to the hardware, instruction form by instruction form.
+//!
+//! [`forms`] lists the forms, [`program`] makes kernels of them, [`values`] gives their inputs,
+//! and [`record`] keeps a GPU's answers for machines that have none.
+
+mod forms;
+mod program;
+mod record;
+mod values;
+
+use cuda_rt::{Context, DeviceConstPtr, DevicePtr, KernelSource, LaunchConfig};
+use program::{Form, Program};
+use record::{Answers, SAMPLING};
+use values::CASES;
+
+/// These two are as in `kernel.cuh`.
+const BLOCK: usize = 128;
+const SLOT_WORDS: usize = 4;
+
+/// Names the file to which the test on a GPU writes that GPU's answers.
+const RECORD_VARIABLE: &str = "CUDA_RT_RECORD_ANSWERS";
+
+macro_rules! programs {
+    ($($name:ident),* $(,)?) => {
+        const PROGRAMS: &[fn(&mut Program)] = &[$(forms::$name),*];
+
+        mod the_simulator_gives_the_recorded_answers {$(
+            #[test]
+            fn $name() {
+                super::compare_with_record(&super::Program::new(super::forms::$name));
+            }
+        )*}
+    };
+}
+
+programs! {
+    integers,
+    comparisons,
+    floats,
+    approximations,
+    conversions_from_integers,
+    conversions_from_floats,
+    warps,
+    memory,
+    atomics,
+    matrix_transfers,
+    matrix_products,
+}
+
+/// The results of each form: a row of [`CASES`] for each value that it yields.
+fn run(context: &Context, program: &Program) -> cuda_rt::Result<Vec<Vec<u64>>> {
+    type Params = (DeviceConstPtr<u64>, DevicePtr<u64>, DevicePtr<u64>);
+    let kernel = KernelSource::new(program.source()).kernel::<Params>("forms")?;
+    let stream = context.new_stream()?;
+    let input = stream.upload(&program.input())?;
+    let mut output = stream.alloc::<u64>(program.rows() * CASES)?;
+    let mut scratch = stream.alloc::<u64>(SLOT_WORDS * CASES)?;
+    let config = LaunchConfig::new(CASES / BLOCK, BLOCK);
+    // SAFETY: the buffers have the sizes that `kernel.cuh` and the forms address.
+    unsafe { kernel.launch(&stream, config, (&input, &mut output, &mut scratch))? };
+    let output = stream.download(&output)?;
+    let mut rest = &output[..];
+    let mut take = |form: &Form| rest.split_off(..form.results.len() * CASES).unwrap().to_vec();
+    Ok(program.forms.iter().map(&mut take).collect())
+}
+
+/// Describes how `simulated` differs from `real`. Both hold every `step`th result of `form`.
+fn difference(form: &Form, simulated: &[u64], real: &[u64], step: usize) -> Option<String> {
+    assert_eq!(simulated.len(), real.len(), "{}", form.ptx);
+    let mut wrong =
+        (0..real.len()).filter(|&i| !form.agree(i * step / CASES, simulated[i], real[i]));
+    let first = wrong.next()?;
+    let (nth, case) = (first * step / CASES, first * step % CASES);
+    let (count, simulated, real) = (wrong.count() + 1, simulated[first], real[first]);
+    Some(format!(
+        "{}\n  {count} values differ; from sources {:x?} (case {case}), result {nth} is \
+         {simulated:#x} on the simulator and {real:#x} on the GPU",
+        form.ptx,
+        form.sources_of(case),
+    ))
+}
+
+fn assert_none(differences: &[String]) {
+    assert!(
+        differences.is_empty(),
+        "{} forms differ:\n{}",
+        differences.len(),
+        differences.join("\n")
+    );
+}
+
+fn compare_with_record(program: &Program) {
+    let answers = Answers::recorded();
+    let results = run(&Context::simulated().unwrap(), program).unwrap();
+    let differences = program.forms.iter().zip(&results).filter_map(|(form, results)| {
+        let Some(real) = answers.to(form) else {
+            return Some(format!(
+                "{}\n  has no answer; record one with {RECORD_VARIABLE}",
+                form.ptx
+            ));
+        };
+        let simulated = record::summary(form, results);
+        match form.tolerance {
+            Some(_) => difference(form, &simulated, &real, SAMPLING),
+            None => (simulated != real).then(|| format!("{}\n  has another digest", form.ptx)),
+        }
+    });
+    assert_none(&differences.collect::<Vec<_>>());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_simulator_agrees_with_the_gpu() {
+    let gpu = Context::new(0).unwrap();
+    let mut answers = record::header(&gpu.device().name().unwrap());
+    let mut differences = Vec::new();
+    for program in PROGRAMS.iter().map(|&fill| Program::new(fill)) {
+        let real = run(&gpu, &program).unwrap();
+        answers
+            .extend(program.forms.iter().zip(&real).map(|(form, real)| record::line(form, real)));
+        match run(&Context::simulated().unwrap(), &program) {
+            Ok(simulated) => {
+                differences.extend(
+                    program.forms.iter().zip(simulated.iter().zip(&real)).filter_map(
+                        |(form, (simulated, real))| difference(form, simulated, real, 1),
+                    ),
+                )
+            }
+            Err(error) => differences.push(error.to_string()),
+        }
+    }
+    if let Some(path) = std::env::var_os(RECORD_VARIABLE) {
+        std::fs::write(path, answers).unwrap();
+    }
+    assert_none(&differences);
+}
