@@ -3,7 +3,7 @@
 //! Each gives what the general definition gives, or declines a lane and leaves it to that
 //! definition. On x86-64 they are compiled for AVX2 and FMA, and used where the processor has both.
 
-use half::f16;
+use half::{bf16, f16};
 
 use super::compare::{EQUAL, GREATER, LESS, UNORDERED};
 use super::{LANES, Operands, Operation, Register, Warp, bits, lane_by_lane};
@@ -39,6 +39,7 @@ scalars! {
     i32: |bits| bits as i32, |value| u64::from(value as u32);
     i64: |bits| bits as i64, |value| value as u64;
     f16: |bits| f16::from_bits(bits as u16), |value| u64::from(f16::to_bits(value));
+    bf16: |bits| bf16::from_bits(bits as u16), |value| u64::from(bf16::to_bits(value));
     f32: |bits| f32::from_bits(bits as u32), |value| u64::from(f32::to_bits(value));
     f64: f64::from_bits, f64::to_bits;
 }
@@ -89,8 +90,18 @@ unsafe fn all_lanes<R: Scalar>(
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
 #[inline(never)]
 unsafe fn blend(destination: &mut Register, results: &Register, mask: u32) {
+    /// For each value of four bits of a mask, all ones in the lanes that they choose.
+    static CHOSEN: [[u64; 4]; 16] = {
+        let mut table = [[0; 4]; 16];
+        let mut i = 0;
+        while i < 64 {
+            table[i / 4][i % 4] = (((i / 4) >> (i % 4)) as u64 & 1).wrapping_neg();
+            i += 1;
+        }
+        table
+    };
     for i in 0..LANES {
-        let chosen = u64::from(u64::from(mask) & 1 << i != 0).wrapping_neg();
+        let chosen = CHOSEN[(mask >> (i / 4 * 4)) as usize % 16][i % 4];
         destination[i] = results[i] & chosen | destination[i] & !chosen;
     }
 }
@@ -190,6 +201,10 @@ fn integer(opcode: &str, modifiers: &[&str]) -> Option<Warp> {
         }
         ("div", ["u32"]) => warp!(|a: u32, b: u32| a.checked_div(b).unwrap_or(u32::MAX)),
         ("rem", ["u32"]) => warp!(|a: u32, b: u32| a.checked_rem(b).unwrap_or(u32::MAX)),
+        ("dp4a", ["s32", "s32"]) => warp!(|a: i32, b: i32, c: i32| {
+            let term = |shift: u32| i32::from((a >> shift) as i8) * i32::from((b >> shift) as i8);
+            c.wrapping_add(term(0) + term(8) + term(16) + term(24))
+        }),
         ("min", ["s32"]) => warp!(|a: i32, b: i32| a.min(b)),
         ("max", ["s32"]) => warp!(|a: i32, b: i32| a.max(b)),
         ("min", ["u32"]) => warp!(|a: u32, b: u32| a.min(b)),
@@ -205,11 +220,21 @@ fn logic(opcode: &str, modifiers: &[&str]) -> Option<Warp> {
         ("xor", _) => warp!(|a: u64, b: u64| a ^ b),
         ("not", _) => warp!(with mode, |a: u64| !a & mode.ty.mask()),
         ("selp", _) => warp!(|a: u64, b: u64, c: bool| if c { a } else { b }),
-        ("shl", _) => warp!(with mode, |a: u64, b: u32| a.unbounded_shl(b) & mode.ty.mask()),
+        ("shl", ["b32"]) => warp!(|a: u64, b: u64| (a << b.min(32)) as u32),
+        ("shl", ["b64"]) => warp!(|a: u64, b: u64| if b < 64 { a << b } else { 0 }),
         ("shr", ["s32"]) => warp!(|a: i32, b: u32| a >> b.min(31)),
         ("shr", ["s64"]) => warp!(|a: i64, b: u32| a >> b.min(63)),
-        ("shr", ["u16" | "u32" | "u64"]) => warp!(|a: u64, b: u32| a.unbounded_shr(b)),
+        ("shr", ["u16" | "u32" | "u64"]) => warp!(|a: u64, b: u64| if b < 64 { a >> b } else { 0 }),
         ("prmt", ["b32"]) => warp!(|a: u64, b: u64, c: u64| bits::permute(a, b, c)),
+        ("lop3", _) => {
+            warp!(|a: u64, b: u64, c: u64, table: u64| bits::look_up(a, b, c, table) as u32)
+        }
+        ("shf", ["l", "wrap", _]) => {
+            warp!(|a: u64, b: u64, c: u64| ((b << 32 | a) << (c % 32)) >> 32)
+        }
+        ("shf", ["r", "wrap", _]) => {
+            warp!(|a: u64, b: u64, c: u64| ((b << 32 | a) >> (c % 32)) as u32)
+        }
         ("setp", [_, "s16"]) => setp!(i16),
         ("setp", [_, "s32"]) => setp!(i32),
         ("setp", [_, "s64"]) => setp!(i64),
@@ -265,6 +290,9 @@ fn conversion(modifiers: &[&str]) -> Option<Warp> {
         ["rzi", "s32", "f32"] => warp!(|a: f32| a as i32),
         ["f64", "f32"] => warp!(|a: f32| f64::from(a), unless f64::is_nan),
         ["rn", "f32", "f64"] => warp!(|a: f64| a as f32, unless f32::is_nan),
+        ["rni", "f32", "f32"] => warp!(|a: f32| a.round_ties_even(), unless f32::is_nan),
+        ["sat", "f32", "f32"] => warp!(|a: f32| if a > 0.0 { a.min(1.0) } else { 0.0 }),
+        ["rn", "bf16", "f32"] => warp!(|a: f32| bf16::from_f32_const(a), unless bf16::is_nan),
         ["f32", "f16"] => warp!(|a: f16| a.to_f32_const(), unless f32::is_nan),
         ["rn", "f16", "f32"] => warp!(|a: f32| f16::from_f32_const(a), unless f16::is_nan),
         _ => return None,

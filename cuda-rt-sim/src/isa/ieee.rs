@@ -202,11 +202,18 @@ impl Format {
     }
 
     pub(super) fn to_f64(self, bits: u64) -> f64 {
-        self.convert(bits, Self::F64, Rounding::Zero).map_or(f64::NAN, f64::from_bits)
+        match self.fraction_bits {
+            52 => f64::from_bits(bits),
+            23 => f32::from_bits(bits as u32).into(),
+            _ => self.convert(bits, Self::F64, Rounding::Zero).map_or(f64::NAN, f64::from_bits),
+        }
     }
 
     /// The nearest value to `number`, with the canonical NaN for any NaN.
     pub(super) fn nearest(self, number: f64) -> u64 {
+        if self.fraction_bits == 23 && number.abs() >= f32::MIN_POSITIVE.into() {
+            return (number as f32).to_bits().into();
+        }
         let rounded = Self::F64.convert(number.to_bits(), self, Rounding::NearestEven);
         rounded.unwrap_or(self.canonical_nan())
     }

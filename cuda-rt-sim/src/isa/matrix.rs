@@ -98,7 +98,7 @@ impl Layout {
 
     fn gather(&self, registers: &[Register]) -> [f64; MAX_ELEMENTS] {
         let mut matrix = [0.0; MAX_ELEMENTS];
-        for (lane, register, shift, index) in self.places() {
+        self.places().for_each(|(lane, register, shift, index)| {
             let bits = registers[register][lane] >> shift & self.ty.mask();
             matrix[index] = match self.ty {
                 F16 => half::f16::from_bits(bits as u16).to_f64_const(),
@@ -107,7 +107,7 @@ impl Layout {
                 F32 => f32::from_bits(bits as u32).into(),
                 integer => integer.value(bits) as i32 as f64,
             };
-        }
+        });
         matrix
     }
 }
@@ -249,7 +249,7 @@ impl Mma {
             }
         }
         d.fill([0; LANES]);
-        for (lane, register, shift, index) in result.places() {
+        result.places().for_each(|(lane, register, shift, index)| {
             let bits = match result.ty {
                 S32 if self.saturate => u64::from(sums[index] as i32 as u32),
                 S32 => u64::from(sums[index] as i64 as u32),
@@ -257,7 +257,7 @@ impl Mma {
                 float => Format::of(float).nearest(sums[index] + 0.0),
             };
             d[register][lane] |= bits << shift;
-        }
+        });
     }
 }
 

@@ -156,7 +156,10 @@ unsafe fn lane_by_lane(operation: &Operation, operands: &Operands, mask: u32) {
     let widths = operation.sources.map(Type::mask);
     let [destination, extra] = operands.destinations;
     let second = operation.second.filter(|_| !extra.is_null());
-    for lane in (0..LANES).filter(|lane| mask >> lane & 1 == 1) {
+    for lane in 0..LANES {
+        if mask >> lane & 1 == 0 {
+            continue;
+        }
         // SAFETY: the caller vouches for the sources.
         let values = std::array::from_fn(|i| unsafe { (*operands.sources[i])[lane] } & widths[i]);
         let result = if operation.paired {

@@ -46,10 +46,14 @@ fn modifiers_may_come_in_any_order() {
 
 #[test]
 fn fast_forms_agree_with_their_definitions_under_any_mask() {
-    let opcodes = "add sub neg abs mul mad fma div rem rcp sqrt min max and or xor not selp shl shr prmt setp cvt";
-    let words = ["", ".lo", ".hi", ".wide", ".rn", ".ftz", ".rn.ftz", ".rzi", ".eq", ".le", ".gtu"];
+    let opcodes = "add sub neg abs mul mad fma div rem rcp sqrt min max and or xor not selp shl shr prmt shf lop3 dp4a setp cvt";
+    let words = [
+        "", ".lo", ".hi", ".wide", ".rn", ".ftz", ".rn.ftz", ".rzi", ".rni", ".sat", ".l.wrap",
+        ".r.wrap", ".eq", ".le", ".gtu",
+    ];
     let types = [
-        "pred", "b16", "b32", "b64", "u16", "u32", "u64", "s16", "s32", "s64", "f16", "f32", "f64",
+        "pred", "b16", "b32", "b64", "u16", "u32", "u64", "s16", "s32", "s64", "f16", "bf16",
+        "f32", "f64",
     ];
     let mut instructions = Vec::new();
     for (opcode, word) in opcodes.split(' ').flat_map(|opcode| words.map(|word| (opcode, word))) {
