@@ -1,7 +1,6 @@
 //! A CUDA driver for a simulated GPU, which executes PTX on the CPU.
 
 mod driver;
-#[allow(dead_code, unused_imports)]
 mod isa;
 mod machine;
 mod memory;
