@@ -27,6 +27,8 @@ pub(super) enum Origin {
     Registered,
     Managed(Advice),
     Mapped(CUmemGenericAllocationHandle),
+    /// Opened from a handle for other processes.
+    Imported,
 }
 
 impl Allocation {
@@ -72,7 +74,7 @@ impl State {
                 self.return_to_pool(pool, len);
             }
             Origin::Mapped(handle) => self.drop_mapping(handle),
-            Origin::Pinned | Origin::Registered | Origin::Managed(_) => {}
+            Origin::Pinned | Origin::Registered | Origin::Managed(_) | Origin::Imported => {}
         }
         Ok(allocation)
     }

@@ -5,7 +5,6 @@ use std::thread::{self, ThreadId};
 
 use cuda_rt_sys::driver::*;
 
-use super::arguments::MaybeOut;
 use super::graph::Action;
 use super::stream::Target;
 use super::{Fault, Out, Result, State, require, valid};
@@ -16,6 +15,8 @@ const UNSAFE_DURING_CAPTURE: &[&str] = &[
     "cuArrayDestroy",
     "cuEventQuery",
     "cuEventSynchronize",
+    "cuGraphExecDestroy",
+    "cuGraphInstantiateWithFlags",
     "cuMemAllocManaged",
     "cuMemAllocPitch_v2",
     "cuMemAlloc_v2",
@@ -24,6 +25,8 @@ const UNSAFE_DURING_CAPTURE: &[&str] = &[
     "cuMemHostAlloc",
     "cuMemHostRegister_v2",
     "cuMemHostUnregister",
+    "cuMemPoolTrimTo",
+    "cuModuleUnload",
     "cuStreamQuery",
     "cuStreamSynchronize",
 ];
@@ -34,8 +37,6 @@ pub(super) struct Capture {
     mode: CUstreamCaptureMode,
     thread: ThreadId,
     invalidated: bool,
-    /// The nodes that the last call for capture information pointed to.
-    reported: Vec<CUgraphNode>,
 }
 
 /// A place in a capture: that of a stream, or of an event that was recorded there.
@@ -70,12 +71,24 @@ impl State {
         if self.captures.is_empty() || !UNSAFE_DURING_CAPTURE.contains(&function) {
             return Ok(());
         }
+        self.forbid_in_strict_captures()
+    }
+
+    pub(super) fn forbid_in_strict_captures(&mut self) -> Result {
         let (this_thread, thread_mode) = (thread::current().id(), self.thread().capture_mode);
         let violated = self.captures_where(|capture| match capture.thread == this_thread {
             true => ![thread_mode, capture.mode].contains(&CU_STREAM_CAPTURE_MODE_RELAXED),
             false => [thread_mode, capture.mode] == [CU_STREAM_CAPTURE_MODE_GLOBAL; 2],
         });
         self.invalidate_all(violated, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
+    }
+
+    /// Passes on the refusal of a call on a stream, which invalidates its capture if it has one.
+    pub(super) fn ruin_capture(&mut self, target: Target, refusal: Fault) -> Fault {
+        if let Ok(Some(point)) = self.capture_point(target) {
+            self.invalidate(point.graph, refusal.code);
+        }
+        refusal
     }
 
     /// Refuses a call that cannot be made on a stream while it is captured.
@@ -123,7 +136,9 @@ impl State {
 
     /// Makes a stream depend on a point in a capture, which pulls it into that capture.
     pub(super) fn join_capture(&mut self, target: Target, mut point: CapturePoint) -> Result {
-        let capture = self.captures.get(&point.graph).ok_or(CUDA_ERROR_INVALID_VALUE)?;
+        let Some(capture) = self.captures.get(&point.graph) else {
+            return Err(self.ruin_capture(target, CUDA_ERROR_INVALID_VALUE.into()));
+        };
         require(!capture.invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)?;
         if target.is_legacy {
             return Err(self.invalidate(point.graph, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT));
@@ -173,8 +188,7 @@ impl State {
         require(!is_legacy, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)?;
         require(self.streams.find(origin)?.capture.is_none(), CUDA_ERROR_ILLEGAL_STATE)?;
         let (graph, thread) = (self.new_graph(), thread::current().id());
-        let capture =
-            Capture { origin, context, mode, thread, invalidated: false, reported: Vec::new() };
+        let capture = Capture { origin, context, mode, thread, invalidated: false };
         self.captures.insert(graph, capture);
         self.streams.find_mut(origin)?.capture =
             Some(CapturePoint { graph, frontier: BTreeSet::new() });
@@ -203,49 +217,20 @@ impl State {
         out.set(CUgraph::default()).and(outcome)
     }
 
-    /// A stream's capture status, and its place if the capture is active.
-    fn capture_status(
-        &mut self,
-        stream: CUstream,
-    ) -> Result<(CUstreamCaptureStatus, Option<CapturePoint>)> {
-        let target = self.any_target(stream)?;
-        self.healthy(target.context)?;
-        let usable = !target.is_legacy || self.blocking_captures_in(target.context).is_empty();
-        require(usable, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)?;
-        Ok(match self.capture_point(target) {
-            Ok(None) => (CU_STREAM_CAPTURE_STATUS_NONE, None),
-            Ok(point) => (CU_STREAM_CAPTURE_STATUS_ACTIVE, point),
-            Err(_) => (CU_STREAM_CAPTURE_STATUS_INVALIDATED, None),
-        })
-    }
-
     pub(super) fn cuStreamIsCapturing(
         &mut self,
         stream: CUstream,
         status: Out<CUstreamCaptureStatus>,
     ) -> Result {
-        status.set(self.capture_status(stream)?.0)
-    }
-
-    pub(super) fn cuStreamGetCaptureInfo_v2(
-        &mut self,
-        stream: CUstream,
-        status: Out<CUstreamCaptureStatus>,
-        id: MaybeOut<u64>,
-        graph: MaybeOut<CUgraph>,
-        dependencies: MaybeOut<*const CUgraphNode>,
-        count: MaybeOut<usize>,
-    ) -> Result {
-        let (current, point) = self.capture_status(stream)?;
-        status.set(current)?;
-        let Some(point) = point else { return Ok(()) };
-        let nodes = &self.graphs.find(point.graph)?.nodes;
-        let reported = &mut self.captures.find_mut(point.graph)?.reported;
-        *reported = point.frontier.iter().map(|&index| nodes[index].handle).collect();
-        id.set(point.graph.0 as u64)?;
-        graph.set(point.graph)?;
-        dependencies.set(reported.as_ptr())?;
-        count.set(reported.len())
+        let target = self.any_target(stream)?;
+        self.healthy(target.context)?;
+        let usable = !target.is_legacy || self.blocking_captures_in(target.context).is_empty();
+        require(usable, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)?;
+        status.set(match self.capture_point(target) {
+            Ok(None) => CU_STREAM_CAPTURE_STATUS_NONE,
+            Ok(Some(_)) => CU_STREAM_CAPTURE_STATUS_ACTIVE,
+            Err(_) => CU_STREAM_CAPTURE_STATUS_INVALIDATED,
+        })
     }
 
     pub(super) fn cuThreadExchangeStreamCaptureMode(

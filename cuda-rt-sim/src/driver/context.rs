@@ -14,8 +14,8 @@ use super::{Out, Result, State, Wait, require, valid};
 
 /// By [`CUlimit`].
 const DEFAULT_LIMITS: [usize; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
-/// The old flag `CU_CTX_MAP_HOST`, which the driver reports whether or not it was given.
-const ALWAYS_MAPS_HOST: u32 = 8;
+/// The old flag `CU_CTX_MAP_HOST`, which a primary context always reports.
+const MAPS_HOST: u32 = 8;
 const MAX_STACK_BYTES: usize = 512 << 10;
 
 pub(super) struct Context {
@@ -214,7 +214,8 @@ impl State {
 
     pub(super) fn cuCtxGetFlags(&mut self, flags: Out<u32>) -> Result {
         let handle = self.bound();
-        flags.set(self.context(handle)?.flags | ALWAYS_MAPS_HOST)
+        let implied = if self.is_primary(handle) { MAPS_HOST } else { 0 };
+        flags.set(self.context(handle)?.flags | implied)
     }
 
     pub(super) fn cuCtxGetId(&mut self, handle: CUcontext, id: Out<u64>) -> Result {

@@ -66,7 +66,7 @@ impl State {
         Ok(Side { address, row_pitch: pitch, slice_pitch, ..start })
     }
 
-    pub(super) fn box_transfer(&self, copy: &CUDA_MEMCPY3D) -> Result<Transfer> {
+    fn box_transfer(&self, copy: &CUDA_MEMCPY3D) -> Result<Transfer> {
         let size = [copy.WidthInBytes, copy.Height, copy.Depth];
         let to = End {
             memory_type: copy.dstMemoryType,
@@ -215,6 +215,8 @@ impl State {
     ) -> Result {
         self.healthy(to_context)?;
         self.healthy(from_context)?;
+        let target = self.target(stream)?;
+        self.forbid_capture(target)?;
         self.cuMemcpyDtoDAsync_v2(to, from, len, stream)
     }
 

@@ -116,6 +116,7 @@ fn attribute(attribute: CUdevice_attribute, ordinal: usize) -> usize {
         | CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY
         | CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT
+        | CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING
@@ -202,7 +203,10 @@ impl State {
         device: CUdevice,
     ) -> Result {
         let ordinal = self.ordinal(device)?;
-        let last = DEVICE_ATTRIBUTES.last().map_or(0, |&(last, _)| last);
+        let last = match self.config.driver_version {
+            ..12010 => CU_DEVICE_ATTRIBUTE_UNIFIED_FUNCTION_POINTERS,
+            _ => DEVICE_ATTRIBUTES.last().map_or(0, |&(last, _)| last),
+        };
         valid((1..=last).contains(&which))?;
         value.set(attribute(which, ordinal) as c_int)
     }

@@ -16,14 +16,13 @@ pub(super) struct Executable {
 }
 
 /// Appends a graph's actions, and its children's, in one of the orders that its edges allow.
-/// A cycle is an error.
-fn linearize(graph: &Graph, chooser: &mut Chooser, actions: &mut Vec<Action>) -> Result {
+fn linearize(graph: &Graph, chooser: &mut Chooser, actions: &mut Vec<Action>) {
     let dependents = graph.dependents();
     let mut blockers: Vec<usize> = graph.nodes.iter().map(|node| node.after.len()).collect();
     let mut ready: Vec<usize> = (0..blockers.len()).filter(|&node| blockers[node] == 0).collect();
     while let Some(index) = chooser.take(&mut ready) {
         match &graph.nodes[index].action {
-            Action::Child(child) => linearize(child, chooser, actions)?,
+            Action::Child(child) => linearize(child, chooser, actions),
             action => actions.push(action.clone()),
         }
         for &later in &dependents[index] {
@@ -33,7 +32,6 @@ fn linearize(graph: &Graph, chooser: &mut Chooser, actions: &mut Vec<Action>) ->
             }
         }
     }
-    valid(blockers.iter().all(|&count| count == 0))
 }
 
 /// Why `new` cannot take the place of `old`, and at which of its nodes, if it cannot.
@@ -81,7 +79,6 @@ impl State {
         let device_launch = u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH);
         require(flags & device_launch == 0, CUDA_ERROR_NOT_SUPPORTED)?;
         let graph = self.graph(graph)?.clone();
-        linearize(&graph, &mut self.schedule.chooser, &mut Vec::new())?;
         let handle = CUgraphExec(fresh_handle());
         self.executables.insert(handle, Executable { graph, last_launch: None });
         executable.set(handle)
@@ -99,7 +96,7 @@ impl State {
         let target = self.graph_target(executable, stream)?;
         let mut actions = Vec::new();
         let Executable { graph, last_launch } = self.executables.find(executable)?;
-        linearize(graph, &mut self.schedule.chooser, &mut actions)?;
+        linearize(graph, &mut self.schedule.chooser, &mut actions);
         self.enqueue(target, *last_launch, Work::Nothing);
         for action in actions {
             match action {
@@ -111,22 +108,6 @@ impl State {
         }
         let end = self.enqueue(target, None, Work::Nothing);
         self.executables.find_mut(executable)?.last_launch = Some(end);
-        Ok(())
-    }
-
-    pub(super) unsafe fn cuGraphExecKernelNodeSetParams_v2(
-        &mut self,
-        executable: CUgraphExec,
-        node: CUgraphNode,
-        launch: &CUDA_KERNEL_NODE_PARAMS,
-    ) -> Result {
-        let Action::Work(Work::Launch(old)) = self.action_of(executable, node)? else {
-            return Err(CUDA_ERROR_INVALID_VALUE.into());
-        };
-        let cooperative = old.shape.cooperative;
-        // SAFETY: the caller gives the kernel's arguments.
-        let action = unsafe { self.kernel_action(launch, cooperative) }?;
-        *self.action_of(executable, node)? = action;
         Ok(())
     }
 

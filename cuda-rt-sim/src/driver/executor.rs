@@ -117,6 +117,7 @@ impl Executor {
             let fault = outcome.map_or_else(|_| Some(internal_error()), Result::err);
             drop(work);
             state = self.lock();
+            state.deliver_multicasts();
             let device = state.contexts.get(&source.context).map(|context| context.device);
             if let Some((device, fault)) = device.zip(fault) {
                 state.devices[device].fault.get_or_insert(fault);

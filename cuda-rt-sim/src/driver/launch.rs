@@ -16,14 +16,14 @@ use crate::memory::Memory;
 pub(super) struct Shape {
     pub(super) grid: [u32; 3],
     pub(super) block: [u32; 3],
-    pub(super) shared_bytes: u32,
-    pub(super) cooperative: bool,
+    shared_bytes: u32,
+    cooperative: bool,
 }
 
 pub(super) struct KernelLaunch {
     pub(super) kernel: Arc<Kernel>,
     module: Weak<Module>,
-    pub(super) context: CUcontext,
+    context: CUcontext,
     pub(super) shape: Shape,
     arguments: Vec<u8>,
     device: usize,
@@ -100,7 +100,7 @@ unsafe fn packed_arguments<'a>(mut extra: *mut *mut c_void) -> Result<&'a [u8]> 
 impl State {
     /// # Safety
     /// `separate` and `extra` must be as `cuLaunchKernel` requires for this kernel.
-    pub(super) unsafe fn prepare_launch(
+    unsafe fn prepare_launch(
         &mut self,
         mut handle: CUfunction,
         shape: Shape,
@@ -149,7 +149,8 @@ impl State {
     ) -> Result {
         let target = self.target(stream)?;
         // SAFETY: the caller's duty is the same.
-        let launch = unsafe { self.prepare_launch(function, shape, separate, extra) }?;
+        let launch = unsafe { self.prepare_launch(function, shape, separate, extra) };
+        let launch = launch.map_err(|refusal| self.ruin_capture(target, refusal))?;
         require(launch.context == target.context, CUDA_ERROR_INVALID_HANDLE)?;
         self.submit(target, Work::Launch(launch))
     }

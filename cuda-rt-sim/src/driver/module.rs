@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use cuda_rt_sys::driver::*;
 
-use super::arguments::{MaybeOut, slice, write_text};
+use super::arguments::{MaybeOut, slice, write_text, write_value};
 use super::function::Function;
 use super::state::fresh_handle;
 use super::{Fault, Out, Result, State, require, valid};
@@ -184,6 +184,25 @@ impl State {
         name: &CStr,
     ) -> Result {
         function.set(self.function_in(module, name)?)
+    }
+
+    pub(super) fn cuModuleGetFunctionCount(&self, count: Out<u32>, module: CUmodule) -> Result {
+        count.set(self.modules.find(module)?.code.kernel_names().count() as u32)
+    }
+
+    pub(super) unsafe fn cuModuleEnumerateFunctions(
+        &mut self,
+        functions: *mut CUfunction,
+        capacity: u32,
+        module: CUmodule,
+    ) -> Result {
+        let code = self.modules.find(module)?.code.clone();
+        for (index, name) in code.kernel_names().take(capacity as usize).enumerate() {
+            let function = self.function_in(module, &CString::new(name).unwrap_or_default())?;
+            // SAFETY: the caller gives room for `capacity` handles.
+            unsafe { write_value(functions.wrapping_add(index).cast(), function) }?;
+        }
+        Ok(())
     }
 
     pub(super) fn cuModuleGetGlobal_v2(

@@ -110,6 +110,7 @@ impl State {
             let report = "the simulator does not support allocation nodes in graphs".into();
             return Err(Fault { code: CUDA_ERROR_NOT_SUPPORTED, report });
         }
+        self.forbid_in_strict_captures()?;
         let &mut Pool { device, max_bytes, used: Gauge { now: used, .. }, .. } =
             self.pool(handle)?;
         if len == 0 {
@@ -136,6 +137,7 @@ impl State {
         if base != 0 {
             // A capture takes only the frees of its own allocations.
             valid(self.capture_point(target)?.is_none())?;
+            self.forbid_in_strict_captures()?;
             let managed = |found: &Allocation| matches!(found.origin, Origin::Managed(_));
             require(!self.allocations.get(&base).is_some_and(managed), CUDA_ERROR_NOT_SUPPORTED)?;
             let Allocation { len, .. } =

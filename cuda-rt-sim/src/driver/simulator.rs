@@ -46,7 +46,7 @@ pub enum Resource {
     Stream,
     /// An event.
     Event,
-    /// An allocation on a device, from a pool or not.
+    /// An allocation on a device, from a pool or not, or an opened handle to one.
     DeviceMemory,
     /// Pinned or registered host memory.
     HostMemory,
@@ -138,9 +138,9 @@ impl Simulator {
             Resource::Context => state.contexts.len(),
             Resource::Stream => state.streams.values().filter(|stream| !stream.is_default).count(),
             Resource::Event => state.events.len(),
-            Resource::DeviceMemory => {
-                allocations(|origin| matches!(origin, Origin::Device | Origin::Pool(_)))
-            }
+            Resource::DeviceMemory => allocations(|origin| {
+                matches!(origin, Origin::Device | Origin::Pool(_) | Origin::Imported)
+            }),
             Resource::HostMemory => {
                 allocations(|origin| matches!(origin, Origin::Pinned | Origin::Registered))
             }

@@ -163,7 +163,9 @@ impl State {
     }
 
     pub(super) fn cuStreamGetId(&mut self, stream: CUstream, id: Out<u64>) -> Result {
-        id.set(self.any_target(stream)?.source.stream)
+        let target = self.any_target(stream)?;
+        self.forbid_capture(target)?;
+        id.set(target.source.stream)
     }
 
     pub(super) fn cuStreamGetFlags(&mut self, stream: CUstream, flags: Out<u32>) -> Result {

@@ -1,11 +1,13 @@
 //! Reserved address ranges, physical memory, and mappings of one into the other.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use cuda_rt_sys::driver::*;
 
 use super::allocation::{Allocation, Origin};
 use super::arguments::slice;
+use super::multicast::Multicast;
 use super::state::fresh_id;
 use super::{Out, Result, State, require, valid};
 use crate::memory::{Storage, reserve};
@@ -16,10 +18,11 @@ const MAX_RESERVATION: usize = 1 << 47;
 
 /// It lives until its handle is released and its last mapping is gone.
 pub(super) struct Physical {
-    storage: Arc<Storage>,
-    device: usize,
+    pub(super) storage: Arc<Storage>,
+    pub(super) device: usize,
     pub(super) has_handle: bool,
-    mappings: usize,
+    pub(super) mappings: usize,
+    pub(super) multicast: Option<Multicast>,
 }
 
 fn check_size(len: usize) -> Result {
@@ -27,7 +30,10 @@ fn check_size(len: usize) -> Result {
 }
 
 impl State {
-    fn physical(&mut self, handle: CUmemGenericAllocationHandle) -> Result<&mut Physical> {
+    pub(super) fn physical(
+        &mut self,
+        handle: CUmemGenericAllocationHandle,
+    ) -> Result<&mut Physical> {
         let found = self.physical.get_mut(&handle).filter(|memory| memory.has_handle);
         Ok(found.ok_or(CUDA_ERROR_INVALID_VALUE)?)
     }
@@ -37,12 +43,25 @@ impl State {
         self.free_if_unused(handle);
     }
 
+    pub(super) fn create_physical(
+        &mut self,
+        device: usize,
+        len: usize,
+    ) -> Result<CUmemGenericAllocationHandle> {
+        check_size(len)?;
+        let storage = self.charge(device, len, |state| state.memory.physical(len))?;
+        let handle = fresh_id();
+        let memory = Physical { storage, device, has_handle: true, mappings: 0, multicast: None };
+        self.physical.insert(handle, memory);
+        Ok(handle)
+    }
+
     fn free_if_unused(&mut self, handle: CUmemGenericAllocationHandle) {
-        if let Some(Physical { storage, device, has_handle: false, mappings: 0 }) =
-            self.physical.get(&handle)
-        {
-            self.devices[*device].used_bytes -= storage.len();
-            self.physical.remove(&handle);
+        let Entry::Occupied(entry) = self.physical.entry(handle) else { return };
+        if !entry.get().has_handle && entry.get().mappings == 0 {
+            let Physical { storage, device, multicast, .. } = entry.remove();
+            self.devices[device].used_bytes -= storage.len();
+            multicast.into_iter().for_each(|object| self.release_multicast(object));
         }
     }
 
@@ -100,15 +119,10 @@ impl State {
         properties: &CUmemAllocationProp,
         flags: u64,
     ) -> Result {
-        check_size(len)?;
         valid(flags == 0 && properties.r#type == CU_MEM_ALLOCATION_TYPE_PINNED)?;
         let private = properties.requestedHandleTypes == CU_MEM_HANDLE_TYPE_NONE;
         require(private, CUDA_ERROR_NOT_SUPPORTED)?;
-        let device = self.located(properties.location)?;
-        let storage = self.charge(device, len, |state| state.memory.physical(len))?;
-        let id = fresh_id();
-        self.physical.insert(id, Physical { storage, device, has_handle: true, mappings: 0 });
-        handle.set(id)
+        handle.set(self.create_physical(self.located(properties.location)?, len)?)
     }
 
     pub(super) fn cuMemRelease(&mut self, handle: CUmemGenericAllocationHandle) -> Result {
@@ -133,6 +147,7 @@ impl State {
         valid(room.is_some_and(|room| len as u64 <= room))?;
         let memory = self.memory.clone();
         let physical = self.physical(handle)?;
+        valid(physical.multicast.as_ref().is_none_or(Multicast::is_complete))?;
         valid(memory.map(base, len, &physical.storage, 0, physical.device))?;
         physical.mappings += 1;
         let mapping =

@@ -121,6 +121,12 @@ impl Module {
             .then(|| self.kernels[index].get_or_init(|| Arc::new(self.decode(index))).clone())
     }
 
+    /// The (mangled) names of its kernels.
+    pub(crate) fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        let kernels = self.functions.iter().filter(|f| f.is_kernel && f.body.is_some());
+        kernels.map(|kernel| kernel.name.as_str())
+    }
+
     /// The address and size of a `__device__`, `__constant__` or `__managed__` variable.
     pub(crate) fn global(&self, name: &str) -> Option<(u64, usize)> {
         let &Symbol::Global { address, size } = self.symbols.get(name)? else { return None };

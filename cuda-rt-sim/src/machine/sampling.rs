@@ -63,11 +63,12 @@ pub(super) fn taps(
     let mut taps = Vec::with_capacity(8);
     for (z, plane) in [(z, ONE - c), (z + 1, c)] {
         let right = part(plane, a);
-        let (lower_left, lower_right) = (part(plane, b) - part(right, b), part(right, b));
+        let left = plane - right;
+        let (upper_left, lower_right) = (part(left, ONE - b), part(right, b));
         let corners = [
-            ([x, y, z], plane - right - lower_left),
+            ([x, y, z], upper_left),
             ([x + 1, y, z], right - lower_right),
-            ([x, y + 1, z], lower_left),
+            ([x, y + 1, z], left - upper_left),
             ([x + 1, y + 1, z], lower_right),
         ];
         let used = corners.into_iter().filter(|&(_, weight)| weight != 0);

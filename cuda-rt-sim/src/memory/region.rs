@@ -117,6 +117,10 @@ impl Region {
         self.storage.start().wrapping_add(self.position(address))
     }
 
+    pub(crate) fn storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+
     pub(crate) fn mark_written(&self, address: u64, len: usize) {
         self.storage.mark(self.position(address), len, true);
     }

@@ -37,7 +37,6 @@ impl Memory {
         self.pieces(address, len).map(drop)
     }
 
-    #[cfg(test)]
     pub(crate) fn read(&self, address: u64, into: &mut [u8]) -> Result<(), Unmapped> {
         // SAFETY: a slice is valid for its length.
         unsafe { self.read_raw(address, into.as_mut_ptr(), into.len()) }

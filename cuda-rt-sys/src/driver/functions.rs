@@ -261,51 +261,19 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
     fn cuStreamBeginCapture_v2(stream: CUstream, mode: CUstreamCaptureMode);
     fn cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
     fn cuStreamIsCapturing(stream: CUstream, capture_status: *mut CUstreamCaptureStatus);
-    fn cuStreamGetCaptureInfo_v2(
-        stream: CUstream, capture_status: *mut CUstreamCaptureStatus, id: *mut u64,
-        graph: *mut CUgraph, dependencies: *mut *const CUgraphNode, num_dependencies: *mut usize
-    );
     fn cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode);
     fn cuGraphCreate(graph: *mut CUgraph, flags: c_uint);
     fn cuGraphDestroy(graph: CUgraph);
-    fn cuGraphAddKernelNode_v2(
-        graph_node: *mut CUgraphNode, graph: CUgraph, dependencies: *const CUgraphNode,
-        num_dependencies: usize, node_params: *const CUDA_KERNEL_NODE_PARAMS
-    );
-    fn cuGraphAddEmptyNode(
-        graph_node: *mut CUgraphNode, graph: CUgraph, dependencies: *const CUgraphNode,
-        num_dependencies: usize
-    );
-    fn cuGraphAddMemcpyNode(
-        graph_node: *mut CUgraphNode, graph: CUgraph, dependencies: *const CUgraphNode,
-        num_dependencies: usize, copy_params: *const CUDA_MEMCPY3D, ctx: CUcontext
-    );
-    fn cuGraphAddMemsetNode(
-        graph_node: *mut CUgraphNode, graph: CUgraph, dependencies: *const CUgraphNode,
-        num_dependencies: usize, memset_params: *const CUDA_MEMSET_NODE_PARAMS, ctx: CUcontext
-    );
-    fn cuGraphAddHostNode(
-        graph_node: *mut CUgraphNode, graph: CUgraph, dependencies: *const CUgraphNode,
-        num_dependencies: usize, node_params: *const CUDA_HOST_NODE_PARAMS
-    );
     fn cuGraphAddChildGraphNode(
         graph_node: *mut CUgraphNode, graph: CUgraph, dependencies: *const CUgraphNode,
         num_dependencies: usize, child_graph: CUgraph
     );
-    fn cuGraphAddDependencies(
-        graph: CUgraph, from: *const CUgraphNode, to: *const CUgraphNode, num_dependencies: usize
-    );
-    fn cuGraphGetNodes(graph: CUgraph, nodes: *mut CUgraphNode, num_nodes: *mut usize);
-    fn cuGraphNodeGetType(node: CUgraphNode, kind: *mut CUgraphNodeType);
     fn cuGraphDebugDotPrint(graph: CUgraph, path: *const c_char, flags: c_uint);
     fn cuGraphInstantiateWithFlags(
         graph_exec: *mut CUgraphExec, graph: CUgraph, flags: c_ulonglong
     );
     fn cuGraphUpload(graph: CUgraphExec, stream: CUstream);
     fn cuGraphLaunch(graph: CUgraphExec, stream: CUstream);
-    fn cuGraphExecKernelNodeSetParams_v2(
-        graph_exec: CUgraphExec, node: CUgraphNode, node_params: *const CUDA_KERNEL_NODE_PARAMS
-    );
     fn cuGraphExecUpdate_v2(
         graph_exec: CUgraphExec, graph: CUgraph, result_info: *mut CUgraphExecUpdateResultInfo
     );

@@ -244,38 +244,6 @@ c_structs! {
         z: c_uint,
     }
 
-    /// A launch as a graph node.
-    struct CUDA_KERNEL_NODE_PARAMS {
-        func: CUfunction,
-        gridDimX: c_uint,
-        gridDimY: c_uint,
-        gridDimZ: c_uint,
-        blockDimX: c_uint,
-        blockDimY: c_uint,
-        blockDimZ: c_uint,
-        sharedMemBytes: c_uint,
-        kernelParams: *mut *mut c_void,
-        extra: *mut *mut c_void,
-        kern: CUkernel,
-        ctx: CUcontext,
-    }
-
-    /// A fill as a graph node.
-    struct CUDA_MEMSET_NODE_PARAMS {
-        dst: CUdeviceptr,
-        pitch: usize,
-        value: c_uint,
-        elementSize: c_uint,
-        width: usize,
-        height: usize,
-    }
-
-    /// A host function as a graph node.
-    struct CUDA_HOST_NODE_PARAMS {
-        r#fn: CUhostFn,
-        userData: *mut c_void,
-    }
-
     /// Why an instantiated graph could not be updated.
     struct CUgraphExecUpdateResultInfo {
         result: CUgraphExecUpdateResult,

@@ -50,8 +50,8 @@ fn absent_and_unsupported_functions_say_so() {
     let (rig, _) = Rig::built(Simulator::builder().driver_version(12000));
     let function = CUfunction::default();
     call!(rig.cuFuncGetName(&mut ptr::null(), function) => CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER);
-    call!(rig.cuIpcCloseMemHandle(0) => CUDA_ERROR_NOT_SUPPORTED);
-    assert_eq!(rig.report(), "the simulator does not support cuIpcCloseMemHandle");
+    call!(rig.cuLinkDestroy(CUlinkState::default()) => CUDA_ERROR_NOT_SUPPORTED);
+    assert_eq!(rig.report(), "the simulator does not support cuLinkDestroy");
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn the_primary_context_ends_with_its_last_release() {
     call!(rig.cuDevicePrimaryCtxRelease_v2(0) => CUDA_ERROR_INVALID_CONTEXT);
 }
 
-/// The codes are those of an H100 after a trap, except for the fault's own.
+/// The codes are those of an H200 after a trap, except for the fault's own.
 #[test]
 fn a_fault_ruins_its_device_for_good() {
     const FAULT: CUresult = CUDA_ERROR_ILLEGAL_ADDRESS;
@@ -113,47 +113,52 @@ fn a_fault_ruins_its_device_for_good() {
 }
 
 on_both! {
-    fn each_thread_has_its_own_stack_of_contexts(rig: &Rig) {
-        let stream = rig.stream();
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                call!(rig.cuMemAlloc_v2(&mut 0, 4) => CUDA_ERROR_INVALID_CONTEXT);
-                call!(rig.cuStreamSynchronize(stream));
-                call!(rig.cuCtxPushCurrent_v2(rig.context));
-                call!(rig.cuCtxSynchronize());
-                assert_eq!(rig.context, get!(rig.cuCtxPopCurrent_v2()));
-                call!(rig.cuCtxPopCurrent_v2(null_mut()) => CUDA_ERROR_INVALID_CONTEXT);
-            });
+    each_thread_has_its_own_stack_of_contexts,
+    contexts_of_one_device_keep_apart,
+    devices_are_found_by_ordinal_and_bus_id,
+    limits_are_rounded_or_refused,
+}
+
+fn each_thread_has_its_own_stack_of_contexts(rig: &Rig) {
+    let stream = rig.stream();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            call!(rig.cuMemAlloc_v2(&mut 0, 4) => CUDA_ERROR_INVALID_CONTEXT);
+            call!(rig.cuStreamSynchronize(stream));
+            call!(rig.cuCtxPushCurrent_v2(rig.context));
+            call!(rig.cuCtxSynchronize());
+            assert_eq!(rig.context, get!(rig.cuCtxPopCurrent_v2()));
+            call!(rig.cuCtxPopCurrent_v2(null_mut()) => CUDA_ERROR_INVALID_CONTEXT);
         });
-        assert_eq!(rig.context, get!(rig.cuCtxGetCurrent()));
-    }
+    });
+    assert_eq!(rig.context, get!(rig.cuCtxGetCurrent()));
+}
 
-    fn contexts_of_one_device_keep_apart(rig: &Rig) {
-        let event = rig.event_on(rig.stream());
-        let other = get!(rig.cuCtxCreate_v2(0, 0));
-        let stream = rig.stream();
-        call!(rig.cuEventRecord(event, stream) => CUDA_ERROR_INVALID_HANDLE);
-        call!(rig.cuStreamWaitEvent(stream, event, 0));
-        call!(rig.cuCtxEnablePeerAccess(rig.context, 0) => CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
-        call!(rig.cuCtxDestroy_v2(rig.context) => CUDA_ERROR_INVALID_CONTEXT);
-        call!(rig.cuCtxDestroy_v2(other));
-        assert_eq!(rig.context, get!(rig.cuCtxGetCurrent()));
-    }
+fn contexts_of_one_device_keep_apart(rig: &Rig) {
+    let event = rig.event_on(rig.stream());
+    let other = get!(rig.cuCtxCreate_v2(0, 0));
+    let stream = rig.stream();
+    call!(rig.cuEventRecord(event, stream) => CUDA_ERROR_INVALID_HANDLE);
+    call!(rig.cuStreamWaitEvent(stream, event, 0));
+    call!(rig.cuCtxEnablePeerAccess(rig.context, 0) => CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+    call!(rig.cuCtxDestroy_v2(rig.context) => CUDA_ERROR_INVALID_CONTEXT);
+    call!(rig.cuCtxDestroy_v2(other));
+    assert_eq!(rig.context, get!(rig.cuCtxGetCurrent()));
+}
 
-    fn devices_are_found_by_ordinal_and_bus_id(rig: &Rig) {
-        let mut id = [0; 16];
-        call!(rig.cuDeviceGetPCIBusId(id.as_mut_ptr(), 16, 0));
-        assert_eq!(0, get!(rig.cuDeviceGetByPCIBusId(id.as_ptr())));
-        call!(rig.cuDeviceGetByPCIBusId(&mut 0, c"junk".as_ptr()) => CUDA_ERROR_INVALID_VALUE);
-        call!(rig.cuDeviceGet(&mut 0, 99) => CUDA_ERROR_INVALID_DEVICE);
-        call!(rig.cuDeviceGetAttribute(&mut 0, 999, 0) => CUDA_ERROR_INVALID_VALUE);
-        assert_eq!(64, get!(rig.cuDeviceGetAttribute(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, 0)));
-    }
+fn devices_are_found_by_ordinal_and_bus_id(rig: &Rig) {
+    let mut id = [0; 16];
+    call!(rig.cuDeviceGetPCIBusId(id.as_mut_ptr(), 16, 0));
+    assert_eq!(0, get!(rig.cuDeviceGetByPCIBusId(id.as_ptr())));
+    call!(rig.cuDeviceGetByPCIBusId(&mut 0, c"junk".as_ptr()) => CUDA_ERROR_INVALID_VALUE);
+    call!(rig.cuDeviceGet(&mut 0, 99) => CUDA_ERROR_INVALID_DEVICE);
+    call!(rig.cuDeviceGetAttribute(&mut 0, 999, 0) => CUDA_ERROR_INVALID_VALUE);
+    assert_eq!(64, get!(rig.cuDeviceGetAttribute(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, 0)));
+}
 
-    fn limits_are_rounded_or_refused(rig: &Rig) {
-        call!(rig.cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 1000));
-        assert_eq!(1008, get!(rig.cuCtxGetLimit(CU_LIMIT_STACK_SIZE)));
-        call!(rig.cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 1 << 20) => CUDA_ERROR_INVALID_VALUE);
-        call!(rig.cuCtxGetLimit(&mut 0, 99) => CUDA_ERROR_INVALID_VALUE);
-    }
+fn limits_are_rounded_or_refused(rig: &Rig) {
+    call!(rig.cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 1000));
+    assert_eq!(1008, get!(rig.cuCtxGetLimit(CU_LIMIT_STACK_SIZE)));
+    call!(rig.cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 1 << 20) => CUDA_ERROR_INVALID_VALUE);
+    call!(rig.cuCtxGetLimit(&mut 0, 99) => CUDA_ERROR_INVALID_VALUE);
 }

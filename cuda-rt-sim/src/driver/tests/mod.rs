@@ -31,22 +31,21 @@ macro_rules! get {
     }};
 }
 
+/// Makes two tests of each function: one on the simulator, one on a GPU.
 macro_rules! on_both {
-    ($(fn $name:ident($rig:ident: &Rig) $body:block)*) => {$(
+    ($($name:ident,)*) => {$(
         mod $name {
-            use super::*;
-
-            fn check($rig: &Rig) $body
+            use super::Rig;
 
             #[test]
             fn simulated() {
-                check(&Rig::new());
+                super::$name(&Rig::new());
             }
 
             #[test]
             #[ignore = "needs a GPU"]
             fn on_gpu() {
-                Rig::with_gpu(check);
+                Rig::with_gpu(super::$name);
             }
         }
     )*};

@@ -116,88 +116,96 @@ pub(super) fn callback(rig: &Rig, stream: CUstream) -> impl FnOnce() -> CUresult
 }
 
 on_both! {
-    fn a_gate_holds_only_its_stream_and_those_that_wait(rig: &Rig) {
-        let [gated, waiting, free] = [(); 3].map(|()| rig.stream());
-        let words = rig.upload(&[0, 0]);
-        let start = rig.event_on(gated);
-        let key = rig.gate(gated);
-        call!(rig.cuMemsetD32Async(words, 1, 1, gated));
-        let end = rig.event_on(gated);
-        call!(rig.cuStreamWaitEvent(waiting, end, 0));
-        call!(rig.cuMemsetD32Async(words + 4, 2, 1, waiting));
-        for _ in 0..10 {
-            call!(rig.cuStreamQuery(waiting) => CUDA_ERROR_NOT_READY);
-            call!(rig.cuEventQuery(end) => CUDA_ERROR_NOT_READY);
-            call!(rig.cuEventElapsedTime(&mut 0.0, start, end) => CUDA_ERROR_NOT_READY);
-            assert_eq!(rig.read(words, free), [0, 0]);
+    a_gate_holds_only_its_stream_and_those_that_wait,
+    callbacks_and_host_functions_run_with_nobody_waiting,
+    the_legacy_stream_is_ordered_with_blocking_streams,
+    work_outlives_its_stream_and_its_event,
+    threads_hand_a_value_along_their_streams,
+    events_refuse_what_they_cannot_tell,
+}
+
+fn a_gate_holds_only_its_stream_and_those_that_wait(rig: &Rig) {
+    let [gated, waiting, free] = [(); 3].map(|()| rig.stream());
+    let words = rig.upload(&[0, 0]);
+    let start = rig.event_on(gated);
+    let key = rig.gate(gated);
+    call!(rig.cuMemsetD32Async(words, 1, 1, gated));
+    let end = rig.event_on(gated);
+    call!(rig.cuStreamWaitEvent(waiting, end, 0));
+    call!(rig.cuMemsetD32Async(words + 4, 2, 1, waiting));
+    for _ in 0..10 {
+        call!(rig.cuStreamQuery(waiting) => CUDA_ERROR_NOT_READY);
+        call!(rig.cuEventQuery(end) => CUDA_ERROR_NOT_READY);
+        call!(rig.cuEventElapsedTime(&mut 0.0, start, end) => CUDA_ERROR_NOT_READY);
+        assert_eq!(rig.read(words, free), [0, 0]);
+    }
+    drop(key);
+    while code!(rig.cuStreamQuery(waiting)) == CUDA_ERROR_NOT_READY {
+        std::thread::yield_now();
+    }
+    assert_eq!(rig.read(words, free), [1, 2]);
+    let milliseconds: f32 = get!(rig.cuEventElapsedTime(start, end));
+    assert!(milliseconds > 0.0);
+}
+
+fn callbacks_and_host_functions_run_with_nobody_waiting(rig: &Rig) {
+    let (stream, word) = (rig.stream(), rig.upload(&[0]));
+    call!(rig.cuMemsetD32Async(word, 1, 1, stream));
+    assert_eq!(callback(rig, stream)(), CUDA_SUCCESS);
+    assert_eq!(rig.read(word, rig.stream()), [1]);
+
+    let (sender, receiver) = channel();
+    rig.host_function(stream, move || _ = sender.send(std::thread::current().id()));
+    assert_ne!(receiver.recv_timeout(PATIENCE).unwrap(), std::thread::current().id());
+}
+
+fn the_legacy_stream_is_ordered_with_blocking_streams(rig: &Rig) {
+    let [first, second] = [(); 2].map(|()| get!(rig.cuStreamCreate(CU_STREAM_DEFAULT)));
+    let words = rig.upload(&[0, 0]);
+    call!(rig.cuMemsetD32Async(words, 7, 1, first));
+    call!(rig.cuMemcpyDtoD_v2(words + 4, words, 4));
+    assert_eq!(rig.read(words, second), [7, 7]);
+}
+
+fn work_outlives_its_stream_and_its_event(rig: &Rig) {
+    let (writer, reader, word) = (rig.stream(), rig.stream(), rig.upload(&[0]));
+    call!(rig.cuMemsetD32Async(word, 1, 1, writer));
+    let written = rig.event_on(writer);
+    call!(rig.cuStreamDestroy_v2(writer));
+    call!(rig.cuStreamWaitEvent(reader, written, 0));
+    call!(rig.cuEventDestroy_v2(written));
+    assert_eq!(rig.read(word, reader), [1]);
+}
+
+fn threads_hand_a_value_along_their_streams(rig: &Rig) {
+    const ROUNDS: u32 = 200;
+    let (shared, words) = (rig.stream(), rig.upload(&[0; 8]));
+    std::thread::scope(|scope| {
+        for slot in (0..4).map(|thread| words + 8 * thread) {
+            scope.spawn(move || {
+                call!(rig.cuCtxSetCurrent(rig.context));
+                let own = rig.stream();
+                for round in 1..=ROUNDS {
+                    call!(rig.cuMemsetD32Async(slot, round, 1, shared));
+                    call!(rig.cuStreamWaitEvent(own, rig.event_on(shared), 0));
+                    call!(rig.cuMemcpyDtoDAsync_v2(slot + 4, slot, 4, own));
+                    rig.host_function(own, || ());
+                    assert_eq!(rig.read(slot, own), [round; 2]);
+                }
+            });
         }
-        drop(key);
-        while code!(rig.cuStreamQuery(waiting)) == CUDA_ERROR_NOT_READY {
-            std::thread::yield_now();
-        }
-        assert_eq!(rig.read(words, free), [1, 2]);
-        let milliseconds: f32 = get!(rig.cuEventElapsedTime(start, end));
-        assert!(milliseconds > 0.0);
-    }
+    });
+}
 
-    fn callbacks_and_host_functions_run_with_nobody_waiting(rig: &Rig) {
-        let (stream, word) = (rig.stream(), rig.upload(&[0]));
-        call!(rig.cuMemsetD32Async(word, 1, 1, stream));
-        assert_eq!(callback(rig, stream)(), CUDA_SUCCESS);
-        assert_eq!(rig.read(word, rig.stream()), [1]);
-
-        let (sender, receiver) = channel();
-        rig.host_function(stream, move || _ = sender.send(std::thread::current().id()));
-        assert_ne!(receiver.recv_timeout(PATIENCE).unwrap(), std::thread::current().id());
-    }
-
-    fn the_legacy_stream_is_ordered_with_blocking_streams(rig: &Rig) {
-        let [first, second] = [(); 2].map(|()| get!(rig.cuStreamCreate(CU_STREAM_DEFAULT)));
-        let words = rig.upload(&[0, 0]);
-        call!(rig.cuMemsetD32Async(words, 7, 1, first));
-        call!(rig.cuMemcpyDtoD_v2(words + 4, words, 4));
-        assert_eq!(rig.read(words, second), [7, 7]);
-    }
-
-    fn work_outlives_its_stream_and_its_event(rig: &Rig) {
-        let (writer, reader, word) = (rig.stream(), rig.stream(), rig.upload(&[0]));
-        call!(rig.cuMemsetD32Async(word, 1, 1, writer));
-        let written = rig.event_on(writer);
-        call!(rig.cuStreamDestroy_v2(writer));
-        call!(rig.cuStreamWaitEvent(reader, written, 0));
-        call!(rig.cuEventDestroy_v2(written));
-        assert_eq!(rig.read(word, reader), [1]);
-    }
-
-    fn threads_hand_a_value_along_their_streams(rig: &Rig) {
-        const ROUNDS: u32 = 200;
-        let (shared, words) = (rig.stream(), rig.upload(&[0; 8]));
-        std::thread::scope(|scope| {
-            for slot in (0..4).map(|thread| words + 8 * thread) {
-                scope.spawn(move || {
-                    call!(rig.cuCtxSetCurrent(rig.context));
-                    let own = rig.stream();
-                    for round in 1..=ROUNDS {
-                        call!(rig.cuMemsetD32Async(slot, round, 1, shared));
-                        call!(rig.cuStreamWaitEvent(own, rig.event_on(shared), 0));
-                        call!(rig.cuMemcpyDtoDAsync_v2(slot + 4, slot, 4, own));
-                        rig.host_function(own, || ());
-                        assert_eq!(rig.read(slot, own), [round; 2]);
-                    }
-                });
-            }
-        });
-    }
-
-    fn events_refuse_what_they_cannot_tell(rig: &Rig) {
-        let (stream, unrecorded) = (rig.stream(), get!(rig.cuEventCreate(0)));
-        let (timed, untimed) = (rig.event_on(stream), get!(rig.cuEventCreate(CU_EVENT_DISABLE_TIMING)));
-        call!(rig.cuEventRecord(untimed, stream));
-        call!(rig.cuStreamWaitEvent(stream, unrecorded, 0));
-        call!(rig.cuStreamSynchronize(stream));
-        call!(rig.cuEventQuery(unrecorded));
-        call!(rig.cuEventElapsedTime(&mut 0.0, timed, unrecorded) => CUDA_ERROR_INVALID_HANDLE);
-        call!(rig.cuEventElapsedTime(&mut 0.0, timed, untimed) => CUDA_ERROR_INVALID_HANDLE);
-        call!(rig.cuEventCreate(&mut CUevent::default(), CU_EVENT_INTERPROCESS) => CUDA_ERROR_INVALID_VALUE);
-    }
+fn events_refuse_what_they_cannot_tell(rig: &Rig) {
+    let (stream, unrecorded) = (rig.stream(), get!(rig.cuEventCreate(0)));
+    let (timed, untimed) = (rig.event_on(stream), get!(rig.cuEventCreate(CU_EVENT_DISABLE_TIMING)));
+    call!(rig.cuEventRecord(untimed, stream));
+    call!(rig.cuStreamWaitEvent(stream, unrecorded, 0));
+    call!(rig.cuStreamSynchronize(stream));
+    call!(rig.cuEventQuery(unrecorded));
+    call!(rig.cuEventElapsedTime(&mut 0.0, timed, unrecorded) => CUDA_ERROR_INVALID_HANDLE);
+    call!(rig.cuEventElapsedTime(&mut 0.0, timed, untimed) => CUDA_ERROR_INVALID_HANDLE);
+    let shared_and_timed = CU_EVENT_INTERPROCESS;
+    call!(rig.cuEventCreate(&mut CUevent::default(), shared_and_timed) => CUDA_ERROR_INVALID_VALUE);
 }
