@@ -26,7 +26,9 @@ pub(crate) fn signatures(
     let defines = &library.options.defines;
     let define_names: Vec<_> = defines.iter().map(|define| names::plain(&define.name)).collect();
     let mut index = Index::default();
-    define_names.iter().zip(defines).for_each(|(name, define)| index.define(name, &define.value));
+    for (name, define) in define_names.iter().zip(defines) {
+        index.define(name, define.text().unwrap_or_default());
+    }
     unit.headers.iter().for_each(|header| index.mention(&header.text));
     for (number, source) in unit.sources.iter().enumerate() {
         if source.conditions.is_empty() {
@@ -132,11 +134,11 @@ impl Comparison<'_> {
             return Err(syn::Error::new_spanned(extra, message));
         }
         match declaration.parameters.get(ours) {
-            Some(missing) if !missing.has_default => Err(syn::Error::new(
+            Some(missing) => Err(syn::Error::new(
                 function.signature.paren_token.span.join(),
                 format!("too few parameters: {counts}; add one for `{}`", missing.spelling),
             )),
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 

@@ -98,6 +98,9 @@ impl Derive<'_> {
             let predicates = &mut generics.make_where_clause().predicates;
             predicates.push(parse_quote!(#parameter: #runtime::DeviceCopy));
         }
+        for lifetime in self.item.generics.lifetimes().map(|parameter| &parameter.lifetime) {
+            generics.make_where_clause().predicates.push(parse_quote!(#lifetime: 'static));
+        }
         let (parameters, arguments, bounds) = generics.split_for_impl();
         if !matches!(self.item.data, Data::Enum(_)) {
             return quote! {

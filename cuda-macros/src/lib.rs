@@ -6,11 +6,14 @@
 //! - `valid` refuses what cannot be a kernel.
 //! - `unit` reads the C++ and its headers, and tells the forms apart.
 //! - `declaration` reads C++ declarations, and `compare` holds the signatures against them.
+//! - `build_check`, with the feature of that name, has NVRTC check the C++.
 //! - `expand` writes the launcher, the handle and the static description.
 //!
 //! `derive` is all of `#[derive(DeviceCopy)]`. Every stage reports to `errors` and carries on.
 
 mod ast;
+#[cfg(feature = "build-check")]
+mod build_check;
 mod compare;
 mod declaration;
 mod derive;
@@ -40,7 +43,7 @@ use crate::errors::Errors;
 /// | `file = "kernels/ops.cu"` | The file that defines the kernel. |
 /// | `helpers = "..."` | C++ to put before the kernel, such as `__device__` functions. |
 /// | `include_dirs("a", "b")` | Folders to look for headers in. |
-/// | `defines(N = 4, T = "float", FAST)` | Preprocessor macros. |
+/// | `defines(N = 4, T = "float", FAST)` | Preprocessor macros. `N = const { TILE }` takes a Rust integer. |
 /// | `options("--use_fast_math")` | Options for NVRTC. |
 /// | `launch_bounds(256, 2)` | `__launch_bounds__`, for a body of statements. |
 /// | `block = 256`, `block = (16, 16)` | The only block shape that a launch may have. |
@@ -89,8 +92,15 @@ fn run(parse: Parser, options: TokenStream, item: TokenStream) -> TokenStream {
     valid::check(&library, &mut errors);
     let unit = unit::read(&library, &mut errors);
     let assertions = compare::signatures(&library, &unit, &mut errors);
+    #[cfg(feature = "build-check")]
+    let warnings = errors.is_empty().then(|| build_check::run(&library, &unit, &mut errors));
+    #[cfg(not(feature = "build-check"))]
+    let warnings = None;
     match errors.finish() {
-        Ok(()) => expand::library(&library, &unit, &assertions).into(),
+        Ok(()) => {
+            let items = expand::library(&library, &unit, &assertions);
+            warnings.into_iter().chain([items]).collect::<proc_macro2::TokenStream>().into()
+        }
         Err(errors) => expand::stub(&library, &unit, errors).into(),
     }
 }

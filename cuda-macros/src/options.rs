@@ -66,8 +66,25 @@ pub(crate) struct KernelOptions {
 
 pub(crate) struct Define {
     pub name: Ident,
-    pub value: String,
+    pub value: DefineValue,
+    /// The environment variables that went into the value.
     pub variables: Vec<LitStr>,
+}
+
+pub(crate) enum DefineValue {
+    Cpp(String),
+    /// `const { .. }`: an integer or a `bool` that only rustc can evaluate.
+    Rust(Box<Expr>),
+}
+
+impl Define {
+    /// The replacement text, if it is known here.
+    pub(crate) fn text(&self) -> Option<&str> {
+        match &self.value {
+            DefineValue::Cpp(text) => Some(text),
+            DefineValue::Rust(_) => None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -212,26 +229,30 @@ fn in_parentheses<T: Parse>(input: ParseStream<'_>) -> syn::Result<Vec<T>> {
 impl Parse for Define {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let name = Ident::parse_any(input)?;
+        let plain = names::plain(&name);
+        let define = |value, variables| Ok(Self { name, value, variables });
         if input.parse::<Option<Token![=]>>()?.is_none() {
-            return Ok(Self { name, value: "1".to_owned(), variables: Vec::new() });
+            return define(DefineValue::Cpp("1".to_owned()), Vec::new());
         }
         let expression: Expr = input.parse()?;
-        if let Some(value) = cpp_literal(&expression) {
-            return Ok(Self { name, value, variables: Vec::new() });
+        if let Some(literal) = cpp_literal(&expression) {
+            return define(DefineValue::Cpp(literal), Vec::new());
         }
-        let name_text = names::plain(&name);
-        let refuse = |message| Err(syn::Error::new_spanned(&expression, message));
-        match RustString::evaluate(&expression) {
-            Ok(text) if text.value.contains(['\n', '\r', '\0']) || text.value.ends_with('\\') => {
-                refuse(format!("`{name_text}` must fit on one line; `#define` it in `helpers`"))
+        let message = match (ungrouped(&expression), RustString::evaluate(&expression)) {
+            (Expr::Const(_), _) => return define(DefineValue::Rust(expression.into()), Vec::new()),
+            (_, Ok(text))
+                if text.value.contains(['\n', '\r', '\0']) || text.value.ends_with('\\') =>
+            {
+                format!("`{plain}` must fit on one line; `#define` it in `helpers`")
             }
-            Ok(text) => Ok(Self { name, value: text.value, variables: text.variables }),
-            Err(error) if matches!(ungrouped(&expression), Expr::Macro(_)) => Err(error),
-            Err(_) => refuse(format!(
-                "expected a number, a `bool` or C++ in a string, as in `{name_text} = \"float\"`; \
-                 to pass a Rust constant, give the kernel a const generic parameter"
-            )),
-        }
+            (_, Ok(text)) => return define(DefineValue::Cpp(text.value), text.variables),
+            (Expr::Macro(_), Err(error)) => return Err(error),
+            (_, Err(_)) => format!(
+                "expected a literal; write C++ as `{plain} = \"float\"`, and a Rust constant as \
+                 `{plain} = const {{ TILE }}`"
+            ),
+        };
+        Err(syn::Error::new_spanned(expression, message))
     }
 }
 

@@ -29,6 +29,7 @@ pub(crate) struct Unit {
 }
 
 /// C++, and where it came from.
+#[derive(Clone)]
 pub(crate) struct Text {
     pub text: String,
     pub file: String,
@@ -159,6 +160,6 @@ impl Text {
         }
         let text = self.text[..end?].to_owned();
         self.text.replace_range(..text.len(), &text.matches('\n').collect::<String>());
-        Some(Self { text, file: self.file.clone(), conditions: self.conditions.clone(), ..*self })
+        Some(Self { text, ..self.clone() })
     }
 }

@@ -57,7 +57,6 @@ pub(crate) struct Parameter {
     pub spelling: String,
     /// Its type, if that says anything for sure.
     pub ty: Option<CppType>,
-    pub has_default: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -96,21 +95,17 @@ pub(super) fn read_list(list: &[Token<'_>], redeclared: &HashSet<&str>) -> Optio
             _ if angles > 0 => {}
             "=" => _ = default.get_or_insert(at),
             "," => {
-                parameters.push(read(&list[start..default.unwrap_or(at)], default, redeclared)?);
+                parameters.push(read(&list[start..default.unwrap_or(at)], redeclared)?);
                 (start, default) = (at + 1, None);
             }
             _ => {}
         }
     }
-    parameters.push(read(&list[start..default.unwrap_or(list.len())], default, redeclared)?);
+    parameters.push(read(&list[start..default.unwrap_or(list.len())], redeclared)?);
     (brackets == 0 && angles == 0).then_some(parameters)
 }
 
-fn read(
-    tokens: &[Token<'_>],
-    default: Option<usize>,
-    redeclared: &HashSet<&str>,
-) -> Option<Parameter> {
+fn read(tokens: &[Token<'_>], redeclared: &HashSet<&str>) -> Option<Parameter> {
     let mut spelling = tokens.first()?.text.to_owned();
     for pair in tokens.windows(2) {
         spelling.push_str(if pair[0].end() < pair[1].start { " " } else { "" });
@@ -118,11 +113,7 @@ fn read(
     }
     // A lone word may be a typedef of `void`, which declares no parameter.
     let ty = read_type(tokens, redeclared);
-    (tokens.len() > 1 || ty.is_some()).then_some(Parameter {
-        spelling,
-        ty,
-        has_default: default.is_some(),
-    })
+    (tokens.len() > 1 || ty.is_some()).then_some(Parameter { spelling, ty })
 }
 
 fn read_type(tokens: &[Token<'_>], redeclared: &HashSet<&str>) -> Option<CppType> {

@@ -1,6 +1,6 @@
 //! The static data that the runtime compiles a kernel from.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, Path};
@@ -9,6 +9,7 @@ use super::described;
 use crate::ast::{Body, Function, Library, Variable, conditions};
 use crate::derive::template_arguments;
 use crate::names;
+use crate::options::DefineValue;
 use crate::string::position;
 use crate::unit::{Text, Unit};
 
@@ -39,7 +40,7 @@ pub(super) fn statics(library: &Library, unit: &Unit) -> TokenStream {
         quote!(#private::EmbeddedHeader { name: #name, text: #text })
     });
     let defines = library.options.defines.iter().map(|define| {
-        let (name, value) = (names::plain(&define.name), &define.value);
+        let (name, value) = (names::plain(&define.name), define_value(runtime, &define.value));
         quote!(#private::Define { name: #name, value: #value })
     });
     let options = library.options.options.iter().map(|option| &option.value);
@@ -152,6 +153,18 @@ fn variable(runtime: &Path, variable: &Variable) -> TokenStream {
     quote! {
         #runtime::__private::Variable {
             unit: &__CUDA_RT_UNIT, name: #name, file: #file, line: #line, ty: #ty,
+        }
+    }
+}
+
+fn define_value(runtime: &Path, value: &DefineValue) -> TokenStream {
+    match value {
+        DefineValue::Cpp(text) => quote!(#text),
+        DefineValue::Rust(constant) => {
+            // Floats have no `|`, so this refuses them where the cast alone would round them.
+            let span = Span::call_site().located_at(constant.span());
+            let integer = quote_spanned!(span=> (#constant | #constant) as ::core::primitive::i128);
+            quote!(const { &#runtime::__private::Decimal::new(#integer) }.as_str())
         }
     }
 }

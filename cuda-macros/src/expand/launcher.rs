@@ -16,7 +16,8 @@ pub(super) fn functions(runtime: &Path, function: &Function, handle: TokenStream
     let (stream, config) = (hidden("stream"), hidden("config"));
     let arguments = function.parameters.iter().map(|parameter| {
         let (name, ty) = (&parameter.name, with_static_lifetimes(&parameter.ty));
-        quote!(#private::pass::<#ty, _>(&#name).argument())
+        let span = Span::call_site().located_at(parameter.ty.span());
+        quote_spanned!(span=> #private::pass::<#ty, _>(&#name).argument())
     });
     let (handle_name, generics) = (handle_name(function), function.generic_names());
     let kernel = quote!(&#handle_name::<#(#generics),*>());

@@ -48,9 +48,12 @@ pub(crate) fn library(
 pub(crate) fn stub(library: &Library, unit: &Unit, errors: syn::Error) -> TokenStream {
     let runtime = &library.options.runtime();
     let functions = library.functions.iter().map(|function| launcher::stubs(runtime, function));
+    // A static needs a value. rustc shows a repeated error once.
+    let value: TokenStream =
+        (&errors).into_iter().take(1).flat_map(syn::Error::into_compile_error).collect();
     let errors = errors.into_compile_error();
     let variables = library.variables.iter();
-    let variables = variables.map(|variable| variable_item(runtime, variable, errors.clone()));
+    let variables = variables.map(|variable| variable_item(runtime, variable, value.clone()));
     let watched = description::watched(library, unit);
     let items = enclose(library, quote!(#(#functions)* #(#variables)* #watched));
     quote!(#errors #items)

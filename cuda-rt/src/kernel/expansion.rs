@@ -5,6 +5,7 @@ pub use cuda_rt_compile::signature::{
     Struct, TemplateArgument, TemplateValue, Text, Type, Unit, Variable, Variant,
 };
 
+pub use super::decimal::Decimal;
 use super::{DeviceVariable, KernelHandle};
 use crate::launch::Argument;
 pub use crate::types::argument::pass;

@@ -6,6 +6,7 @@
 //! - `expansion` is what the macros' output calls.
 
 mod bundle;
+mod decimal;
 pub mod expansion;
 mod handle;
 mod inspect;

@@ -1,0 +1,71 @@
+//! Guesses what a type is from its spelling.
+//!
+//! Descriptions refer to their parts for ever, so the few bytes of those made here are leaked.
+
+use cuda_rt_compile::signature::{Opaque, Scalar, Type};
+use syn::{GenericArgument, PathArguments};
+
+use crate::ast::bare;
+
+const STAND_IN: Type = Type::Scalar(Scalar::F32);
+
+const SCALARS: [Scalar; 15] = {
+    use Scalar::*;
+    [Bool, I8, I16, I32, I64, I128, Isize, U8, U16, U32, U64, U128, Usize, F32, F64]
+};
+
+static HALVES: [Opaque; 2] =
+    [half("f16", "__half", "cuda_fp16.h"), half("bf16", "__nv_bfloat16", "cuda_bf16.h")];
+
+const fn half(name: &'static str, cpp_name: &'static str, header: &'static str) -> Opaque {
+    Opaque { name, cpp_name, header: Some(header), size: 2, holds_pointer: false }
+}
+
+pub(super) struct Types {
+    /// Whether nothing has needed a stand-in so far.
+    pub all_known: bool,
+}
+
+impl Types {
+    /// The type that `ty` spells, with a stand-in for each name that is not the same to everybody.
+    pub(super) fn of(&mut self, ty: &syn::Type) -> Type {
+        self.recognize(ty).unwrap_or_else(|| {
+            self.all_known = false;
+            STAND_IN
+        })
+    }
+
+    fn recognize(&mut self, ty: &syn::Type) -> Option<Type> {
+        let mut inner = |ty| &*Box::leak(Box::new(self.of(ty)));
+        let last = match bare(ty) {
+            syn::Type::Reference(reference) => {
+                let syn::Type::Slice(slice) = bare(&reference.elem) else { return None };
+                let mutable = reference.mutability.is_some();
+                return Some(Type::Slice { element: inner(&slice.elem), mutable });
+            }
+            syn::Type::Path(path) if path.qself.is_none() => path.path.segments.last()?,
+            _ => return None,
+        };
+        match (last.ident.to_string().as_str(), &last.arguments) {
+            (name @ ("DevicePtr" | "DeviceConstPtr"), PathArguments::AngleBracketed(list)) => {
+                let GenericArgument::Type(pointee) = list.args.first()? else { return None };
+                Some(Type::Pointer { pointee: inner(pointee), mutable: name == "DevicePtr" })
+            }
+            ("c_void", PathArguments::None) => Some(Type::Void),
+            (name, PathArguments::None) => {
+                let scalar = SCALARS.into_iter().find(|scalar| scalar.rust_name() == name);
+                let half = HALVES.iter().find(|half| half.name == name);
+                scalar.map(Type::Scalar).or(half.map(Type::Opaque))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// What an array holds, however many dimensions it has, or else the type itself.
+pub(super) fn element(ty: &syn::Type) -> &syn::Type {
+    match bare(ty) {
+        syn::Type::Array(array) => element(&array.elem),
+        other => other,
+    }
+}
