@@ -1,10 +1,12 @@
 //! The test suite. It runs on the device that `CUDA_RT_DEVICE` selects.
 
+mod acceptance;
 mod buffers;
 mod deployment;
 mod graphs;
 mod language;
 mod launch;
+mod macros;
 mod model;
 mod ordering;
 mod simulator;

@@ -1,0 +1,5 @@
+//! The manual's pages whose examples read files of this checkout, as doctests.
+
+#[cfg(doctest)]
+#[doc = include_str!("porting.md")]
+mod porting_page {}

@@ -1,0 +1,39 @@
+use cuda_rt::prelude::*;
+
+#[derive(Clone, Copy, DeviceCopy)]
+struct NoRepr { a: u8 }
+
+#[derive(Clone, Copy, DeviceCopy)]
+#[repr(C)]
+struct Empty;
+
+#[derive(Clone, Copy, DeviceCopy)]
+#[repr(C)]
+struct Borrowed<'a> { a: &'a u8 }
+
+#[derive(Clone, Copy, DeviceCopy)]
+#[repr(transparent)]
+struct TwoFields(u8, ());
+
+#[derive(Clone, Copy, DeviceCopy)]
+#[repr(C)]
+#[device_copy(rename = "a")]
+struct Names { class: u8, #[device_copy(name = "a b")] b: u8 }
+
+#[derive(Clone, Copy, DeviceCopy)]
+#[repr(C)]
+union Either { a: u8, b: i8 }
+
+#[derive(Clone, Copy, DeviceCopy)]
+enum NoWidth { A, B(u8) }
+
+#[derive(Clone, Copy, DeviceCopy)]
+#[repr(u8, align(4))]
+enum Aligned { A }
+
+// A refused type raises no errors where it is used.
+fn upload(stream: &Stream) {
+    let _ = stream.upload(&[NoRepr { a: 1 }]);
+}
+
+fn main() {}

@@ -1,0 +1,4 @@
+#pragma once
+#include "my headers/twice.cuh"
+
+#define FIVE 5
