@@ -54,6 +54,9 @@ pub(super) fn taps(
         return vec![(texel(texture, sampler, at.map(|at| at.floor() as i64)), ONE)];
     }
     let mut fixed = at.map(|at| ((at - 0.5) * ONE as f64 + 0.5).floor() as i64);
+    for axis in (0..3).filter(|&axis| sampler.edges[axis] == Edge::Clamp) {
+        fixed[axis] = fixed[axis].clamp(0, (texture.size[axis] as i64 - 1) * ONE);
+    }
     // Hardware has no 1D filter: it samples at y = 0, which is half border if there is one.
     if dimensions < 3 {
         fixed[2] = 0;
