@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cuda_rt_sys::driver::*;
 
+use crate::debug::trace;
 use crate::foreign::Ownership;
 
 /// Locks a mutex whose data stays consistent if a holder panics.
@@ -127,6 +128,7 @@ impl Handle {
 
     #[cold]
     fn switch(&self, from_foreign: bool) -> Result<Bound<'_>, DriverError> {
+        trace(format_args!("make context {} current", self.id));
         if from_foreign {
             // SAFETY: the context lives as long as `self`.
             unsafe { self.driver.cuCtxPushCurrent_v2(self.raw)? };

@@ -5,6 +5,7 @@
 //! in which the program issued it, on whatever streams, and memory outlives the work that uses it.
 
 mod context;
+mod debug;
 mod device;
 mod error;
 mod foreign;
@@ -23,6 +24,7 @@ pub use cuda_macros::{DeviceCopy, kernel, kernels};
 pub use cuda_rt_compile::{Arch, Diagnostic, Image, Provenance, Resources, Severity};
 /// The C types, constants and functions of the driver, for work with other CUDA libraries.
 pub use cuda_rt_sys::driver as sys;
+pub use debug::{Census, remove_driver_hook, set_driver_hook};
 pub use device::{Device, Version};
 pub use error::{Error, ErrorKind, Result};
 pub use foreign::{ForeignWork, Ownership};
@@ -36,6 +38,11 @@ pub use kernel::{
 pub use launch::{Dim3, LaunchConfig};
 pub use memory::*;
 pub use module::{Function, Module};
+pub use launch::{
+    Dim3, L2Promotion, LaunchConfig, Swizzle, TensorElement, TensorLayout, TensorMap, TensorMapMut,
+};
+pub use memory::{DeviceBuffer, DeviceSlice, DeviceView, DeviceViewMut};
+pub use module::{CachePreference, Function, FunctionAttributes, Module, Occupancy};
 pub use stream::{Event, EventOptions, Stream, StreamOptions};
 pub use types::*;
 

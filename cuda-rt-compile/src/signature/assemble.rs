@@ -228,7 +228,10 @@ fn definition(kernel: &Kernel<'_>, body: Text<'_>, definitions: &mut Definitions
         if let Some(argument) = first_type {
             ty = format!("cuda_rt_dependent<{ty}, {}>", identifier(argument.name));
         }
-        let qualifiers = if parameter.grid_constant { " const __grid_constant__" } else { "" };
+        // The copy engine cannot read a tensor map from a thread's own copy of it.
+        let is_map = matches!(parameter.ty, Type::Opaque(it) if it.cpp_name == "CUtensorMap");
+        let qualifiers =
+            if parameter.grid_constant || is_map { " const __grid_constant__" } else { "" };
         let name = if parameter.name == "_" { String::new() } else { identifier(parameter.name) };
         format!("{ty}{qualifiers} {name}")
     });

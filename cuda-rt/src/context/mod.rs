@@ -5,7 +5,9 @@ mod limit;
 mod open;
 mod select;
 
+use std::backtrace::{Backtrace, BacktraceStatus};
 use std::fmt::{self, Display};
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, RwLock, Weak};
 
 use cuda_rt_compile::{Arch, Target};
@@ -14,6 +16,7 @@ pub use current::CurrentContext;
 pub use limit::Limit;
 pub use open::{ContextOptions, Waiting};
 
+use crate::debug::Debugging;
 use crate::device::{Device, Platform};
 use crate::error::{Error, Result};
 use crate::handle::{Handle, Tenure, out, outside_host_function};
@@ -44,6 +47,7 @@ struct Shared {
     handle: Arc<Handle>,
     target: Target,
     limits: Limits,
+    debugging: Debugging,
     fault_records: FaultRecords,
     /// Shared by captures, which `cuCtxSynchronize` would invalidate.
     captures: RwLock<()>,
@@ -78,6 +82,7 @@ impl Context {
             handle,
             target,
             limits: Limits::of(device)?,
+            debugging: Debugging::from_environment(),
             fault_records,
             captures: RwLock::default(),
             holdings: Some(holdings),
@@ -146,7 +151,14 @@ impl Context {
         if !kernels.is_empty() {
             error = error.note(format_args!("Kernels in flight: {}.", kernels.join(", ")));
         }
-        error.note("The context is ruined: every later call on it fails too.")
+        error = error.note(
+            "The context is ruined: every later call on it fails too. To find the launch at fault, \
+             run with CUDA_RT_SYNCHRONOUS=1.",
+        );
+        match Backtrace::capture() {
+            trace if trace.status() == BacktraceStatus::Captured => error.note(trace),
+            _ => error,
+        }
     }
 
     /// Releases what was dropped while the device still used it.
@@ -176,6 +188,11 @@ impl Context {
     #[inline]
     pub(crate) fn limits(&self) -> &Limits {
         &self.0.limits
+    }
+
+    #[inline]
+    pub(crate) fn debugging(&self) -> &Debugging {
+        &self.0.debugging
     }
 
     pub(crate) fn fault_records(&self) -> &FaultRecords {
@@ -234,6 +251,12 @@ impl PartialEq for Context {
 }
 
 impl Eq for Context {}
+
+impl Hash for Context {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.handle().id.hash(state);
+    }
+}
 
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -111,7 +111,9 @@ impl Graph {
         launched.map_err(|refusal| {
             let subject = |position| if position == 0 { "it" } else { "one of its buffers" }.into();
             stream.explain(&DOING, refusal, subject)
-        })
+        })?;
+        drop(raw);
+        if stream.is_observed() { stream.observe_kernels(&DOING) } else { Ok(()) }
     }
 
     /// Sends the graph to the device ahead of time, which makes its first launch faster.

@@ -76,6 +76,15 @@ pub struct LaunchConfig {
     pub(super) block: Option<Dim3>,
     /// `None` leaves it to the kernel.
     pub(super) shared_bytes: Option<usize>,
+    pub(super) extras: Extras,
+}
+
+/// What takes a launch off the plain path.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Extras {
+    pub(super) cluster: Option<[i32; 3]>,
+    pub(super) cooperative: bool,
+    pub(super) overlaps: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -112,8 +121,44 @@ impl LaunchConfig {
         Self { shared_bytes: Some(bytes), ..self }
     }
 
+    /// Groups the blocks into clusters, whose blocks run at once and reach each other's shared
+    /// memory. It needs compute capability 9.0, and a kernel with `__cluster_dims__` needs no call.
+    ///
+    /// A grid from [`LaunchConfig::new`] must be a multiple of it, and any other is rounded up.
+    #[inline]
+    pub fn cluster(mut self, blocks: impl Into<Dim3>) -> Self {
+        let narrow = |extent: i64| extent.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+        self.extras.cluster = Some(blocks.into().0.map(narrow));
+        self
+    }
+
+    /// Runs all blocks at once, so that they can wait for each other with `this_grid().sync()`.
+    /// [`Function::resident_config`](crate::Function::resident_config) gives a shape that fits.
+    #[inline]
+    pub fn cooperative(mut self) -> Self {
+        self.extras.cooperative = true;
+        self
+    }
+
+    /// Lets the kernel start while the one before it in the stream is still running: programmatic
+    /// dependent launch. Below compute capability 9.0 it does nothing.
+    ///
+    /// # Safety
+    /// The kernel must call `cudaGridDependencySynchronize()`, which is `griddepcontrol.wait` in
+    /// PTX, before it ends and before it touches memory that earlier work uses.
+    #[inline]
+    pub unsafe fn overlap_previous(mut self) -> Self {
+        self.extras.overlaps = true;
+        self
+    }
+
+    /// The same blocks, in the smallest grid that is not empty.
+    pub(crate) fn of_one_thread(self) -> Self {
+        Self { extent: Extent::Threads(1.into()), ..self }
+    }
+
     #[inline]
     fn with(extent: Extent, block: Option<Dim3>) -> Self {
-        Self { extent, block, shared_bytes: None }
+        Self { extent, block, shared_bytes: None, extras: Extras::default() }
     }
 }

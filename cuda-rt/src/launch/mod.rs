@@ -2,14 +2,19 @@
 
 mod argument;
 mod config;
+mod extended;
 mod shape;
+mod tensor_map;
 
 use std::ffi::c_void;
 
 pub(crate) use argument::Signature;
 pub(crate) use argument::{Argument, RawSlice};
+use config::Extras;
 pub use config::{Dim3, LaunchConfig};
+pub(crate) use extended::Extended;
 pub(crate) use shape::{Limits, Shape};
+pub use tensor_map::{L2Promotion, Swizzle, TensorElement, TensorLayout, TensorMap, TensorMapMut};
 
 use crate::Stream;
 use crate::error::Result;
@@ -41,12 +46,18 @@ impl Stream {
         arguments: &[Argument<'_>],
         values: &mut [*mut c_void],
     ) -> Result<()> {
-        let Shape { grid, block, shared_bytes } =
-            Shape::of(config, kernel, self.context().limits())?;
+        let context = self.context();
+        let shape = Shape::of(config, kernel, context.limits())?;
+        let Shape { grid, block, shared_bytes } = shape;
         if grid.contains(&0) {
             return Ok(());
         }
-        kernel.allow_shared_bytes(self.context(), shared_bytes)?;
+        kernel.allow_shared_bytes(context, shared_bytes)?;
+        let mut extended = None;
+        if config.extras != Extras::default() || kernel.cluster.is_some() {
+            let launch = extended.insert(Extended::of(config, shape, kernel, context)?);
+            launch.check_residency(kernel, context)?;
+        }
 
         let signature = &kernel.signature;
         // SAFETY: the arguments match the signature.
@@ -64,6 +75,9 @@ impl Stream {
                 let (values, extra) = (values.as_mut_ptr(), std::ptr::null_mut());
                 // SAFETY: the caller vouches for the kernel and its arguments.
                 unsafe {
+                    if let Some(extended) = &extended {
+                        return extended.launch(driver, kernel.raw, stream, values);
+                    }
                     driver.cuLaunchKernel(
                         kernel.raw,
                         gx,
@@ -86,7 +100,13 @@ impl Stream {
                     None => "the kernel".into(),
                 }
             })
-        })
+        })?;
+        if self.is_observed() {
+            let grid = Dim3::from(extended.map_or(grid, |extended| extended.shape.grid));
+            let (name, block) = (&signature.name, Dim3::from(block));
+            self.observe_kernels(&format_args!("run `{name}` on {grid:?} blocks of {block:?}"))?;
+        }
+        Ok(())
     }
 }
 

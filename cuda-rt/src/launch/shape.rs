@@ -15,8 +15,11 @@ const AXES: [char; 3] = ['x', 'y', 'z'];
 
 /// What a device allows in any launch.
 pub(crate) struct Limits {
-    grid: [u32; 3],
+    pub(super) grid: [u32; 3],
     block: [u32; 3],
+    pub(super) cooperative: bool,
+    /// Whether it has clusters, and with them tensor maps and programmatic dependent launch.
+    pub(crate) clusters: bool,
     /// Static and dynamic shared memory of one block, with the opt-in.
     shared_bytes: u32,
 }
@@ -37,6 +40,8 @@ impl Limits {
                 CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y,
                 CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z,
             ])?,
+            cooperative: device.limit(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)? != 0,
+            clusters: device.limit(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)? != 0,
             shared_bytes: device
                 .limit(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
                 .max(device.limit(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
@@ -58,6 +63,11 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
+    /// The threads of one block.
+    pub(crate) fn threads(&self) -> u32 {
+        self.block.iter().product()
+    }
+
     #[inline]
     pub(crate) fn of(config: &LaunchConfig, kernel: &Loaded, limits: &Limits) -> Result<Self> {
         let needs = &kernel.signature;
@@ -114,7 +124,7 @@ impl Shape {
 }
 
 #[inline]
-fn within(
+pub(super) fn within(
     kernel: &Loaded,
     what: &str,
     asked: Dim3,
@@ -136,6 +146,6 @@ fn within(
 }
 
 #[cold]
-fn refuse(kernel: &Loaded, reason: impl Display) -> Error {
+pub(super) fn refuse(kernel: &Loaded, reason: impl Display) -> Error {
     Error::invalid(format_args!("could not launch `{}`: {reason}", kernel.signature.name))
 }

@@ -27,6 +27,8 @@ pub(crate) struct Loaded {
     pub(crate) signature: Signature,
     pub(crate) max_threads: u32,
     pub(crate) static_shared_bytes: u32,
+    /// What `__cluster_dims__` declares.
+    pub(crate) cluster: Option<[u32; 3]>,
     /// The dynamic shared memory that the driver allows at present.
     allowed_shared_bytes: AtomicU32,
 }
@@ -40,8 +42,17 @@ impl Module {
             let raw = out(|raw| unsafe { d.cuModuleGetFunction(raw, self.raw, name.as_ptr()) })?;
             // SAFETY: as above.
             let get = |which| out(|value| unsafe { d.cuFuncGetAttribute(value, which, raw) });
+            let mut cluster = [0; 3];
+            if self.context.limits().clusters {
+                cluster = [
+                    get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
+                    get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
+                    get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)?,
+                ];
+            }
             Ok(Loaded {
                 raw,
+                cluster: (cluster != [0; 3]).then(|| cluster.map(|n| n.unsigned_abs().max(1))),
                 module: self.resource.clone(),
                 signature,
                 max_threads: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?.unsigned_abs(),
@@ -64,15 +75,8 @@ impl Loaded {
         }
         // Asking for all there is means that threads which race here never lower the limit.
         let most = context.limits().dynamic_shared_bytes(self);
-        let doing = format_args!("allow `{}` more shared memory", self.signature.name);
-        // SAFETY: the function is loaded.
-        context.call(doing, |d| unsafe {
-            d.cuFuncSetAttribute(
-                self.raw,
-                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                most as i32,
-            )
-        })?;
+        let which = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        self.set_attribute(context, "allow more shared memory for", which, most as i32)?;
         self.allowed_shared_bytes.store(most, Ordering::Release);
         Ok(())
     }

@@ -1,17 +1,21 @@
 //! Compiled code that is loaded into a context.
 
+mod attributes;
 mod cache;
 mod function;
+mod occupancy;
 
 use std::ffi::CString;
 use std::fmt;
 use std::sync::Arc;
 
+pub use attributes::{CachePreference, FunctionAttributes};
 pub(crate) use cache::ModuleCache;
 use cuda_rt_compile::Image;
 use cuda_rt_sys::driver::*;
 pub use function::Function;
 pub(crate) use function::Loaded;
+pub use occupancy::Occupancy;
 
 use crate::Context;
 use crate::error::{Error, Result};

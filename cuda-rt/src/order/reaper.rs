@@ -143,6 +143,11 @@ impl Reaper {
         lock(&self.postponed).append(&mut postponed);
     }
 
+    pub(crate) fn pending_releases(&self) -> usize {
+        let deferred = lock(&self.deferred).len();
+        deferred + lock(&self.postponed).len()
+    }
+
     /// Drops what waited for work that has finished since.
     pub(crate) fn collect(&self, directory: &Mutex<Directory>) {
         let is_done = |stamp: &Stamp| stamp.poll() == Ok(true);

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::iter::empty;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use cuda_rt_sys::driver::*;
@@ -198,6 +199,7 @@ impl Stream {
 
 impl Event {
     pub(crate) fn reusable(context: &Context, raw: Owned<CUevent>, timed: bool) -> Self {
+        context.debugging().events.fetch_add(1, Ordering::Relaxed);
         Self { raw: Arc::new(raw), context: context.clone(), stamp: None, timed, recording: None }
     }
 
@@ -264,6 +266,12 @@ impl Event {
             timeline.take_fault(*number)?;
         }
         Ok(reached)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        self.context.debugging().events.fetch_sub(1, Ordering::Relaxed);
     }
 }
 

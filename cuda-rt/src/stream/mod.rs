@@ -5,6 +5,8 @@ mod host;
 mod options;
 
 use std::fmt::{self, Display};
+use std::hash::{Hash, Hasher};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, MutexGuard};
 
 use cuda_rt_sys::driver::*;
@@ -56,6 +58,7 @@ impl Stream {
         if recording.is_none() {
             context.reaper().add(&timeline);
         }
+        context.debugging().streams.fetch_add(1, Ordering::Relaxed);
         Ok(Self(Arc::new(Shared { context: context.clone(), timeline, raw: Some(raw), recording })))
     }
 
@@ -105,8 +108,13 @@ impl Stream {
         uses: &[Use<'_>],
         work: impl FnOnce(&Driver, CUstream) -> Result<R, DriverError>,
     ) -> Result<R> {
-        self.try_enqueue(uses.iter().copied(), |driver, stream, _| work(driver, stream))
-            .map_err(|refusal| self.explain(&doing, refusal, |_| "a buffer".into()))
+        let result = self
+            .try_enqueue(uses.iter().copied(), |driver, stream, _| work(driver, stream))
+            .map_err(|refusal| self.explain(&doing, refusal, |_| "a buffer".into()))?;
+        if self.is_observed() {
+            self.observe(&doing)?;
+        }
+        Ok(result)
     }
 
     /// Like [`Stream::enqueue`], with the lane, whose latest operation is this one.
@@ -192,6 +200,7 @@ impl Stream {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        self.context.debugging().streams.fetch_sub(1, Ordering::Relaxed);
         if self.recording.is_some() {
             return;
         }
@@ -211,6 +220,12 @@ impl PartialEq for Stream {
 }
 
 impl Eq for Stream {}
+
+impl Hash for Stream {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.timeline().id.hash(state);
+    }
+}
 
 impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

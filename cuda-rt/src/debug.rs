@@ -1,0 +1,129 @@
+//! Finding out what the runtime does: a hook on driver calls, a log, and a synchronous mode.
+
+use std::fmt::{Arguments, Display};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use cuda_rt_sys::driver::{CUresult, Hook, set_hook};
+
+use crate::error::Result;
+use crate::handle::as_host_function;
+use crate::{Context, Stream};
+
+const SYNCHRONOUS_VARIABLE: &str = "CUDA_RT_SYNCHRONOUS";
+
+/// Calls `hook` with the name and status of every driver call of this process, on the calling
+/// thread, as the call returns. It replaces any earlier hook.
+///
+/// The runtime may hold locks meanwhile, so the hook must not call it. A panic in it is caught.
+///
+/// ```
+/// cuda_rt::set_driver_hook(|function, status| eprintln!("{function} returned {status}"));
+/// cuda_rt::Context::auto()?.synchronize()?;
+/// cuda_rt::remove_driver_hook();
+/// # cuda_rt::Result::Ok(())
+/// ```
+pub fn set_driver_hook(hook: impl Fn(&'static str, CUresult) + Send + Sync + 'static) {
+    let contained: Hook =
+        Arc::new(move |function, status| drop(as_host_function(|| hook(function, status))));
+    set_hook(Some(contained));
+}
+
+/// Removes the hook that [`set_driver_hook`] set.
+pub fn remove_driver_hook() {
+    set_hook(None);
+}
+
+/// Whether a logger wants the trace. It is one load, or none without the `log` feature.
+#[inline]
+pub(crate) fn is_tracing() -> bool {
+    #[cfg(feature = "log")]
+    return log::Level::Trace <= log::STATIC_MAX_LEVEL && log::Level::Trace <= log::max_level();
+    #[cfg(not(feature = "log"))]
+    false
+}
+
+/// Logs a line, if a logger wants the trace.
+#[inline]
+#[cfg_attr(not(feature = "log"), expect(unused_variables))]
+pub(crate) fn trace(line: Arguments<'_>) {
+    #[cfg(feature = "log")]
+    if is_tracing() {
+        // The caller may be in the middle of a copy, which a logger's panic must not abandon.
+        let _ = as_host_function(|| log::trace!(target: "cuda_rt", "{line}"));
+    }
+}
+
+/// A context's share of the debugging state.
+pub(crate) struct Debugging {
+    synchronous: AtomicBool,
+    pub(crate) streams: AtomicUsize,
+    pub(crate) events: AtomicUsize,
+}
+
+impl Debugging {
+    pub(crate) fn from_environment() -> Self {
+        let setting = std::env::var_os(SYNCHRONOUS_VARIABLE).unwrap_or_default();
+        let setting = setting.to_string_lossy().trim().to_ascii_lowercase();
+        let on = !["", "0", "false", "no", "off"].contains(&&*setting);
+        Self { synchronous: on.into(), streams: 0.into(), events: 0.into() }
+    }
+}
+
+/// What a context has at one moment, for finding leaks. See [`Context::census`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Census {
+    /// The streams that have not been dropped.
+    pub streams: usize,
+    /// The events that have not been dropped.
+    pub events: usize,
+    /// The modules, graphs and the like that were dropped, and wait for work that uses them.
+    pub pending_releases: usize,
+}
+
+impl Context {
+    /// Makes each launch, copy and fill wait until it is done, so that the call which caused a
+    /// fault or a bad index is the one that returns it. Captured work is left alone.
+    ///
+    /// `CUDA_RT_SYNCHRONOUS=1` turns this on for every context.
+    pub fn set_synchronous(&self, synchronous: bool) {
+        self.debugging().synchronous.store(synchronous, Ordering::Relaxed);
+    }
+
+    /// Counts what is alive in this context.
+    pub fn census(&self) -> Census {
+        self.collect();
+        Census {
+            streams: self.debugging().streams.load(Ordering::Relaxed),
+            events: self.debugging().events.load(Ordering::Relaxed),
+            pending_releases: self.reaper().pending_releases(),
+        }
+    }
+}
+
+impl Stream {
+    /// Whether [`Stream::observe`] has anything to do.
+    #[inline]
+    pub(crate) fn is_observed(&self) -> bool {
+        is_tracing() || self.context().debugging().synchronous.load(Ordering::Relaxed)
+    }
+
+    /// Logs an operation that was just enqueued. In synchronous mode it waits for it, and gives the
+    /// number of the last finished one. `doing` completes the words "could not".
+    #[cold]
+    pub(crate) fn observe(&self, doing: &dyn Display) -> Result<Option<u64>> {
+        let captured = if self.is_capturing() { " (captured)" } else { "" };
+        trace(format_args!("stream {}{captured}: {doing}", self.timeline().id));
+        if self.is_capturing() || !self.context().debugging().synchronous.load(Ordering::Relaxed) {
+            return Ok(None);
+        }
+        self.finish(&doing.to_string()).map(Some)
+    }
+
+    /// Like [`Stream::observe`], for an operation that runs kernels.
+    #[cold]
+    pub(crate) fn observe_kernels(&self, doing: &dyn Display) -> Result<()> {
+        self.observe(doing)?.map_or(Ok(()), |number| self.timeline().take_fault(number))
+    }
+}
