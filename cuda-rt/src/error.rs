@@ -170,6 +170,7 @@ fn classify(code: CUresult) -> ErrorKind {
     match code {
         CUDA_ERROR_NO_DEVICE => ErrorKind::NoDevice,
         CUDA_ERROR_INVALID_VALUE => ErrorKind::InvalidInput,
+        CUDA_ERROR_INVALID_PTX | CUDA_ERROR_UNSUPPORTED_PTX_VERSION => ErrorKind::Compile,
         CUDA_ERROR_NOT_FOUND | CUDA_ERROR_FILE_NOT_FOUND => ErrorKind::NotFound,
         CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
         CUDA_ERROR_NOT_SUPPORTED | CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER => ErrorKind::Unsupported,
@@ -208,6 +209,10 @@ fn remedy(code: CUresult) -> Option<&'static str> {
         CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => {
             "the block needs more registers than there are: use a smaller one, or `launch_bounds`"
         }
+        CUDA_ERROR_NO_BINARY_FOR_GPU => {
+            "the code was compiled for another architecture: compile it for this GPU, or load PTX"
+        }
+        CUDA_ERROR_INVALID_CLUSTER_SIZE => "`Function::max_cluster_size` tells what fits",
         _ => return None,
     })
 }

@@ -25,7 +25,7 @@ pub use cuda_rt_compile::{Arch, Diagnostic, Image, Provenance, Resources, Severi
 /// The C types, constants and functions of the driver, for work with other CUDA libraries.
 pub use cuda_rt_sys::driver as sys;
 pub use debug::{Census, remove_driver_hook, set_driver_hook};
-pub use device::{Device, Version};
+pub use device::{Device, DeviceProperties, Version};
 pub use error::{Error, ErrorKind, Result};
 pub use foreign::{ForeignWork, Ownership};
 pub use graph::{Graph, GraphBuilder, Node};
@@ -35,15 +35,18 @@ pub use kernel::{Bundle, WarmUp, WarmUpProgress};
 pub use kernel::{
     DeviceVariable, KernelArgs, KernelHandle, KernelParams, KernelSource, RuntimeKernel,
 };
-pub use launch::{Dim3, LaunchConfig};
-pub use memory::*;
-pub use module::{Function, Module};
 pub use launch::{
     Dim3, L2Promotion, LaunchConfig, Swizzle, TensorElement, TensorLayout, TensorMap, TensorMapMut,
 };
+pub use launch::{Dim3, LaunchConfig};
+pub use memory::*;
 pub use memory::{DeviceBuffer, DeviceSlice, DeviceView, DeviceViewMut};
-pub use module::{CachePreference, Function, FunctionAttributes, Module, Occupancy};
-pub use stream::{Event, EventOptions, Stream, StreamOptions};
+pub use module::{
+    CachePreference, Function, FunctionAttributes, JitOptions, JitReport, Library, Module,
+    ModuleKernel, Occupancy,
+};
+pub use module::{Function, Module};
+pub use stream::{Completion, Event, EventOptions, Stream, StreamOptions};
 pub use types::*;
 
 /// Simulated machines with settings of your own, for [`Device::simulated`].

@@ -1,6 +1,7 @@
 //! GPUs, real or simulated.
 
 mod platform;
+mod properties;
 mod version;
 
 use std::ffi::CStr;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use cuda_rt_sys::driver::*;
 pub(crate) use platform::Platform;
+pub use properties::DeviceProperties;
 pub use version::Version;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -86,11 +88,7 @@ impl Device {
 
     /// An attribute that is never negative.
     pub(crate) fn limit(&self, attribute: CUdevice_attribute) -> Result<u32> {
-        let value = self.platform.call(format_args!("read device attribute {attribute}"), |d| {
-            // SAFETY: the pointer is valid for the write.
-            out(|value| unsafe { d.cuDeviceGetAttribute(value, attribute, self.raw) })
-        })?;
-        Ok(value.unsigned_abs())
+        self.attribute(attribute).map(i32::unsigned_abs)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What all devices of one driver share.
 
 use std::fmt::Display;
+use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 
 use cuda_rt_sys::driver::*;
@@ -34,7 +35,9 @@ impl Platform {
         // SAFETY: `cuInit` may be called any number of times, and the pointer is valid.
         let version =
             unsafe { driver.cuInit(0).and_then(|()| out(|v| driver.cuDriverGetVersion(v))) }
-                .map_err(|error| Error::driver(&driver, "initialise the CUDA driver", error))?;
+                .map_err(|error| {
+                    Error::driver(&driver, "initialise the CUDA driver", error).note(diagnosis())
+                })?;
 
         let mut live = lock(&LIVE);
         live.retain(|platform| platform.strong_count() > 0);
@@ -91,4 +94,23 @@ impl Platform {
         let count = self.call("count the GPUs", |d| out(|n| unsafe { d.cuDeviceGetCount(n) }))?;
         Ok(count.unsigned_abs() as usize)
     }
+}
+
+/// What this process can see of the machine's GPUs, for when the driver does not start.
+fn diagnosis() -> String {
+    let mut facts = vec![match std::env::var_os("CUDA_VISIBLE_DEVICES") {
+        Some(value) => format!("CUDA_VISIBLE_DEVICES is {value:?}."),
+        None => "CUDA_VISIBLE_DEVICES is not set.".into(),
+    }];
+    // Under WSL the GPU is behind this file, and there is no kernel module of NVIDIA's.
+    if cfg!(target_os = "linux") && !Path::new("/dev/dxg").exists() {
+        facts.push(match std::fs::read_to_string("/proc/driver/nvidia/version") {
+            Ok(text) => format!("The kernel module says: {}.", text.lines().next().unwrap_or("")),
+            Err(_) => "NVIDIA's kernel module is not loaded.".into(),
+        });
+        if !Path::new("/dev/nvidiactl").exists() {
+            facts.push("There is no /dev/nvidiactl: a container needs `--gpus all`.".into());
+        }
+    }
+    facts.join(" ")
 }

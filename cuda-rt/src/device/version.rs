@@ -2,7 +2,11 @@
 
 use std::fmt;
 
+use cuda_rt_sys::driver::ImageKind;
+use cuda_rt_sys::nvrtc;
+
 use super::Device;
+use crate::error::{Error, ErrorKind, Result};
 
 /// A release of CUDA. Later ones compare as greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,6 +28,16 @@ impl Device {
     /// The latest release of CUDA that this device's driver supports.
     pub fn driver_version(&self) -> Version {
         Version::of(self.platform.version)
+    }
+
+    /// The release of the NVRTC that compiles kernels for this device.
+    pub fn compiler_version(&self) -> Result<Version> {
+        let is_real = self.platform.driver.image_kind() == ImageKind::Cubin;
+        let library =
+            nvrtc::find(is_real.then_some(self.platform.version)).and_then(|it| it.load());
+        let (major, minor) =
+            library.map_err(|error| Error::new(ErrorKind::Compile, error))?.version();
+        Ok(Version { major, minor })
     }
 }
 

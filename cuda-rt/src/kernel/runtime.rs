@@ -44,8 +44,9 @@ impl<Params> RuntimeKernel<Params> {
         config: LaunchConfig,
         arguments: impl KernelArgs<Params>,
     ) -> Result<()> {
+        let function = self.handle.load(stream.context())?;
         // SAFETY: the kernel has these parameters, and the caller vouches for the rest.
-        unsafe { arguments.launch(&self.handle, stream, &config) }
+        unsafe { arguments.launch(&function, stream, &config) }
     }
 }
 

@@ -2,9 +2,8 @@
 
 use cuda_rt_compile::signature::Type;
 
-use super::KernelHandle;
 use crate::types::argument::pass;
-use crate::{KernelArg, KernelParam, LaunchConfig, Result, Stream};
+use crate::{Function, KernelArg, KernelParam, LaunchConfig, Result, Stream};
 
 mod sealed {
     pub trait Tuple {}
@@ -32,7 +31,7 @@ pub trait KernelArgs<Params>: sealed::Tuple {
     #[doc(hidden)]
     unsafe fn launch(
         &self,
-        kernel: &KernelHandle,
+        kernel: &Function,
         stream: &Stream,
         config: &LaunchConfig,
     ) -> Result<()>;
@@ -57,14 +56,14 @@ macro_rules! tuples {
             #[allow(non_snake_case)]
             unsafe fn launch(
                 &self,
-                kernel: &KernelHandle,
+                kernel: &Function,
                 stream: &Stream,
                 config: &LaunchConfig,
             ) -> Result<()> {
                 let ($($arg,)*) = self;
                 // SAFETY: the caller's duty.
                 unsafe {
-                    kernel.launch_raw(stream, config, &mut [$(pass::<$param, _>($arg).argument()),*])
+                    stream.launch(&kernel.loaded, config, &mut [$(pass::<$param, _>($arg).argument()),*])
                 }
             }
         }

@@ -24,6 +24,7 @@ pub struct Function {
 pub(crate) struct Loaded {
     pub(crate) raw: CUfunction,
     pub(crate) module: Arc<Resource>,
+    raw_module: CUmodule,
     pub(crate) signature: Signature,
     pub(crate) max_threads: u32,
     pub(crate) static_shared_bytes: u32,
@@ -54,6 +55,7 @@ impl Module {
                 raw,
                 cluster: (cluster != [0; 3]).then(|| cluster.map(|n| n.unsigned_abs().max(1))),
                 module: self.resource.clone(),
+                raw_module: self.raw,
                 signature,
                 max_threads: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?.unsigned_abs(),
                 static_shared_bytes: get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?.unsigned_abs(),
@@ -86,6 +88,12 @@ impl Function {
     /// The kernel's name.
     pub fn name(&self) -> &str {
         &self.loaded.signature.name
+    }
+
+    /// The module that the kernel is in.
+    pub fn module(&self) -> Module {
+        let Loaded { raw_module, module, .. } = &*self.loaded;
+        Module { context: self.context.clone(), raw: *raw_module, resource: module.clone() }
     }
 
     /// The context that the kernel is loaded into.

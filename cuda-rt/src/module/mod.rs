@@ -3,7 +3,13 @@
 mod attributes;
 mod cache;
 mod function;
+mod image;
+mod jit;
+mod kernel;
+mod library;
+mod link;
 mod occupancy;
+mod variable;
 
 use std::ffi::CString;
 use std::fmt;
@@ -15,12 +21,15 @@ use cuda_rt_compile::Image;
 use cuda_rt_sys::driver::*;
 pub use function::Function;
 pub(crate) use function::Loaded;
+use image::Code;
+pub use jit::{JitOptions, JitReport};
+pub use kernel::ModuleKernel;
+pub use library::Library;
 pub use occupancy::Occupancy;
 
 use crate::Context;
 use crate::error::{Error, Result};
 use crate::handle::Owned;
-use crate::memory::Span;
 use crate::order::Resource;
 
 /// Kernels and variables that are loaded into a context. A clone is the same module.
@@ -48,21 +57,83 @@ impl Module {
         self.raw
     }
 
-    /// The memory of the variable with this symbol name, and its size in bytes as `len`.
-    pub(crate) fn variable(&self, symbol: &str) -> Result<Span> {
-        let (name, mut address, mut len) = (c_name(symbol)?, 0, 0);
-        // SAFETY: the module is loaded, and the pointers are valid.
-        self.context.call(format_args!("find the variable `{symbol}`"), |d| unsafe {
-            d.cuModuleGetGlobal_v2(&mut address, &mut len, self.raw, name.as_ptr())
-        })?;
-        Ok(Span { resource: Some(self.resource.clone()), address, len })
+    /// The context that the module is loaded into.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+}
+
+impl Context {
+    /// Loads PTX, a cubin or a fatbin. It is unloaded after the last use of it and its kernels.
+    ///
+    /// ```
+    /// # use cuda_rt::prelude::*;
+    /// let ptx = "
+    ///     .version 7.0
+    ///     .target sm_75
+    ///     .address_size 64
+    ///     .visible .entry store(.param .u64 target, .param .u32 value) {
+    ///         .reg .u64 %address;
+    ///         .reg .u32 %number;
+    ///         ld.param.u64 %address, [target];
+    ///         ld.param.u32 %number, [value];
+    ///         st.u32 [%address], %number;
+    ///         ret;
+    ///     }";
+    /// let context = Context::auto()?;
+    /// let store = context.load_module(ptx)?.kernel::<(DevicePtr<u32>, u32)>("store")?;
+    ///
+    /// let stream = context.new_stream()?;
+    /// let mut target = stream.zeros(1)?;
+    /// unsafe { store.launch(&stream, LaunchConfig::new(1, 1), (&mut target, 7))? };
+    /// assert_eq!(stream.download(&target)?, [7]);
+    /// # cuda_rt::Result::Ok(())
+    /// ```
+    pub fn load_module(&self, code: impl AsRef<[u8]>) -> Result<Module> {
+        self.load_module_with(code, &JitOptions::new()).map(|(module, _)| module)
+    }
+
+    /// Like [`Context::load_module`], with options for the driver's compiler, and its report.
+    pub fn load_module_with(
+        &self,
+        code: impl AsRef<[u8]>,
+        options: &JitOptions,
+    ) -> Result<(Module, JitReport)> {
+        const DOING: &str = "load a module";
+        let code = Code::loadable(code.as_ref())
+            .map_err(|reason| Error::invalid(format_args!("could not {DOING}: {reason}")))?;
+        // SAFETY: the code is whole.
+        let (module, report) = unsafe { compile(self, DOING, code.as_bytes(), options)? };
+        Ok((Module::over(self, module), report))
     }
 }
 
 fn load(context: &Context, image: &Image) -> Result<Owned<CUmodule>> {
-    // SAFETY: the compiler's image is complete. The module's resource keeps it until its work ends.
-    context.call("load a compiled kernel", |_| unsafe {
+    const DOING: &str = "load a compiled kernel";
+    if image.cubin().is_none() {
+        // SAFETY: the compiler's image is whole.
+        return Ok(unsafe { compile(context, DOING, image.code(), &JitOptions::new())? }.0);
+    }
+    // SAFETY: as above. The module's resource keeps it until its work ends.
+    context.call(DOING, |_| unsafe {
         let load = |d: &Driver, raw| d.cuModuleLoadData(raw, image.code().as_ptr().cast());
+        Owned::create(context.handle(), load, Driver::cuModuleUnload)
+    })
+}
+
+/// # Safety
+/// `code` must be a whole cubin or fatbin, or PTX and a NUL.
+unsafe fn compile(
+    context: &Context,
+    doing: &str,
+    code: &[u8],
+    options: &JitOptions,
+) -> Result<(Owned<CUmodule>, JitReport)> {
+    // SAFETY: the options are complete. The module's resource keeps it until its work ends.
+    context.jit(doing, options, |_, raw| unsafe {
+        let (count, names, values) = (raw.count(), raw.names.as_mut_ptr(), raw.values.as_mut_ptr());
+        let code = code.as_ptr().cast();
+        let load = |d: &Driver, module| d.cuModuleLoadDataEx(module, code, count, names, values);
         Owned::create(context.handle(), load, Driver::cuModuleUnload)
     })
 }
@@ -76,3 +147,11 @@ impl fmt::Debug for Module {
         f.debug_struct("Module").field("raw", &self.raw).field("context", &self.context).finish()
     }
 }
+
+impl PartialEq for Module {
+    fn eq(&self, other: &Self) -> bool {
+        self.raw == other.raw && self.context == other.context
+    }
+}
+
+impl Eq for Module {}

@@ -44,7 +44,10 @@ impl Stream {
         self.add_callback(|code, record| {
             closure(match code {
                 CUDA_SUCCESS => record.peek(),
-                _ => Err(Error::status("finish the work", DriverError { function: "it", code })),
+                _ => Err(Error::status(
+                    "finish the work",
+                    DriverError { function: "the device", code },
+                )),
             });
         })
     }

@@ -1,6 +1,7 @@
 //! Streams: queues of work for the device.
 
 mod event;
+mod future;
 mod host;
 mod options;
 
@@ -11,6 +12,7 @@ use std::sync::{Arc, MutexGuard};
 
 use cuda_rt_sys::driver::*;
 pub use event::{Event, EventOptions};
+pub use future::Completion;
 pub use options::StreamOptions;
 
 use crate::Context;

@@ -1,0 +1,170 @@
+//! The driver's own compiler, which turns PTX into machine code: its options and its logs.
+
+use std::ffi::{CStr, c_void};
+use std::fmt::Display;
+use std::ptr::without_provenance_mut;
+use std::time::{Duration, Instant};
+
+use cuda_rt_sys::driver::*;
+
+use crate::Context;
+use crate::error::{Error, ErrorKind, Result};
+use crate::handle::may_call_cuda;
+
+/// The compiler recurses deeply. Pages that it does not touch cost nothing.
+const STACK_BYTES: usize = 64 << 20;
+const LOG_BYTES: usize = 1 << 20;
+const MAX_OPTIMIZATION: u32 = 4;
+
+/// Options for the driver's compiler and linker. What is not set is left to the driver.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct JitOptions(Vec<(CUjit_option, u32)>);
+
+/// What the driver's compiler or linker had to say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JitReport {
+    /// Warnings and, with [`JitOptions::verbose`], each kernel's use of resources.
+    pub log: String,
+    /// How long it took.
+    pub time: Duration,
+}
+
+impl JitOptions {
+    /// The driver's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The most registers that a thread may use.
+    pub fn max_registers(self, registers: u32) -> Self {
+        self.with(CU_JIT_MAX_REGISTERS, registers)
+    }
+
+    /// Limits registers so that blocks of this many threads can run. Not with a target.
+    pub fn threads_per_block(self, threads: u32) -> Self {
+        self.with(CU_JIT_THREADS_PER_BLOCK, threads)
+    }
+
+    /// The level of optimization, from 0 to the default of 4. More counts as 4.
+    pub fn optimization(self, level: u32) -> Self {
+        self.with(CU_JIT_OPTIMIZATION_LEVEL, level.min(MAX_OPTIMIZATION))
+    }
+
+    /// The compute capability to compile for, in place of the context's.
+    pub fn target(self, (major, minor): (u32, u32)) -> Self {
+        self.with(CU_JIT_TARGET, major.saturating_mul(10).saturating_add(minor))
+    }
+
+    /// Whether a fatbin with no exact match uses compatible machine code before PTX. Not for linking.
+    pub fn prefer_binary(self, prefer: bool) -> Self {
+        self.with(CU_JIT_FALLBACK_STRATEGY, if prefer { CU_PREFER_BINARY } else { CU_PREFER_PTX })
+    }
+
+    /// Whether to generate information for a debugger.
+    pub fn debug_info(self, generate: bool) -> Self {
+        self.with(CU_JIT_GENERATE_DEBUG_INFO, generate.into())
+    }
+
+    /// Whether to keep line numbers, for profilers.
+    pub fn line_info(self, generate: bool) -> Self {
+        self.with(CU_JIT_GENERATE_LINE_INFO, generate.into())
+    }
+
+    /// Whether loads from global memory are cached in L1, and not only in L2.
+    pub fn cache_loads_in_l1(self, cache: bool) -> Self {
+        let mode = if cache { CU_JIT_CACHE_OPTION_CA } else { CU_JIT_CACHE_OPTION_CG };
+        self.with(CU_JIT_CACHE_MODE, mode)
+    }
+
+    /// Whether to generate position-independent code.
+    pub fn position_independent(self, generate: bool) -> Self {
+        self.with(CU_JIT_POSITION_INDEPENDENT_CODE, generate.into())
+    }
+
+    /// Whether the log tells more.
+    pub fn verbose(self, verbose: bool) -> Self {
+        self.with(CU_JIT_LOG_VERBOSE, verbose.into())
+    }
+
+    fn with(mut self, option: CUjit_option, value: u32) -> Self {
+        self.0.retain(|(known, _)| *known != option);
+        self.0.push((option, value));
+        self
+    }
+
+    pub(super) fn raw(&self) -> RawOptions {
+        let in_slot =
+            |&(option, value): &(_, u32)| (option, without_provenance_mut(value as usize));
+        let (names, values) = self.0.iter().map(in_slot).unzip();
+        RawOptions { names, values }
+    }
+}
+
+/// Options as the driver takes them. A number stands in its value's slot.
+pub(super) struct RawOptions {
+    pub(super) names: Vec<CUjit_option>,
+    pub(super) values: Vec<*mut c_void>,
+}
+
+impl RawOptions {
+    pub(super) fn count(&self) -> u32 {
+        self.names.len() as u32
+    }
+
+    fn add_log(&mut self, names: [CUjit_option; 2], log: &mut [u8]) {
+        self.names.extend(names);
+        // The last byte stays a NUL.
+        self.values.extend([log.as_mut_ptr().cast(), without_provenance_mut(log.len() - 1)]);
+    }
+}
+
+impl Context {
+    /// Runs driver calls that may compile, on a large stack. The options that `compile` gets point
+    /// to logs, so the driver must be done with them when it returns.
+    pub(super) fn jit<R: Send>(
+        &self,
+        doing: &str,
+        options: &JitOptions,
+        compile: impl FnOnce(&Driver, &mut RawOptions) -> Result<R, DriverError> + Send,
+    ) -> Result<(R, JitReport)> {
+        self.on_large_stack(doing, || {
+            let (mut info, mut errors) = (vec![0; LOG_BYTES], vec![0; LOG_BYTES]);
+            let (mut raw, start) = (options.raw(), Instant::now());
+            raw.add_log([CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES], &mut info);
+            raw.add_log([CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES], &mut errors);
+            match self.call(doing, |driver| compile(driver, &mut raw)) {
+                Ok(made) => Ok((made, JitReport { log: text(&info), time: start.elapsed() })),
+                Err(error) => Err(match text(&errors) {
+                    log if error.to_string().contains(&log) => error,
+                    log => error.note(log),
+                }),
+            }
+        })
+    }
+
+    fn on_large_stack<R: Send>(
+        &self,
+        doing: impl Display,
+        work: impl FnOnce() -> Result<R> + Send,
+    ) -> Result<R> {
+        may_call_cuda().map_err(|error| Error::status(&doing, error))?;
+        std::thread::scope(|scope| {
+            let builder = std::thread::Builder::new().name("cuda-rt jit".into());
+            let thread = builder.stack_size(STACK_BYTES).spawn_scoped(scope, work);
+            let thread = thread.map_err(|error| {
+                let message = format!("could not {doing}: no thread for the compiler: {error}");
+                Error::new(ErrorKind::OutOfMemory, message)
+            })?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+}
+
+fn text(log: &[u8]) -> String {
+    let written = CStr::from_bytes_until_nul(log).unwrap_or_default();
+    let is_full = written.count_bytes() + 2 >= log.len();
+    let ending = if is_full { "\n(The log is cut short here.)" } else { "" };
+    format!("{}{ending}", written.to_string_lossy().trim_end())
+}

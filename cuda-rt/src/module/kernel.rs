@@ -1,0 +1,139 @@
+//! Typed launches of the kernels of a module that was compiled elsewhere.
+
+use std::ffi::CStr;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use cuda_rt_compile::signature::Type;
+use cuda_rt_sys::driver::*;
+
+use super::{Function, Module};
+use crate::error::{Error, ErrorKind, Result};
+use crate::handle::out;
+use crate::launch::Signature;
+use crate::{KernelArgs, KernelParams, LaunchConfig, Stream};
+
+/// From this version on the driver lists a module's kernels and their parameters.
+const REFLECTION: u32 = 12040;
+/// How many of a module's kernels an error names.
+const MAX_NAMED: usize = 20;
+
+/// A kernel of a [`Module`], with the parameters `Params`. It dereferences to its [`Function`].
+pub struct ModuleKernel<Params> {
+    function: Function,
+    parameters: PhantomData<fn(Params) -> Params>,
+}
+
+impl Module {
+    /// The kernel with this symbol name, which is mangled unless the kernel is `extern "C"`, and
+    /// with the parameter types in the tuple `Params`.
+    ///
+    /// Compiled code has no types. A driver for CUDA 12.4 or later lets this check the number of
+    /// parameters and their sizes.
+    pub fn kernel<Params: KernelParams>(&self, name: &str) -> Result<ModuleKernel<Params>> {
+        let names: Vec<_> = (1..=Params::TYPES.len()).map(|number| format!("#{number}")).collect();
+        let parameters = names.iter().map(String::as_str).zip(Params::TYPES.iter().copied());
+        let function = self.function(name, Signature::new(name, parameters));
+        let function = function.map_err(|error| self.with_kernel_names(error))?;
+        if self.context.platform().version >= REFLECTION {
+            function.check_parameters(Params::TYPES)?;
+        }
+        Ok(ModuleKernel { function, parameters: PhantomData })
+    }
+
+    /// The symbol names of the module's kernels, sorted. It needs a driver for CUDA 12.4.
+    pub fn kernel_names(&self) -> Result<Vec<String>> {
+        // SAFETY: the module is loaded, the array has room, and a name lives as long as its module.
+        let mut names = self.context.call("list a module's kernels", |d| unsafe {
+            let count = out(|count| d.cuModuleGetFunctionCount(count, self.raw))?;
+            let mut functions = vec![CUfunction::default(); count as usize];
+            if count > 0 {
+                d.cuModuleEnumerateFunctions(functions.as_mut_ptr(), count, self.raw)?;
+            }
+            let name_of = |function| {
+                let name = out(|name| d.cuFuncGetName(name, function))?;
+                Ok(CStr::from_ptr(name).to_string_lossy().into_owned())
+            };
+            functions.into_iter().map(name_of).collect::<Result<Vec<_>, _>>()
+        })?;
+        names.sort();
+        Ok(names)
+    }
+
+    fn with_kernel_names(&self, error: Error) -> Error {
+        match (error.kind() == ErrorKind::NotFound).then(|| self.kernel_names()) {
+            Some(Ok(names)) => {
+                let (count, named) = (names.len(), names[..names.len().min(MAX_NAMED)].join(", "));
+                error.note(format_args!("The module has {count} kernels, among them: {named}"))
+            }
+            _ => error,
+        }
+    }
+}
+
+impl Function {
+    fn check_parameters(&self, declared: &[Type]) -> Result<()> {
+        let sizes = self.context.call("read a kernel's parameters", |d| {
+            let mut sizes = Vec::new();
+            loop {
+                // SAFETY: the function is loaded, and the pointers are valid for the write.
+                match out(|n| unsafe {
+                    d.cuFuncGetParamInfo(self.as_raw(), sizes.len(), &mut 0, n)
+                }) {
+                    Err(past_the_end) if past_the_end.code == CUDA_ERROR_INVALID_VALUE => break,
+                    size => sizes.push(size?),
+                }
+            }
+            Ok(sizes)
+        })?;
+        let ours: Vec<_> = declared.iter().map(Type::size).collect();
+        if ours == sizes {
+            return Ok(());
+        }
+        let types = declared.iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
+        Err(Error::invalid(format_args!(
+            "could not use the kernel `{}`: its parameters have {sizes:?} bytes, and ({types}) have \
+             {ours:?}; for a C++ pointer, declare `DevicePtr<T>` or `DeviceConstPtr<T>`",
+            self.name()
+        )))
+    }
+}
+
+impl<Params> ModuleKernel<Params> {
+    /// Launches the kernel with a tuple of arguments, on a stream of its module's context.
+    ///
+    /// # Safety
+    /// The kernel must have the parameters `Params`, and be sound for these arguments and this
+    /// launch shape. It must not write through a pointer that `Params` declares constant.
+    #[inline]
+    pub unsafe fn launch(
+        &self,
+        stream: &Stream,
+        config: LaunchConfig,
+        arguments: impl KernelArgs<Params>,
+    ) -> Result<()> {
+        // SAFETY: the caller's duty.
+        unsafe { arguments.launch(&self.function, stream, &config) }
+    }
+}
+
+impl<Params> Deref for ModuleKernel<Params> {
+    type Target = Function;
+
+    fn deref(&self) -> &Function {
+        &self.function
+    }
+}
+
+impl<Params> Clone for ModuleKernel<Params> {
+    fn clone(&self) -> Self {
+        Self { function: self.function.clone(), parameters: PhantomData }
+    }
+}
+
+impl<Params> fmt::Debug for ModuleKernel<Params> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ModuleKernel").field(&self.name()).finish()
+    }
+}

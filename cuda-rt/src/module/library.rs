@@ -1,0 +1,97 @@
+//! Libraries: compiled code that belongs to no one context.
+
+use std::fmt;
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex};
+
+use cuda_rt_sys::driver::*;
+
+use super::image::Code;
+use super::{JitOptions, Module};
+use crate::device::Platform;
+use crate::error::{Error, Result};
+use crate::handle::{lock, out, outside_host_function};
+use crate::{Context, Ownership};
+
+/// PTX, a cubin or a fatbin that any context can use. Each gets its own copy of the variables.
+///
+/// A clone is the same library. It keeps the contexts that it has served alive.
+#[derive(Clone)]
+pub struct Library {
+    raw: Arc<RawLibrary>,
+    modules: Arc<Mutex<Vec<Module>>>,
+}
+
+struct RawLibrary {
+    platform: Arc<Platform>,
+    raw: CUlibrary,
+}
+
+impl Context {
+    /// Loads PTX, a cubin or a fatbin for all contexts of this context's driver.
+    ///
+    /// The driver may put off compiling until [`Library::module`], and then keeps no log.
+    pub fn load_library(&self, code: impl AsRef<[u8]>, options: &JitOptions) -> Result<Library> {
+        const DOING: &str = "load a library";
+        let code = Code::loadable(code.as_ref())
+            .map_err(|reason| Error::invalid(format_args!("could not {DOING}: {reason}")))?;
+        // SAFETY: the code is whole, and the driver copies it. It may keep the options, so it gets
+        // them without the logs.
+        let (raw, _) = self.jit(DOING, options, |driver, _| unsafe {
+            let mut plain = options.raw();
+            let (names, values) = (plain.names.as_mut_ptr(), plain.values.as_mut_ptr());
+            let (code, count) = (code.as_bytes().as_ptr().cast(), plain.count());
+            out(|raw| {
+                driver.cuLibraryLoadData(raw, code, names, values, count, null_mut(), null_mut(), 0)
+            })
+        })?;
+        let raw = Arc::new(RawLibrary { platform: self.platform().clone(), raw });
+        Ok(Library { raw, modules: Arc::default() })
+    }
+}
+
+impl Library {
+    /// The library's kernels and variables in `context`. Each call gives the same module.
+    pub fn module(&self, context: &Context) -> Result<Module> {
+        const DOING: &str = "load a library into a context";
+        if !Arc::ptr_eq(&self.raw.platform, context.platform()) {
+            return Err(Error::invalid(format_args!(
+                "could not {DOING}: a simulated machine shares no code with another machine"
+            )));
+        }
+        let find = |modules: &[Module]| modules.iter().find(|it| it.context == *context).cloned();
+        if let Some(module) = find(&lock(&self.modules)) {
+            return Ok(module);
+        }
+        let (raw, _) = context.jit(DOING, &JitOptions::new(), |driver, _| {
+            // SAFETY: the library is loaded, and the pointer is valid for the write.
+            out(|module| unsafe { driver.cuLibraryGetModule(module, self.raw.raw) })
+        })?;
+        // SAFETY: the module is of this context, and lives as long as its library.
+        let fresh = unsafe { context.adopt_module(raw, Ownership::KeptBy(self.raw.clone()))? };
+        let mut modules = lock(&self.modules);
+        Ok(find(&modules).unwrap_or_else(|| {
+            modules.push(fresh.clone());
+            fresh.clone()
+        }))
+    }
+
+    /// The driver's handle, which is valid while this library is alive.
+    pub fn as_raw(&self) -> CUlibrary {
+        self.raw.raw
+    }
+}
+
+impl Drop for RawLibrary {
+    fn drop(&mut self) {
+        let (platform, raw) = (self.platform.clone(), self.raw);
+        // SAFETY: each of its modules keeps it until the module's work is done.
+        outside_host_function(move || _ = unsafe { platform.driver.cuLibraryUnload(raw) });
+    }
+}
+
+impl fmt::Debug for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Library").field(&self.raw.raw).finish()
+    }
+}
