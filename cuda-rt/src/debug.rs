@@ -62,6 +62,11 @@ pub(crate) struct Debugging {
 }
 
 impl Debugging {
+    #[inline]
+    pub(crate) fn is_synchronous(&self) -> bool {
+        self.synchronous.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn from_environment() -> Self {
         let setting = std::env::var_os(SYNCHRONOUS_VARIABLE).unwrap_or_default();
         let setting = setting.to_string_lossy().trim().to_ascii_lowercase();
@@ -106,7 +111,7 @@ impl Stream {
     /// Whether [`Stream::observe`] has anything to do.
     #[inline]
     pub(crate) fn is_observed(&self) -> bool {
-        is_tracing() || self.context().debugging().synchronous.load(Ordering::Relaxed)
+        is_tracing() || self.context().debugging().is_synchronous()
     }
 
     /// Logs an operation that was just enqueued. In synchronous mode it waits for it, and gives the
@@ -115,7 +120,7 @@ impl Stream {
     pub(crate) fn observe(&self, doing: &dyn Display) -> Result<Option<u64>> {
         let captured = if self.is_capturing() { " (captured)" } else { "" };
         trace(format_args!("stream {}{captured}: {doing}", self.timeline().id));
-        if self.is_capturing() || !self.context().debugging().synchronous.load(Ordering::Relaxed) {
+        if self.is_capturing() || !self.context().debugging().is_synchronous() {
             return Ok(None);
         }
         self.finish(&doing.to_string()).map(Some)

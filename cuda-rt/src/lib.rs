@@ -31,21 +31,18 @@ pub use foreign::{ForeignWork, Ownership};
 pub use graph::{Graph, GraphBuilder, Node};
 #[doc(hidden)]
 pub use kernel::expansion as __private;
-pub use kernel::{Bundle, WarmUp, WarmUpProgress};
 pub use kernel::{
-    DeviceVariable, KernelArgs, KernelHandle, KernelParams, KernelSource, RuntimeKernel,
+    Bundle, DeviceVariable, KernelArgs, KernelHandle, KernelParams, KernelSource, RuntimeKernel,
+    WarmUp, WarmUpProgress,
 };
 pub use launch::{
     Dim3, L2Promotion, LaunchConfig, Swizzle, TensorElement, TensorLayout, TensorMap, TensorMapMut,
 };
-pub use launch::{Dim3, LaunchConfig};
 pub use memory::*;
-pub use memory::{DeviceBuffer, DeviceSlice, DeviceView, DeviceViewMut};
 pub use module::{
     CachePreference, Function, FunctionAttributes, JitOptions, JitReport, Library, Module,
     ModuleKernel, Occupancy,
 };
-pub use module::{Function, Module};
 pub use stream::{Completion, Event, EventOptions, Stream, StreamOptions};
 pub use types::*;
 

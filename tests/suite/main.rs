@@ -3,12 +3,13 @@
 mod acceptance;
 mod buffers;
 mod deployment;
+mod differential;
 mod graphs;
 mod language;
 mod launch;
 mod macros;
 mod model;
 mod ordering;
+mod runtime;
 mod simulator;
 mod support;
-mod differential;

@@ -34,7 +34,7 @@ pub use cache::{Cache, CacheUsage};
 pub use diagnostic::{Diagnostic, Severity};
 pub use error::Error;
 pub use image::{Image, Provenance};
-pub use pipeline::{check, compile};
+pub use pipeline::{check, compile, find_nvrtc};
 pub use program::{Original, Program};
 pub use recorder::Recorder;
 pub use resources::Resources;

@@ -109,6 +109,7 @@ fn obtain(program: &Program, target: &Target, depth: Depth) -> Result<Found, Err
     Ok(Found { outcome, from: Provenance::Nvrtc, install: Some(install) })
 }
 
-fn find_nvrtc(target: &Target) -> Result<&'static Install, nvrtc::Error> {
+/// The NVRTC that compiles for `target`.
+pub fn find_nvrtc(target: &Target) -> Result<&'static Install, nvrtc::Error> {
     nvrtc::find(if target.arch() < OLDEST_OF_CUDA_13 { Some(CUDA_12) } else { target.driver() })
 }

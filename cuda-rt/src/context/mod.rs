@@ -152,9 +152,12 @@ impl Context {
             error = error.note(format_args!("Kernels in flight: {}.", kernels.join(", ")));
         }
         error = error.note(
-            "The context is ruined: every later call on it fails too. To find the launch at fault, \
-             run with CUDA_RT_SYNCHRONOUS=1.",
+            "The context is ruined, with all others of its device: every later call on them fails \
+             too, and only a new process recovers.",
         );
+        if !self.debugging().is_synchronous() {
+            error = error.note("To find the launch at fault, run with CUDA_RT_SYNCHRONOUS=1.");
+        }
         match Backtrace::capture() {
             trace if trace.status() == BacktraceStatus::Captured => error.note(trace),
             _ => error,

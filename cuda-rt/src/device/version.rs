@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use cuda_rt_sys::driver::ImageKind;
-use cuda_rt_sys::nvrtc;
+use cuda_rt_compile::{Arch, Target, find_nvrtc};
 
 use super::Device;
 use crate::error::{Error, ErrorKind, Result};
@@ -32,11 +31,11 @@ impl Device {
 
     /// The release of the NVRTC that compiles kernels for this device.
     pub fn compiler_version(&self) -> Result<Version> {
-        let is_real = self.platform.driver.image_kind() == ImageKind::Cubin;
-        let library =
-            nvrtc::find(is_real.then_some(self.platform.version)).and_then(|it| it.load());
-        let (major, minor) =
-            library.map_err(|error| Error::new(ErrorKind::Compile, error))?.version();
+        let (major, minor) = self.compute_capability()?;
+        let target = Target::cubin(Arch::new(major, minor)).for_driver(self.platform.version);
+        let library = find_nvrtc(&target).and_then(|install| install.load());
+        let library = library.map_err(|error| Error::new(ErrorKind::Compile, error))?;
+        let (major, minor) = library.version();
         Ok(Version { major, minor })
     }
 }

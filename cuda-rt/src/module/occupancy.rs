@@ -93,21 +93,29 @@ impl Function {
         Ok(LaunchConfig::new([blocks / (y * z), y, z], block))
     }
 
-    /// The most dynamic shared memory that each block of `threads` can have, for `blocks` of them
+    /// The most dynamic shared memory that each block like those of `config` can have, for `blocks` of them
     /// to share a multiprocessor.
-    pub fn available_shared_bytes(&self, blocks: u32, threads: u32) -> Result<usize> {
+    pub fn available_shared_bytes(&self, config: LaunchConfig, blocks: u32) -> Result<usize> {
         let (context, kernel) = (&self.context, &*self.loaded);
-        // The driver's answer stays within what the kernel is allowed.
-        kernel.allow_shared_bytes(context, context.limits().dynamic_shared_bytes(kernel))?;
-        let name = self.name();
-        let doing = format_args!(
-            "fit {blocks} blocks of {threads} threads of `{name}` on a multiprocessor"
-        );
-        let [blocks, threads] = [blocks, threads].map(|n| i32::try_from(n).unwrap_or(i32::MAX));
-        // SAFETY: the function is loaded, and the pointer is valid for the write.
-        context.call(doing, |d| unsafe {
-            out(|n| d.cuOccupancyAvailableDynamicSMemPerBlock(n, kernel.raw, blocks, threads))
-        })
+        let fits = |bytes: u32| -> Result<bool> {
+            let config = config.shared_bytes(bytes as usize);
+            Ok(kernel.blocks_per_multiprocessor(context, self.one_cluster(config)?.shape)?
+                >= blocks)
+        };
+        // The driver has a call for this, but it forgets what it reserves for itself in each block.
+        let mut least = u32::try_from(kernel.signature.shared_bytes).unwrap_or(u32::MAX);
+        let mut most = context.limits().dynamic_shared_bytes(kernel);
+        if !fits(least)? {
+            return Err(Error::invalid(format_args!(
+                "{blocks} such blocks of `{}` do not fit on one multiprocessor",
+                self.name()
+            )));
+        }
+        while least < most {
+            let middle = most - (most - least) / 2;
+            (least, most) = if fits(middle)? { (middle, most) } else { (least, middle - 1) };
+        }
+        Ok(least as usize)
     }
 
     /// The most blocks like those of `config` that a cluster can have. It is 1 without clusters.
