@@ -21,7 +21,7 @@ const SYNCHRONOUS_VARIABLE: &str = "CUDA_RT_SYNCHRONOUS";
 /// cuda_rt::set_driver_hook(|function, status| eprintln!("{function} returned {status}"));
 /// cuda_rt::Context::auto()?.synchronize()?;
 /// cuda_rt::remove_driver_hook();
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 pub fn set_driver_hook(hook: impl Fn(&'static str, CUresult) + Send + Sync + 'static) {
     let contained: Hook =

@@ -35,7 +35,7 @@ use crate::order::{FaultRecords, Reaper};
 /// let stream = Context::auto()?.new_stream()?;
 /// let numbers = stream.upload(&[1, 2, 3])?;
 /// assert_eq!(stream.download(&numbers)?, [1, 2, 3]);
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Context(Arc<Shared>);

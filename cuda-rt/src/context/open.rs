@@ -35,7 +35,7 @@ const WAITING_FLAGS: [(Waiting, CUctx_flags); 4] = [
 /// # use cuda_rt::{Context, ContextOptions, Waiting};
 /// # let device = Context::auto()?.device().clone();
 /// let context = device.new_context_with(ContextOptions::new().waiting(Waiting::Sleep))?;
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[must_use]

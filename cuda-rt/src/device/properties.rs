@@ -17,7 +17,7 @@ use crate::handle::out;
 /// assert_eq!(properties.warp_size, 32);
 /// assert!(properties.attributes["l2_cache_size"] > 0);
 /// println!("{properties}");
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -30,7 +30,7 @@ impl Stream {
     /// })?;
     /// assert!(status.is_ok());
     /// assert_eq!(stream.download(&target)?, [1, 2]);
-    /// # cuda_rt::Result::Ok(())
+    /// # Ok::<(), cuda_rt::Error>(())
     /// ```
     pub fn foreign_work(&self) -> ForeignWork<'_> {
         ForeignWork { stream: self, buffers: Vec::new() }

@@ -32,7 +32,7 @@ use crate::{Context, Stream};
 /// graph.update(fill, |stream| stream.fill(&mut first, 2))?;
 /// graph.launch(&stream)?;
 /// assert_eq!(stream.download(&second)?, [2, 2]);
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 pub struct GraphBuilder {
     context: Context,

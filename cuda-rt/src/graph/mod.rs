@@ -33,7 +33,7 @@ use crate::{Context, Stream};
 /// stream.fill(&mut input, 7)?;
 /// graph.launch(&stream)?;
 /// assert_eq!(stream.download(&output)?, [7, 7]);
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 pub struct Graph {
     context: Context,

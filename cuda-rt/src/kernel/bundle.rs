@@ -29,7 +29,7 @@ use crate::{DeviceCopy, Error, ErrorKind, Result};
 ///
 /// // In the program that ships, before its first launch:
 /// Bundle::from_bytes(&bytes)?.install();
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 #[derive(Clone, Default)]
 #[must_use = "a bundle does nothing until it is saved or installed"]

@@ -29,7 +29,7 @@ impl KernelHandle {
     ///
     /// let resources = reverse_handle().resources("sm_80")?;
     /// assert_eq!((resources.shared_bytes, resources.spill_store_bytes), (1024, 0));
-    /// # cuda_rt::Result::Ok(())
+    /// # Ok::<(), cuda_rt::Error>(())
     /// ```
     pub fn resources(&self, arch: &str) -> Result<Resources> {
         let proved = self.compile(&Target::cubin(arch.parse()?))?;

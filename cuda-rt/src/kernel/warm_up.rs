@@ -68,7 +68,7 @@ impl Context {
     /// })?;
     /// // Other start-up work goes here.
     /// warm_up.wait()?;
-    /// # cuda_rt::Result::Ok(())
+    /// # Ok::<(), cuda_rt::Error>(())
     /// ```
     pub fn warm_up(
         &self,

@@ -57,7 +57,7 @@ impl Stream {
     ///     BatchedCopy::new(&weights, &mut old_weights),
     /// ])?;
     /// assert_eq!(stream.download(&old_weights)?, [0.5]);
-    /// # cuda_rt::Result::Ok(())
+    /// # Ok::<(), cuda_rt::Error>(())
     /// ```
     pub fn copy_batch<'a>(&self, copies: impl IntoIterator<Item = BatchedCopy<'a>>) -> Result<()> {
         let mut batch = Vec::new();

@@ -22,7 +22,7 @@ const ALLOCATION_ALIGNMENT: usize = 256;
 /// let mut buffer = stream.zeros::<u32>(4)?;
 /// stream.fill(&mut buffer.slice_mut(1..3), 7)?;
 /// assert_eq!(stream.download(&buffer)?, [0, 7, 7, 0]);
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 pub struct DeviceBuffer<T> {
     span: Span,

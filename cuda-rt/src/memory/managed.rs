@@ -23,7 +23,7 @@ use crate::{Context, Device, DeviceCopy, DeviceSlice, Stream};
 /// stream.prefetch(&shared, context.device())?;
 /// stream.fill(&mut shared.slice_mut(1..), 7)?;
 /// assert_eq!(*shared.read()?, [1, 7, 7]);
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 pub struct ManagedBuffer<T> {
     memory: HostVisible<T>,

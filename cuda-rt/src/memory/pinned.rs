@@ -29,7 +29,7 @@ use crate::{Context, DeviceCopy};
 /// stream.fill(&mut device.slice_mut(..1), 7)?;
 /// stream.copy(&device, &mut host)?;
 /// assert_eq!(*host.read()?, [7, 2, 3]); // Waits for that copy.
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 pub struct PinnedBuffer<T> {
     memory: HostVisible<T>,

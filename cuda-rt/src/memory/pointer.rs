@@ -49,7 +49,7 @@ impl Context {
     /// let buffer = context.alloc_pinned::<u32>(100)?;
     /// let info = context.describe(buffer.ptr().offset(10))?.unwrap();
     /// assert_eq!((info.kind, info.allocation.start), (MemoryKind::Pinned, buffer.ptr().address()));
-    /// # cuda_rt::Result::Ok(())
+    /// # Ok::<(), cuda_rt::Error>(())
     /// ```
     pub fn describe<T>(
         &self,

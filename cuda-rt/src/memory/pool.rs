@@ -24,7 +24,7 @@ use crate::{Context, Device, DeviceCopy, Stream};
 /// let pool = context.new_memory_pool()?;
 /// let scratch = stream.alloc_in::<f32>(&pool, 1000)?;
 /// assert!(pool.usage()?.used >= 4000);
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct MemoryPool {

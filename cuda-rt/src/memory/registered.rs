@@ -22,7 +22,7 @@ use crate::{Context, DeviceCopy};
 /// let mut pinned = context.register(vec![0_u32; 3])?;
 /// stream.copy(&*stream.upload(&[1, 2, 3])?, &mut pinned)?;
 /// assert_eq!(pinned.unregister()?, [1, 2, 3]);
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 pub struct RegisteredBuffer<T, H = Vec<T>> {
     memory: HostVisible<T>,

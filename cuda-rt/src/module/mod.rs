@@ -87,7 +87,7 @@ impl Context {
     /// let mut target = stream.zeros(1)?;
     /// unsafe { store.launch(&stream, LaunchConfig::new(1, 1), (&mut target, 7))? };
     /// assert_eq!(stream.download(&target)?, [7]);
-    /// # cuda_rt::Result::Ok(())
+    /// # Ok::<(), cuda_rt::Error>(())
     /// ```
     pub fn load_module(&self, code: impl AsRef<[u8]>) -> Result<Module> {
         self.load_module_with(code, &JitOptions::new()).map(|(module, _)| module)

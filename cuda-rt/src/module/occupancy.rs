@@ -33,7 +33,7 @@ impl Function {
     /// let clear = clear_handle().load(&Context::auto()?)?;
     /// assert!(clear.occupancy(LaunchConfig::new(1, 256))?.fraction > 0.5);
     /// let one_thread_each = clear.linear_config(1_000_000)?;
-    /// # cuda_rt::Result::Ok(())
+    /// # Ok::<(), cuda_rt::Error>(())
     /// ```
     pub fn occupancy(&self, config: LaunchConfig) -> Result<Occupancy> {
         let (context, kernel) = (&self.context, &*self.loaded);

@@ -159,6 +159,7 @@ impl Reaper {
         }
 
         self.release_postponed(usize::MAX);
+        lock(&self.abandoned).retain(|(_, last)| !last.timeline.has_finished(last.number));
 
         let closed = std::mem::take(&mut *lock(&self.closed));
         for last in closed {

@@ -27,7 +27,7 @@ use crate::order::{Access, Resource, Stamp};
 /// let start = stream.record_timed()?;
 /// let zeros = stream.zeros::<f32>(1 << 20)?;
 /// let elapsed = stream.record_timed()?.elapsed_since(&start)?;
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 pub struct Event {
     pub(super) raw: Arc<Owned<CUevent>>,

@@ -28,7 +28,7 @@ impl Stream {
     /// let zeros = stream.zeros::<u8>(1024)?;
     /// stream.run_on_host(move || sender.send("filled").unwrap())?;
     /// assert_eq!(receiver.recv(), Ok("filled"));
-    /// # cuda_rt::Result::Ok(())
+    /// # Ok::<(), cuda_rt::Error>(())
     /// ```
     pub fn run_on_host(&self, closure: impl FnOnce() + Send + 'static) -> Result<()> {
         self.add_callback(|status, _| {

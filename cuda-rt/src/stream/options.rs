@@ -14,7 +14,7 @@ use crate::handle::{Owned, out};
 /// # use cuda_rt::{Context, StreamOptions};
 /// # let context = Context::auto()?;
 /// let urgent = context.new_stream_with(StreamOptions::new().priority(context.max_priority()?))?;
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[must_use]

@@ -63,7 +63,7 @@ elements! {
 /// let layout = TensorLayout::new([columns, rows], [64, 128]).swizzle(Swizzle::Bytes128);
 /// let map = stream.context().tensor_map(&matrix, layout)?;
 /// unsafe { prefetch(&stream, LaunchConfig::new(1, 1), &map)? };
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct TensorMap<T>(Encoded, PhantomData<T>);
