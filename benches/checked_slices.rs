@@ -75,14 +75,22 @@ mod kernels {
         "
     }
 
-    pub fn transpose<const CHECKED: bool>(x: &[f32], y: &mut [f32], side: usize) {
+    /// A load cannot move above a check, so using each value at once makes the loads take turns.
+    pub fn transpose<const CHECKED: bool, const LOADS_FIRST: bool>(
+        x: &[f32],
+        y: &mut [f32],
+        side: usize,
+    ) {
         r"
         __shared__ float tile[32][33];
         size_t row = blockIdx.y * 32, column = blockIdx.x * 32;
-        for (int k = 0; k < 32; k += 8) {
-            int r = threadIdx.y + k;
-            tile[r][threadIdx.x] = view<CHECKED>(x)[(row + r) * side + column + threadIdx.x];
+        float values[4];
+        for (int k = 0; k < 4; ++k) {
+            int r = threadIdx.y + 8 * k;
+            values[k] = view<CHECKED>(x)[(row + r) * side + column + threadIdx.x];
+            if (!LOADS_FIRST) tile[r][threadIdx.x] = values[k];
         }
+        for (int k = 0; k < 4 && LOADS_FIRST; ++k) tile[threadIdx.y + 8 * k][threadIdx.x] = values[k];
         __syncthreads();
         for (int k = 0; k < 32; k += 8) {
             int r = threadIdx.y + k;
@@ -92,19 +100,37 @@ mod kernels {
     }
 }
 
+#[kernel(unsafe(trusted))]
+fn count_differences<T: DeviceCopy>(left: &[T], right: &[T], count: &mut [u32]) {
+    r"
+    size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;
+    if (i >= left.size()) return;
+    const unsigned* a = reinterpret_cast<const unsigned*>(&left[i]);
+    const unsigned* b = reinterpret_cast<const unsigned*>(&right[i]);
+    for (size_t word = 0; word < sizeof(T) / sizeof(unsigned); ++word) {
+        if (a[word] != b[word]) atomicAdd(&count[0], 1);
+    }
+    "
+}
+
+fn differ<T: DeviceCopy>(stream: &Stream, a: &DeviceSlice<T>, b: &DeviceSlice<T>) -> Result<bool> {
+    let mut count = stream.zeros(1)?;
+    count_differences(stream, LaunchConfig::linear(a.len()), a, b, &mut count)?;
+    Ok(stream.download(&count)? != [0])
+}
+
 /// Times `launch(checked, output)` both ways, after seeing that both give the same output.
-fn compare<T: DeviceCopy + PartialEq>(
+fn compare<T: DeviceCopy>(
     stream: &Stream,
     name: &str,
     output_len: usize,
     launch: impl Fn(bool, &mut DeviceSlice<T>) -> Result<()>,
 ) -> Result<()> {
     let (mut output, mut reference) = (stream.zeros(output_len)?, stream.zeros(output_len)?);
-    let untouched = stream.download(&output)?;
     launch(true, &mut output)?;
+    assert!(differ(stream, &output, &reference)?, "{name} wrote nothing");
     launch(false, &mut reference)?;
-    let result = stream.download(&output)?;
-    assert!(result != untouched && result == stream.download(&reference)?, "{name} is wrong");
+    assert!(!differ(stream, &output, &reference)?, "the check changes the result of {name}");
 
     let mut events = Vec::new();
     for turn in 0..2 * ROUNDS {
@@ -128,9 +154,9 @@ fn compare<T: DeviceCopy + PartialEq>(
 
 /// A closure that launches the checked or the unchecked instance of a kernel.
 macro_rules! either {
-    ($kernel:ident $(<$constant:ident>)? |$output:ident| $($argument:expr),*) => {
+    ($output:ident => $kernel:ident $(<$constant:tt>)? ($($argument:expr),*)) => {
         // SAFETY: the checked instance runs first, and would have reported a bad index.
-        |checked, $output| unsafe {
+        |checked, $output: &mut DeviceSlice<_>| unsafe {
             match checked {
                 true => kernels::$kernel::<true $(, $constant)?>($($argument),*),
                 false => kernels::$kernel::<false $(, $constant)?>($($argument),*),
@@ -154,14 +180,22 @@ fn main() -> Result<()> {
     println!("{:<28} {:>12} {:>12} {:>8}", "kernel", "unchecked", "checked", "ratio");
     let each = LaunchConfig::linear(LEN);
     let by_four = LaunchConfig::cover(LEN / PER_THREAD, BLOCK);
-    compare(stream, "saxpy", LEN, either!(saxpy | y | stream, each, 2.0, x, y))?;
-    compare(stream, "saxpy, float4", LEN / 4, either!(saxpy4 | y | stream, by_four, 2.0, x4, y))?;
-    compare(stream, "copy, 4 a thread", LEN, either!(copy<PER_THREAD> |y| stream, by_four, x, y))?;
-    compare(stream, "3-point stencil", LEN, either!(stencil | y | stream, each, x, y))?;
-    compare(stream, "gather", LEN, either!(gather | y | stream, each, indices, x, y))?;
+    compare(stream, "saxpy", LEN, either!(y => saxpy(stream, each, 2.0, x, y)))?;
+    compare(stream, "saxpy, float4", LEN / 4, either!(y => saxpy4(stream, by_four, 2.0, x4, y)))?;
+    compare(
+        stream,
+        "copy, 4 a thread",
+        LEN,
+        either!(y => copy<PER_THREAD>(stream, by_four, x, y)),
+    )?;
+    compare(stream, "3-point stencil", LEN, either!(y => stencil(stream, each, x, y)))?;
+    compare(stream, "gather", LEN, either!(y => gather(stream, each, indices, x, y)))?;
     let columns = context.device().multiprocessor_count()? as usize * 8 * BLOCK;
     let strided = LaunchConfig::cover(columns, BLOCK);
-    compare(stream, "grid-stride sum", columns, either!(column_sums | y | stream, strided, x, y))?;
+    compare(stream, "grid-stride sum", columns, either!(y => column_sums(stream, strided, x, y)))?;
     let tiles = LaunchConfig::new((SIDE / 32, SIDE / 32), (32, 8));
-    compare(stream, "transpose", SIDE * SIDE, either!(transpose | y | stream, tiles, x, y, SIDE))
+    let loads_first = either!(y => transpose<true>(stream, tiles, x, y, SIDE));
+    compare(stream, "transpose, loads first", SIDE * SIDE, loads_first)?;
+    let in_turns = either!(y => transpose<false>(stream, tiles, x, y, SIDE));
+    compare(stream, "transpose, loads in turns", SIDE * SIDE, in_turns)
 }

@@ -61,7 +61,8 @@ template <class Target> struct spellings<Target*> : wrapped<pointer_to, Target> 
 template <class Target> struct spellings<slice<Target>> : wrapped<slice, Target> {};
 
 // Fixes one parameter after another until a single overload is left. `Budget` is shared among the
-// spellings of each parameter, so that the search stays short; without any, only the first is tried.
+// spellings of each parameter, so that the search stays short. Once it is spent, all the parameters
+// that are still open take their likeliest spelling at once.
 template <class Entry, class Expected, class Known, class Open, int Budget>
 struct search;
 
@@ -72,8 +73,18 @@ struct try_each<Entry, Expected, list<Known...>, Open, Budget, list<First, Other
     : try_each<Entry, Expected, list<Known...>, Open, Budget, list<Others...>,
                typename search<Entry, Expected, list<Known..., First>, Open, Budget>::type> {};
 
-template <class Spellings, bool All> struct affordable : box<Spellings> {};
-template <class First, class... Others> struct affordable<list<First, Others...>, false> : box<list<First>> {};
+template <class Spellings> struct likeliest;
+template <class First, class... Others> struct likeliest<list<First, Others...>> : box<First> {};
+
+template <class Entry, class Expected, class Known, class Open, int Budget, bool = (Budget > 1)>
+struct narrow;
+template <class Entry, class Expected, class Known, class Next, class... Open, int Budget>
+struct narrow<Entry, Expected, Known, list<Next, Open...>, Budget, true>
+    : try_each<Entry, Expected, Known, list<Open...>, Budget / count<typename spellings<Next>::type>::value - 1,
+               typename spellings<Next>::type> {};
+template <class Entry, class Expected, class... Known, class... Open, int Budget>
+struct narrow<Entry, Expected, list<Known...>, list<Open...>, Budget, false>
+    : search<Entry, Expected, list<Known..., typename likeliest<typename spellings<Open>::type>::type...>, list<>, 0> {};
 
 template <class Entry, class Expected, class Known, class Open, int Budget, class Found,
           bool = all_fit<Expected, typename parameters<Found>::type>::value>
@@ -82,8 +93,7 @@ template <class Entry, class Expected, class Known, class Open, int Budget, clas
 struct settle<Entry, Expected, Known, Open, Budget, Found, true> : box<Found> {};
 template <class Entry, class Expected, class Known, class Next, class... Open, int Budget, class Found>
 struct settle<Entry, Expected, Known, list<Next, Open...>, Budget, Found, false>
-    : try_each<Entry, Expected, Known, list<Open...>, Budget / count<typename spellings<Next>::type>::value,
-               typename affordable<typename spellings<Next>::type, (Budget > 1)>::type> {};
+    : narrow<Entry, Expected, Known, list<Next, Open...>, Budget> {};
 
 template <class Entry, class Expected, class... Known, class Open, int Budget>
 struct search<Entry, Expected, list<Known...>, Open, Budget>
@@ -98,7 +108,15 @@ struct resolve<Entry, Expected, absent> : search<Entry, Expected, list<>, Expect
 
 template <int Site, class Expected> struct parameter;
 
-template <class Parameters, class Found, bool = same_count<Parameters, Found>::value>
+// Whether a type's shape is all there is to prove.
+template <class Expected> struct is_shallow : truth<true> {};
+template <class Expected> struct is_shallow<Expected*> : is_shallow<typename bare<Expected>::type> {};
+template <class Expected> struct is_shallow<slice<Expected>> : is_shallow<typename bare<Expected>::type> {};
+template <class Expected, size_t Length> struct is_shallow<Expected[Length]> : truth<false> {};
+template <class Facts, class Named> struct is_shallow<record<Facts, Named>> : truth<false> {};
+template <class Facts, class Named, class Repr> struct is_shallow<enumeration<Facts, Named, Repr>> : truth<false> {};
+
+template <class Parameters, class Found, bool Needed>
 struct each_parameter {
     __device__ static void prove() {}
 };
@@ -118,7 +136,10 @@ struct kernel<Site, Entry, parameter<Sites, Expected>...> {
     __device__ static void cuda_rt_prove() {
         typedef typename parameters<cuda_rt_function>::type found;
         verdict<same_count<found, list<Expected...>>::value, Site, whole, count<found>::value, cuda_rt_function>();
-        each_parameter<list<parameter<Sites, Expected>...>, found>::prove();
+        // Going through them one by one takes as long as compiling a small kernel.
+        typedef all<all_fit<list<Expected...>, found>::value, is_shallow<Expected>::value...> done;
+        typedef all<same_count<found, list<Expected...>>::value, !done::value> needed;
+        each_parameter<list<parameter<Sites, Expected>...>, found, needed::value>::prove();
     }
 };
 

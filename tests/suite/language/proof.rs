@@ -200,7 +200,10 @@ fn overloads_are_told_apart_by_a_struct_or_by_their_last_parameter() -> Result<(
     let other = format!("__global__ void k({}) {{}}", ours("float"));
     type C = DeviceConstPtr<f32>;
     type U = usize;
-    takes::<(P, P, C, U, C, U, C, U, C, U, C, U, C, U, i32)>(&other, &ours("int"))
+    takes::<(P, P, C, U, C, U, C, U, C, U, C, U, C, U, i32)>(&other, &ours("int"))?;
+    let neither = takes::<(P, P, C, U, C, U, C, U, C, U, C, U, C, U, u8)>(&other, &ours("int"));
+    assert_fails(neither, &["no overload"]);
+    Ok(())
 }
 
 #[test]
