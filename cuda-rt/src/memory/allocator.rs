@@ -7,6 +7,7 @@ use cuda_rt_sys::driver::*;
 
 use super::Span;
 use super::pool::Pool;
+use super::staging::Staging;
 use crate::error::{Bytes, Error, ErrorKind, Result};
 use crate::handle::{Handle, Owned, lock, out};
 use crate::order::{Access, Mapping, Reach, Release, Resource};
@@ -20,6 +21,7 @@ const MAX_POSTPONED: usize = 256 << 20;
 pub(crate) struct Allocator {
     /// `None` on a device without stream-ordered allocation.
     pool: Option<Arc<Pool>>,
+    pub(super) staging: Staging,
     total: usize,
     /// The size of the pool's live buffers.
     live: AtomicUsize,
@@ -43,7 +45,14 @@ impl Allocator {
             _ => Some(device.platform.call("create a memory pool", create)?),
         };
         let (live, allowed_for) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        Ok(Self { pool, total, live, allowed_for, follows_live: Mutex::new(true) })
+        Ok(Self {
+            pool,
+            staging: Staging::default(),
+            total,
+            live,
+            allowed_for,
+            follows_live: Mutex::new(true),
+        })
     }
 
     pub(super) fn pool(&self) -> Option<&Arc<Pool>> {
@@ -137,8 +146,7 @@ impl Context {
     /// Allocates device memory outside the pools. `bytes` is not zero.
     pub(super) fn allocate_plain(&self, bytes: usize) -> Result<Span> {
         let doing = format_args!("allocate {}", Bytes(bytes));
-        self.reaper().release_postponed(MAX_POSTPONED);
-        let memory = self.allocate_on_device(bytes, || {
+        let memory = self.allocate_outside_pools(bytes, || {
             // SAFETY: the memory is freed only after the work that uses it.
             self.call(doing, |_| unsafe {
                 let allocate = |d: &Driver, address| d.cuMemAlloc_v2(address, bytes);
@@ -148,6 +156,16 @@ impl Context {
         let address = memory.raw;
         let resource = Resource::memory(self, address, bytes, Release::Blocking(Box::new(memory)))?;
         Ok(Span { resource: Some(resource), address, len: bytes })
+    }
+
+    /// Both [`Context::allocate_on_device`] and [`Context::allocate_unpooled`].
+    pub(crate) fn allocate_outside_pools<R>(
+        &self,
+        bytes: usize,
+        allocate: impl Fn() -> Result<R>,
+    ) -> Result<R> {
+        self.reaper().release_postponed(MAX_POSTPONED);
+        self.allocate_on_device(bytes, allocate)
     }
 
     /// Runs `allocate`, which makes memory whose release is postponed, and bounds what piles up.
@@ -163,11 +181,7 @@ impl Context {
     /// Runs `allocate`, which takes `bytes` of the device's memory. If there is too little, it
     /// gives back all that the context keeps, and tries again.
     #[inline]
-    pub(crate) fn allocate_on_device<R>(
-        &self,
-        bytes: usize,
-        allocate: impl Fn() -> Result<R>,
-    ) -> Result<R> {
+    fn allocate_on_device<R>(&self, bytes: usize, allocate: impl Fn() -> Result<R>) -> Result<R> {
         let out_of_memory = |error: &Error| error.kind() == ErrorKind::OutOfMemory;
         match allocate() {
             Err(error) if out_of_memory(&error) => {}

@@ -1,13 +1,13 @@
 //! Copies between device memory and ordinary host memory. Each is done with the host's on return.
 
 use std::mem::MaybeUninit;
+use std::slice;
 
-use cuda_rt_sys::driver::*;
-
+use super::chunks::Transfer;
 use super::copy::same_length;
 use super::{DeviceBuffer, DeviceSlice};
 use crate::error::{Bytes, Error, ErrorKind, Result};
-use crate::order::{Access, Use};
+use crate::order::Access;
 use crate::{DeviceCopy, Stream};
 
 impl Stream {
@@ -19,6 +19,9 @@ impl Stream {
     }
 
     /// Copies `source` to `target`, which must be as long.
+    ///
+    /// It returns once it has its own copy of the bytes, and waits for the stream only if that
+    /// falls behind by more than the staging memory holds.
     pub fn upload_into<T: DeviceCopy>(
         &self,
         source: &[T],
@@ -30,12 +33,11 @@ impl Stream {
             return self.copy(&*recording.origin.upload(source)?, target);
         }
         let Some(write) = target.used(Access::Write) else { return Ok(()) };
-        // SAFETY: both ranges are in bounds, and `transfer` waits for the copy.
-        self.transfer("upload to a buffer", write, |driver, stream| unsafe {
-            let (to, from) = (target.span().address, source.as_ptr().cast());
-            driver.cuMemcpyHtoDAsync_v2(to, from, size_of_val(source), stream)
-        })
-        .map(drop)
+        let bytes = size_of_val(source);
+        // SAFETY: it is the same memory, as bytes that need not be initialised.
+        let source = unsafe { slice::from_raw_parts(source.as_ptr().cast(), bytes) };
+        Transfer::new(self, "upload to a buffer", write, target.span().address, bytes)
+            .upload(source)
     }
 
     /// Waits for the work that writes `source`, and returns its elements.
@@ -48,7 +50,9 @@ impl Stream {
                 format_args!("the host has no room to download {size}"),
             )
         })?;
-        self.download_uninit(source, &mut elements.spare_capacity_mut()[..source.len()])?;
+        let target = &mut elements.spare_capacity_mut()[..source.len()];
+        advise_huge_pages(target);
+        self.download_uninit(source, target)?;
         // SAFETY: the download wrote that many elements, and any bits make a valid `T`.
         unsafe { elements.set_len(source.len()) };
         Ok(elements)
@@ -70,33 +74,40 @@ impl Stream {
         source: &DeviceSlice<T>,
         target: &mut [MaybeUninit<T>],
     ) -> Result<()> {
-        let (Some(read), Some(resource)) = (source.used(Access::Read), &source.span().resource)
-        else {
-            return Ok(());
-        };
-        // SAFETY: both ranges are in bounds, and `transfer` waits for the copy.
-        let number = self.transfer("download a buffer", read, |driver, stream| unsafe {
-            let (to, from) = (target.as_mut_ptr().cast(), source.span().address);
-            driver.cuMemcpyDtoHAsync_v2(to, from, source.size_in_bytes(), stream)
-        })?;
+        const DOING: &str = "download a buffer";
+        let Some(read) = source.used(Access::Read) else { return Ok(()) };
+        self.refuse_while_recording(DOING)?;
+        let bytes = size_of_val(target);
+        // SAFETY: it is the same memory, and may hold anything.
+        let target = unsafe { slice::from_raw_parts_mut(target.as_mut_ptr().cast(), bytes) };
+        let number =
+            Transfer::new(self, DOING, read, source.span().address, bytes).download(target)?;
         self.timeline().take_fault(number)?;
-        resource.take_writers_fault(self.context())
-    }
-
-    /// Orders a copy, runs it and waits for it. Returns the number of the last finished operation.
-    fn transfer(
-        &self,
-        doing: &str,
-        device_side: Use<'_>,
-        copy: impl FnOnce(&Driver, CUstream) -> Result<(), DriverError>,
-    ) -> Result<u64> {
-        self.refuse_while_recording(doing)?;
-        // A copy of pageable memory may block, so it runs between two stamps and under no lock.
-        self.enqueue(doing, &[device_side], |_, _| Ok(()))?;
-        self.context().call(doing, |driver| copy(driver, self.raw()))?;
-        let stamped = self.enqueue(doing, &[device_side], |_, _| Ok(()));
-        // The host's memory must outlive the copy, so one failed wait is not the last word.
-        let finished = self.finish(doing).inspect_err(|_| drop(self.finish(doing)));
-        stamped.and(finished)
+        source.take_writers_fault(self)
     }
 }
+
+impl<T> DeviceSlice<T> {
+    /// The error for a bad index in a kernel that wrote these elements, if not yet reported.
+    pub(super) fn take_writers_fault(&self, stream: &Stream) -> Result<()> {
+        let resource = self.span().resource.as_ref();
+        resource.map_or(Ok(()), |resource| resource.take_writers_fault(stream.context()))
+    }
+}
+
+/// Asks the kernel to back fresh memory with huge pages. Page faults are otherwise most of the cost
+/// of a download into it.
+#[cfg(target_os = "linux")]
+fn advise_huge_pages<T>(memory: &mut [MaybeUninit<T>]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = memory.as_mut_ptr().cast::<libc::c_void>();
+    let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
+    let bytes = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if bytes > 0 {
+        // SAFETY: the range lies inside `memory`, and the advice changes no byte. It may be refused.
+        unsafe { libc::madvise(start.byte_add(skipped), bytes, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn advise_huge_pages<T>(_: &mut [MaybeUninit<T>]) {}

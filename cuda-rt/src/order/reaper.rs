@@ -126,6 +126,11 @@ impl Reaper {
         lock(&self.postponed).push(Postponed { _owner: owner, bytes, uses });
     }
 
+    /// The last uses of all that is postponed.
+    pub(crate) fn work_on_postponed(&self) -> Vec<Stamp> {
+        lock(&self.postponed).iter().flat_map(|each| each.uses.clone()).collect()
+    }
+
     /// Drops what was postponed and is no longer used, if the context is idle. If that amounts to
     /// more than `tolerated` bytes it does so anyway, and may block.
     pub(crate) fn release_postponed(&self, tolerated: usize) {

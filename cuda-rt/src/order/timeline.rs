@@ -145,7 +145,12 @@ impl Timeline {
 
     #[inline]
     pub(crate) fn has_finished(&self, number: u64) -> bool {
-        number <= self.finished.load(Ordering::Acquire)
+        number <= self.last_finished()
+    }
+
+    /// The latest operation that is known to be done.
+    pub(crate) fn last_finished(&self) -> u64 {
+        self.finished.load(Ordering::Acquire)
     }
 
     /// Notes that the host has seen operation `number` finish.

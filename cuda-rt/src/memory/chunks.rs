@@ -1,0 +1,210 @@
+//! Moving ordinary host memory through the staging slots: in chunks, so that the host's copies
+//! overlap the device's, and on several threads, since one cannot keep the bus busy.
+
+use std::mem::MaybeUninit;
+use std::sync::{LazyLock, Mutex};
+
+use cuda_rt_sys::driver::*;
+
+use super::staging::{Part, SLOT_BYTES};
+use crate::Stream;
+use crate::error::Result;
+use crate::handle::lock;
+use crate::order::{Stamp, Use};
+
+/// A thread is worth starting for this many bytes.
+const BYTES_PER_THREAD: usize = 4 << 20;
+const MAX_THREADS: usize = 12;
+/// A smaller chunk costs more in calls than its overlap saves.
+const MIN_CHUNK: usize = 128 << 10;
+const MAX_CHUNK: usize = SLOT_BYTES;
+/// Each thread's share is cut into this many stripes, so that a slow one holds up little. A stripe
+/// is consecutive chunks, which keeps threads from faulting in the same huge page.
+const STRIPES_PER_THREAD: usize = 4;
+
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+
+type Byte = MaybeUninit<u8>;
+
+/// A copy between the host and some bytes of device memory, at least one.
+pub(super) struct Transfer<'a> {
+    stream: &'a Stream,
+    doing: &'static str,
+    device_side: Use<'a>,
+    address: CUdeviceptr,
+    threads: usize,
+    stripe: usize,
+    chunk: usize,
+    /// Whether there are several chunks.
+    is_split: bool,
+}
+
+/// A chunk on its way from the device.
+struct Arriving<'a> {
+    part: Part<'a>,
+    copy: Stamp,
+    target: &'a mut [Byte],
+}
+
+impl<'a> Transfer<'a> {
+    pub(super) fn new(
+        stream: &'a Stream,
+        doing: &'static str,
+        device_side: Use<'a>,
+        address: CUdeviceptr,
+        bytes: usize,
+    ) -> Self {
+        let threads = match bytes / BYTES_PER_THREAD {
+            0 | 1 => 1,
+            wanted => wanted.min(MAX_THREADS).min(*CORES),
+        };
+        let share = bytes.div_ceil(threads * STRIPES_PER_THREAD);
+        let chunk = share.next_power_of_two().clamp(MIN_CHUNK, MAX_CHUNK);
+        let (stripe, is_split) = (share.next_multiple_of(chunk), bytes > chunk);
+        Self { stream, doing, device_side, address, threads, stripe, chunk, is_split }
+    }
+
+    /// Returns once `source` is staged. It waits for the stream only if it runs out of slots.
+    pub(super) fn upload(&self, source: &[Byte]) -> Result<()> {
+        self.share_out(source.chunks(self.stripe), |stripes| {
+            for (start, stripe) in stripes {
+                for (at, chunk) in (start..).step_by(self.chunk).zip(stripe.chunks(self.chunk)) {
+                    self.send(chunk, at)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Fills `target`, and returns the number of the stream's last operation that is done.
+    pub(super) fn download(&self, target: &mut [Byte]) -> Result<u64> {
+        if self.threads > 1 {
+            // One thread is enough to wait for the work ahead.
+            self.stream.enqueue(self.doing, &[self.device_side], |_, _| Ok(()))?;
+            self.stream.finish(self.doing)?;
+        }
+        self.share_out(target.chunks_mut(self.stripe), |stripes| {
+            let mut previous = None;
+            for (start, stripe) in stripes {
+                for (at, chunk) in (start..).step_by(self.chunk).zip(stripe.chunks_mut(self.chunk))
+                {
+                    let next = self.request(at, chunk)?;
+                    self.receive(std::mem::replace(&mut previous, next))?;
+                }
+            }
+            self.receive(previous)
+        })?;
+        Ok(self.stream.timeline().last_finished())
+    }
+
+    /// Runs `work` on each thread, this one included, with its part of the stripes and their
+    /// device addresses.
+    fn share_out<S>(
+        &self,
+        stripes: impl Iterator<Item = S> + Send,
+        work: impl Fn(&mut dyn Iterator<Item = (CUdeviceptr, S)>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let mut stripes = (self.address..).step_by(self.stripe).zip(stripes);
+        if self.threads == 1 {
+            return work(&mut stripes);
+        }
+        // Some refusals depend on the thread.
+        self.stream.enqueue(self.doing, &[self.device_side], |_, _| Ok(()))?;
+        let stripes = Mutex::new(stripes);
+        let run = || work(&mut std::iter::from_fn(|| lock(&stripes).next()));
+        std::thread::scope(|scope| {
+            let helper = || std::thread::Builder::new().name("cuda-rt transfer".into());
+            // The others do the work of a thread that cannot be started.
+            let helpers: Vec<_> =
+                (1..self.threads).map_while(|_| helper().spawn_scoped(scope, run).ok()).collect();
+            helpers.into_iter().fold(run(), |result, helper| {
+                result.and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            })
+        })
+    }
+
+    fn send(&self, chunk: &[Byte], to: CUdeviceptr) -> Result<()> {
+        let copy_from = |from: *const Byte| {
+            // SAFETY: both ranges are in bounds, and the host's is left alone until the copy is done.
+            move |d: &Driver, raw| unsafe {
+                d.cuMemcpyHtoDAsync_v2(to, from.cast(), chunk.len(), raw)
+            }
+        };
+        let Some(mut part) = self.borrow(chunk.len())? else {
+            return self.unstaged(copy_from(chunk.as_ptr()));
+        };
+        let staged = part.bytes();
+        // SAFETY: no copy uses a part that was just borrowed.
+        unsafe { &mut *staged }.copy_from_slice(chunk);
+        self.staged(&mut part, copy_from(staged.cast())).map(drop)
+    }
+
+    /// Starts to fetch a chunk. `None` if it has arrived already.
+    fn request<'t>(
+        &'t self,
+        from: CUdeviceptr,
+        target: &'t mut [Byte],
+    ) -> Result<Option<Arriving<'t>>> {
+        let len = target.len();
+        let copy_to = |to: *mut Byte| {
+            // SAFETY: as in `send`.
+            move |d: &Driver, raw| unsafe { d.cuMemcpyDtoHAsync_v2(to.cast(), from, len, raw) }
+        };
+        let Some(mut part) = self.borrow(len)? else {
+            return self.unstaged(copy_to(target.as_mut_ptr())).map(|()| None);
+        };
+        let staged = part.bytes();
+        let copy = self.staged(&mut part, copy_to(staged.cast()))?;
+        Ok(Some(Arriving { part, copy, target }))
+    }
+
+    fn receive(&self, chunk: Option<Arriving<'_>>) -> Result<()> {
+        let Some(Arriving { mut part, copy, target }) = chunk else { return Ok(()) };
+        if self.is_split {
+            copy.wait().map_err(|error| self.stream.context().failure(&self.doing, error))?;
+        } else {
+            self.stream.finish(self.doing)?;
+        }
+        // SAFETY: the copy to the part is done.
+        target.copy_from_slice(unsafe { &*part.bytes() });
+        Ok(())
+    }
+
+    fn borrow(&self, len: usize) -> Result<Option<Part<'a>>> {
+        let context = self.stream.context();
+        let part = context.allocator().staging.borrow(self.stream, len);
+        part.map_err(|error| context.failure(&self.doing, error))
+    }
+
+    /// Enqueues a copy from or to `part`.
+    fn staged(
+        &self,
+        part: &mut Part<'_>,
+        copy: impl FnOnce(&Driver, CUstream) -> Result<(), DriverError>,
+    ) -> Result<Stamp> {
+        let enqueued =
+            self.stream.try_enqueue(std::iter::once(self.device_side), |d, raw, lane| {
+                let stamp = Stamp { timeline: self.stream.timeline().clone(), number: lane.issued };
+                part.note(stamp.clone());
+                lane.wants_checkpoint |= self.is_split;
+                copy(d, raw).map(|()| stamp)
+            });
+        enqueued.map_err(|refusal| self.stream.explain(&self.doing, refusal, |_| "a buffer".into()))
+    }
+
+    /// Orders a copy from or to the caller's own memory, runs it and waits for it.
+    fn unstaged(
+        &self,
+        copy: impl FnOnce(&Driver, CUstream) -> Result<(), DriverError>,
+    ) -> Result<()> {
+        let Self { stream, doing, device_side, .. } = *self;
+        // A copy of pageable memory may block, so it runs between two stamps and under no lock.
+        stream.enqueue(doing, &[device_side], |_, _| Ok(()))?;
+        stream.context().call(doing, |driver| copy(driver, stream.raw()))?;
+        let stamped = stream.enqueue(doing, &[device_side], |_, _| Ok(()));
+        // The host's memory must outlive the copy, so one failed wait is not the last word.
+        let finished = stream.finish(doing).inspect_err(|_| drop(stream.finish(doing)));
+        stamped.and(finished).map(drop)
+    }
+}

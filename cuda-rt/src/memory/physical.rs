@@ -1,0 +1,234 @@
+//! Physical memory, and the ranges of addresses into which it is mapped.
+
+use std::fmt;
+#[cfg(unix)]
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::{Arc, Mutex};
+
+use cuda_rt_sys::driver::*;
+
+use super::pool::device_location;
+use crate::Context;
+use crate::error::{Bytes, Error, Result};
+use crate::handle::{Handle, Owned, lock, out, outside_host_function};
+use crate::order::Mapping;
+
+/// The handle of physical memory or a multicast object. A mapping outlives it.
+pub(super) type Mappable = Owned<CUmemGenericAllocationHandle>;
+
+/// Device memory that has no address until a [`GrowableBuffer`](crate::GrowableBuffer) maps it,
+/// in this process or another.
+pub struct PhysicalMemory {
+    pub(super) raw: Mappable,
+    bytes: usize,
+}
+
+/// What the device may do with mapped memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Protection {
+    /// A write is a fault that ruins the context.
+    ReadOnly,
+    /// Anything.
+    ReadWrite,
+}
+
+impl Context {
+    /// The size, in bytes, of the pages in which memory is mapped.
+    pub fn page_size(&self) -> Result<usize> {
+        let (properties, which) = (self.physical_properties(), CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+        self.call("read the size of the device's pages", |d| {
+            // SAFETY: the pointers are valid.
+            out(|bytes| unsafe { d.cuMemGetAllocationGranularity(bytes, &properties, which) })
+        })
+    }
+
+    /// At least `bytes` of physical memory, in whole [pages](Context::page_size).
+    pub fn alloc_physical(&self, bytes: usize) -> Result<PhysicalMemory> {
+        let bytes = round_up(bytes.max(1), self.page_size()?)?;
+        let exportable = CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED;
+        let mut properties = self.physical_properties();
+        if self.device().limit(exportable)? != 0 {
+            properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+        }
+        self.create_physical(bytes, &properties)
+    }
+
+    /// Opens memory from [`PhysicalMemory::export`]. It lives while any process uses it.
+    ///
+    /// # Safety
+    /// `file` must come from such an export, of memory with this size.
+    #[cfg(unix)]
+    pub unsafe fn import_physical(
+        &self,
+        file: BorrowedFd<'_>,
+        bytes: usize,
+    ) -> Result<PhysicalMemory> {
+        // The driver takes the number in place of a pointer.
+        let file = std::ptr::without_provenance_mut(file.as_raw_fd() as usize);
+        let kind = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+        // SAFETY: the caller vouches for the file, and a mapping keeps released memory alive.
+        let raw = self.call("import physical memory", |_| unsafe {
+            let import = |d: &Driver, raw| d.cuMemImportFromShareableHandle(raw, file, kind);
+            Owned::create(self.handle(), import, Driver::cuMemRelease)
+        })?;
+        Ok(PhysicalMemory { raw, bytes })
+    }
+
+    pub(super) fn physical_properties(&self) -> CUmemAllocationProp {
+        CUmemAllocationProp {
+            r#type: CU_MEM_ALLOCATION_TYPE_PINNED,
+            location: device_location(self.device().raw),
+            ..Default::default()
+        }
+    }
+
+    /// `bytes` is a number of whole pages.
+    pub(super) fn create_physical(
+        &self,
+        bytes: usize,
+        properties: &CUmemAllocationProp,
+    ) -> Result<PhysicalMemory> {
+        let doing = format_args!("allocate {} of physical memory", Bytes(bytes));
+        let raw = self.allocate_outside_pools(bytes, || {
+            // SAFETY: the pointers are valid, and a mapping keeps released memory alive.
+            self.call(doing, |_| unsafe {
+                let create = |d: &Driver, raw| d.cuMemCreate(raw, bytes, properties, 0);
+                Owned::create(self.handle(), create, Driver::cuMemRelease)
+            })
+        })?;
+        Ok(PhysicalMemory { raw, bytes })
+    }
+}
+
+impl PhysicalMemory {
+    /// Its size in bytes.
+    pub fn size(&self) -> usize {
+        self.bytes
+    }
+
+    /// A file descriptor with which another process, or a graphics API, can open this memory.
+    #[cfg(unix)]
+    pub fn export(&self) -> Result<OwnedFd> {
+        let kind = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+        let handle = &self.raw.handle;
+        // SAFETY: the driver stores a new descriptor, which is ours to close.
+        let file = handle.call(|d| unsafe {
+            out(|file: *mut i32| d.cuMemExportToShareableHandle(file.cast(), self.raw.raw, kind, 0))
+                .map(|file| OwnedFd::from_raw_fd(file))
+        });
+        file.map_err(|error| Error::driver(&handle.driver, "export physical memory", error))
+    }
+}
+
+impl fmt::Debug for PhysicalMemory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PhysicalMemory").field("size", &self.bytes).finish_non_exhaustive()
+    }
+}
+
+/// `bytes`, in whole pages.
+pub(super) fn round_up(bytes: usize, page: usize) -> Result<usize> {
+    bytes.checked_next_multiple_of(page).ok_or_else(|| {
+        Error::invalid(format_args!("could not map {}: the size overflows", Bytes(bytes)))
+    })
+}
+
+/// Reserved addresses, which are mapped from the start on. It must outlive the work that uses it,
+/// and dropping it may block.
+pub(super) struct AddressRange {
+    handle: Arc<Handle>,
+    pub(super) start: CUdeviceptr,
+    pub(super) bytes: usize,
+    state: Mutex<Mapped>,
+}
+
+#[derive(Default)]
+struct Mapped {
+    /// The address, size and protection of each mapping.
+    pieces: Vec<(CUdeviceptr, usize, Protection)>,
+    devices: Vec<CUdevice>,
+}
+
+impl AddressRange {
+    /// Reserves `bytes` for `context`'s device, at a multiple of `page`, which divides them.
+    pub(super) fn reserve(context: &Context, bytes: usize, page: usize) -> Result<Arc<Self>> {
+        let doing = format_args!("reserve {} of addresses", Bytes(bytes));
+        let start = context.allocate_unpooled(|| {
+            // SAFETY: the pointer is valid for the write.
+            context
+                .call(doing, |d| out(|at| unsafe { d.cuMemAddressReserve(at, bytes, page, 0, 0) }))
+        })?;
+        let state = Mutex::new(Mapped { pieces: Vec::new(), devices: vec![context.device().raw] });
+        Ok(Arc::new(Self { handle: context.handle().clone(), start, bytes, state }))
+    }
+
+    /// How many bytes are mapped.
+    pub(super) fn mapped(&self) -> usize {
+        let state = lock(&self.state);
+        state.pieces.last().map_or(0, |(at, bytes, _)| (at - self.start) as usize + bytes)
+    }
+
+    /// Maps `memory`, which has `bytes` that fit, after what is mapped already.
+    pub(super) fn append(
+        &self,
+        memory: &Mappable,
+        bytes: usize,
+        protection: Protection,
+    ) -> Result<(), DriverError> {
+        let at = self.start + self.mapped() as u64;
+        self.handle.call(|d| {
+            // SAFETY: the addresses are reserved and unmapped.
+            unsafe { d.cuMemMap(at, bytes, 0, memory.raw, 0)? };
+            let mut state = lock(&self.state);
+            let granted =
+                state.devices.iter().try_for_each(|&to| grant(d, (at, bytes, protection), to));
+            // SAFETY: nothing uses the new mapping yet.
+            granted.inspect_err(|_| drop(unsafe { d.cuMemUnmap(at, bytes) }))?;
+            state.pieces.push((at, bytes, protection));
+            Ok(())
+        })
+    }
+}
+
+fn grant(
+    driver: &Driver,
+    (at, bytes, protection): (CUdeviceptr, usize, Protection),
+    device: CUdevice,
+) -> Result<(), DriverError> {
+    let flags = match protection {
+        Protection::ReadOnly => CU_MEM_ACCESS_FLAGS_PROT_READ,
+        Protection::ReadWrite => CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+    };
+    let access = CUmemAccessDesc { location: device_location(device), flags };
+    // SAFETY: the range is mapped, and the list has one entry.
+    unsafe { driver.cuMemSetAccess(at, bytes, &access, 1) }
+}
+
+impl Mapping for AddressRange {
+    fn open_to(&self, device: CUdevice) -> Result<(), DriverError> {
+        let mut state = lock(&self.state);
+        if !state.devices.contains(&device) {
+            self.handle
+                .call(|d| state.pieces.iter().try_for_each(|&piece| grant(d, piece, device)))?;
+            state.devices.push(device);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for AddressRange {
+    fn drop(&mut self) {
+        let (handle, start, bytes) = (self.handle.clone(), self.start, self.bytes);
+        let pieces = std::mem::take(&mut lock(&self.state).pieces);
+        outside_host_function(move || {
+            let _bound = handle.bind();
+            // SAFETY: no work uses the range any more.
+            unsafe {
+                for (at, bytes, _) in pieces {
+                    let _ = handle.driver.cuMemUnmap(at, bytes);
+                }
+                let _ = handle.driver.cuMemAddressFree(start, bytes);
+            }
+        });
+    }
+}
