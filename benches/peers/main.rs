@@ -2,8 +2,10 @@
 //!
 //! `cargo bench --bench peers` runs everything; words after `--` select groups by name.
 
+mod allocation;
 mod launches;
 mod measure;
+mod transfers;
 
 use std::error::Error;
 
@@ -15,6 +17,8 @@ type Group = fn(&Context) -> Outcome;
 const GROUPS: &[(&str, Group)] = &[
     // One group a line.
     ("launches", launches::run),
+    ("allocation", allocation::run),
+    ("transfers", transfers::run),
 ];
 
 fn main() -> Outcome {

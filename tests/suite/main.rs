@@ -8,6 +8,7 @@ mod graphs;
 mod language;
 mod launch;
 mod macros;
+mod memory;
 mod model;
 mod ordering;
 mod runtime;

@@ -183,7 +183,7 @@ impl AddressRange {
             let granted =
                 state.devices.iter().try_for_each(|&to| grant(d, (at, bytes, protection), to));
             // SAFETY: nothing uses the new mapping yet.
-            granted.inspect_err(|_| drop(unsafe { d.cuMemUnmap(at, bytes) }))?;
+            granted.inspect_err(|_| _ = unsafe { d.cuMemUnmap(at, bytes) })?;
             state.pieces.push((at, bytes, protection));
             Ok(())
         })

@@ -240,6 +240,11 @@ impl MemoryPool {
         turn(CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, reuse.by_waiting)
     }
 
+    /// The driver's handle, which stays valid while this pool or a buffer from it lives.
+    pub fn as_raw(&self) -> CUmemoryPool {
+        self.pool.raw.raw
+    }
+
     fn get<V: Default>(&self, name: CUmemPool_attribute) -> Result<V> {
         self.context.call("read a memory pool's attribute", |_| self.pool.get(name))
     }

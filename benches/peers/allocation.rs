@@ -1,0 +1,71 @@
+//! What it costs to allocate a buffer and drop it.
+
+use std::hint::black_box;
+
+use cuda_rt::prelude::*;
+use cuda_rt_sys::driver::*;
+use cudarc::driver::CudaContext;
+
+use crate::Outcome;
+use crate::measure::{compare, time};
+
+const MIB: usize = 1 << 20;
+
+pub fn run(context: &Context) -> Outcome {
+    let (ours, for_raw) = (context.new_stream()?, context.new_stream()?);
+    let theirs = CudaContext::new(0)?.new_stream()?;
+    let pool = context.new_memory_pool()?;
+    pool.set_release_threshold(usize::MAX)?;
+    let (driver, raw_pool, raw_stream) = (Driver::load()?, pool.as_raw(), for_raw.as_raw());
+
+    let through_driver = |bytes| {
+        let mut address = 0;
+        // SAFETY: the pool and the stream are alive, and their context is current.
+        unsafe {
+            driver.cuMemAllocFromPoolAsync(&mut address, bytes, raw_pool, raw_stream)?;
+            driver.cuMemFreeAsync(address, raw_stream)
+        }
+    };
+    // SAFETY: nothing reads the memory.
+    let through_cudarc = |bytes| unsafe { theirs.alloc::<u8>(bytes) }.map(black_box).map(drop);
+    let through_ours = |bytes| ours.alloc::<u8>(bytes).map(black_box).map(drop);
+
+    let small = |job| {
+        compare(
+            job,
+            200,
+            &mut [
+                ("driver's pool", &mut || Ok(time(200, || through_driver(MIB))?)),
+                ("cudarc", &mut || Ok(time(200, || through_cudarc(MIB))?)),
+                ("cuda-rt", &mut || Ok(time(200, || through_ours(MIB))?)),
+            ],
+        )
+    };
+    let large = |job| {
+        compare(
+            job,
+            20,
+            &mut [
+                ("driver's pool", &mut || {
+                    time(10, || {
+                        through_driver(256 * MIB)?;
+                        // SAFETY: the stream is alive.
+                        unsafe { driver.cuStreamSynchronize(raw_stream) }.map_err(Into::into)
+                    })
+                }),
+                ("cudarc", &mut || {
+                    Ok(time(10, || through_cudarc(256 * MIB).and_then(|()| theirs.synchronize()))?)
+                }),
+                ("cuda-rt", &mut || {
+                    Ok(time(10, || through_ours(256 * MIB).and_then(|()| ours.synchronize()))?)
+                }),
+            ],
+        )
+    };
+    small("Allocate and drop 1 MiB")?;
+    large("Allocate 256 MiB, drop, synchronize")?;
+
+    let _live = ours.alloc::<u8>(context.free_memory()? / 4)?;
+    large("The same, with a quarter of the device in a live buffer")?;
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! Copies to, from and within the device, from 4 bytes to 1 GiB, of random data.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cuda_rt::prelude::*;
+use cudarc::driver::{CudaContext, CudaStream};
+
+use crate::Outcome;
+use crate::measure::{compare, time};
+
+const SIZES: [(&str, usize); 11] = [
+    ("4 bytes", 4),
+    ("256 bytes", 256),
+    ("4 KiB", 4 << 10),
+    ("16 KiB", 16 << 10),
+    ("64 KiB", 64 << 10),
+    ("256 KiB", 256 << 10),
+    ("1 MiB", 1 << 20),
+    ("4 MiB", 4 << 20),
+    ("16 MiB", 16 << 20),
+    ("64 MiB", 64 << 20),
+    ("1 GiB", 1 << 30),
+];
+/// Up to this size a sample is several copies, and their cost in a row is measured too.
+const SMALL: usize = 1 << 20;
+
+pub fn run(context: &Context) -> Outcome {
+    let (ours, theirs) = (context.new_stream()?, CudaContext::new(0)?.new_stream()?);
+    let mut data = vec![0; SIZES[SIZES.len() - 1].1];
+    fastrand::fill(&mut data);
+    SIZES.iter().try_for_each(|(size, bytes)| one_size(&ours, &theirs, size, &data[..*bytes]))
+}
+
+/// The time for each of `count` calls, with one wait after the last.
+fn in_a_row<E>(
+    count: u32,
+    mut call: impl FnMut() -> Result<(), E>,
+    wait: impl Fn() -> Result<(), E>,
+) -> Result<Duration, E> {
+    Ok(time(1, || time(count, &mut call).and_then(|_| wait()))? / count)
+}
+
+fn one_size(ours: &Stream, theirs: &Arc<CudaStream>, size: &str, data: &[u8]) -> Outcome {
+    let bytes = data.len();
+    let (count, rounds) = match bytes {
+        ..=SMALL => (20, 31),
+        _ => (1, ((1 << 30) / bytes).clamp(5, 41)),
+    };
+    let (mut our_buffer, mut their_buffer) = (ours.zeros(bytes)?, theirs.alloc_zeros(bytes)?);
+    let (mut pinned, mut beside) = (ours.context().alloc_pinned(bytes)?, ours.alloc(bytes)?);
+    pinned.write()?.copy_from_slice(data);
+    let (our_wait, their_wait) = (|| ours.synchronize(), || theirs.synchronize());
+
+    let mut their_upload = || theirs.memcpy_htod(data, &mut their_buffer);
+    let mut our_upload = || ours.upload_into(data, &mut our_buffer);
+    compare(
+        &format!("Upload {size} and wait"),
+        rounds,
+        &mut [
+            ("cudarc", &mut || Ok(time(count, || their_upload().and_then(|()| their_wait()))?)),
+            ("pinned", &mut || {
+                Ok(time(count, || ours.copy(&pinned, &mut beside).and(our_wait()))?)
+            }),
+            ("cuda-rt", &mut || Ok(time(count, || our_upload().and_then(|()| our_wait()))?)),
+        ],
+    )?;
+    if bytes <= SMALL {
+        compare(
+            &format!("Upload {size}, {count} in a row"),
+            rounds,
+            &mut [
+                ("cudarc", &mut || Ok(in_a_row(count, &mut their_upload, their_wait)?)),
+                ("cuda-rt", &mut || Ok(in_a_row(count, &mut our_upload, our_wait)?)),
+            ],
+        )?;
+    }
+
+    let (mut our_vec, mut their_vec) = (vec![1; bytes], vec![1; bytes]);
+    compare(
+        &format!("Download {size} into a Vec"),
+        rounds,
+        &mut [
+            ("cudarc", &mut || {
+                Ok(time(count, || theirs.memcpy_dtoh(&their_buffer, &mut their_vec))?)
+            }),
+            ("pinned", &mut || {
+                Ok(time(count, || ours.copy(&beside, &mut pinned).and(our_wait()))?)
+            }),
+            ("cuda-rt", &mut || Ok(time(count, || ours.download_into(&our_buffer, &mut our_vec))?)),
+        ],
+    )?;
+    assert!(our_vec == data && their_vec == data && *pinned.read()? == *data);
+
+    // Checking and freeing the result are left out of the time.
+    let fresh = |download: &dyn Fn() -> Outcome<Vec<u8>>| {
+        let sample = |_| {
+            let start = Instant::now();
+            let result = download()?;
+            let elapsed = start.elapsed();
+            assert!(result == data);
+            Ok(elapsed / count)
+        };
+        (0..count).map(sample).sum::<Outcome<Duration>>()
+    };
+    compare(
+        &format!("Download {size} into a new Vec"),
+        rounds,
+        &mut [
+            ("cudarc", &mut || fresh(&|| Ok(theirs.clone_dtoh(&their_buffer)?))),
+            ("cuda-rt", &mut || fresh(&|| Ok(ours.download(&our_buffer)?))),
+        ],
+    )?;
+
+    let (mut our_copy, mut their_copy) = (ours.zeros(bytes)?, theirs.alloc_zeros(bytes)?);
+    compare(
+        &format!("Copy {size} on the device, {count} in a row"),
+        rounds,
+        &mut [
+            ("cudarc", &mut || {
+                Ok(in_a_row(
+                    count,
+                    || theirs.memcpy_dtod(&their_buffer, &mut their_copy),
+                    their_wait,
+                )?)
+            }),
+            ("cuda-rt", &mut || {
+                Ok(in_a_row(count, || ours.copy(&our_buffer, &mut our_copy), our_wait)?)
+            }),
+        ],
+    )?;
+    ours.download_into(&our_copy, &mut our_vec)?;
+    theirs.memcpy_dtoh(&their_copy, &mut their_vec)?;
+    assert!(our_vec == data && their_vec == data);
+    Ok(())
+}

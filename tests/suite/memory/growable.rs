@@ -1,0 +1,58 @@
+//! Buffers on virtual memory.
+
+use cuda_rt::{Protection, Result, sys};
+
+use super::add;
+use crate::support::{assert_refused, stream};
+
+#[test]
+fn a_buffer_grows_in_place_and_keeps_its_elements() -> Result<()> {
+    let stream = stream()?;
+    let page = stream.context().page_size()? / size_of::<u32>();
+    let mut buffer = stream.context().reserve::<u32>(100 * page)?;
+    let start = buffer.ptr();
+    assert_eq!((buffer.len(), buffer.capacity()), (0, 0));
+    buffer.resize(page - 1)?;
+    stream.fill(&mut buffer, 1)?;
+    buffer.resize(2 * page + 1)?;
+    stream.fill(&mut buffer.slice_mut(page - 1..), 2)?;
+    add(&stream, 10, &mut buffer.slice_mut(page - 2..page + 1))?;
+
+    assert_eq!((buffer.ptr(), buffer.capacity()), (start, 3 * page));
+    let mut expected = [vec![1; page - 2], vec![11, 12, 12], vec![2; page]].concat();
+    assert!(stream.download(&buffer)? == expected);
+    buffer.resize(1)?;
+    expected.truncate(1);
+    assert_eq!(stream.download(&buffer)?, expected);
+    assert_refused(buffer.resize(100 * page + 1), &["reserved for at most"]);
+    Ok(())
+}
+
+#[test]
+fn physical_memory_can_be_mapped_twice_with_different_rights() -> Result<()> {
+    let stream = stream()?;
+    let (context, page) = (stream.context(), stream.context().page_size()?);
+    let (memory, mut ring) = (context.alloc_physical(1)?, context.reserve::<u8>(2 * page)?);
+    // SAFETY: both mappings are in one buffer, which orders them, and only the first is written.
+    unsafe {
+        ring.map(&memory, Protection::ReadWrite)?;
+        ring.map(&memory, Protection::ReadOnly)?;
+        assert_refused(ring.map(&memory, Protection::ReadOnly), &["only 0 bytes more"]);
+    }
+    drop(memory);
+    stream.upload_into(&[1, 2, 3], &mut ring.slice_mut(..3))?;
+    assert_eq!(stream.download(&ring.slice(page..page + 3))?, [1, 2, 3]);
+
+    let rights = |offset| {
+        let (mut flags, which) = (0_u32, sys::CU_POINTER_ATTRIBUTE_ACCESS_FLAGS);
+        let (driver, address) = (context.device().driver(), ring.slice(offset..).ptr().address());
+        // SAFETY: the attribute has 32 bits.
+        let read =
+            || unsafe { driver.cuPointerGetAttribute((&raw mut flags).cast(), which, address) };
+        context.while_current(read).unwrap().unwrap();
+        flags
+    };
+    let expected = [sys::CU_MEM_ACCESS_FLAGS_PROT_READWRITE, sys::CU_MEM_ACCESS_FLAGS_PROT_READ];
+    assert_eq!([rights(0), rights(page)], expected);
+    Ok(())
+}

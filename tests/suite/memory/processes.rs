@@ -1,0 +1,97 @@
+//! Memory that is shared with a second process: a copy of this test binary.
+
+use std::io::{Read, Write};
+use std::process::{Child, Command, Stdio};
+
+use cuda_rt::prelude::*;
+use cuda_rt::{Result, SharedMemoryHandle};
+
+use super::add;
+use crate::support::{assert_refused, stream};
+
+const CHILD: &str = "CUDA_RT_TEST_IS_CHILD";
+
+fn is_child() -> bool {
+    std::env::var_os(CHILD).is_some()
+}
+
+/// Runs the current test again in a process for which [`is_child`] holds.
+fn spawn_child(stdin: Stdio) -> Child {
+    let test = std::thread::current().name().unwrap().to_owned();
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", &test, "--include-ignored"]).env(CHILD, "1");
+    command.stdin(stdin).stdout(Stdio::piped()).spawn().unwrap()
+}
+
+fn expect_success(child: Child) {
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn another_process_opens_a_buffer_by_its_handle() -> Result<()> {
+    let context = Context::new(0)?;
+    let stream = context.new_stream()?;
+    if is_child() {
+        let mut bytes = Vec::new();
+        std::io::stdin().read_to_end(&mut bytes).unwrap();
+        let handle = SharedMemoryHandle::from_bytes(&bytes)?;
+        for _ in 0..2 {
+            // SAFETY: the parent keeps the buffer, and leaves it alone until this process ends.
+            add(&context.new_stream()?, 10, &mut unsafe { context.open_shared(&handle)? })?;
+        }
+        return context.synchronize();
+    }
+    let (mut buffer, handle) = context.alloc_shared::<u32>(3)?;
+    stream.upload_into(&[1, 2, 3], &mut buffer)?;
+    stream.synchronize()?;
+    let mut child = spawn_child(Stdio::piped());
+    child.stdin.take().unwrap().write_all(&handle.to_bytes()).unwrap();
+    expect_success(child);
+    assert_eq!(stream.download(&buffer)?, [21, 22, 23]);
+    Ok(())
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs a GPU"]
+fn another_process_maps_exported_physical_memory() -> Result<()> {
+    use std::os::fd::AsFd;
+
+    let context = Context::new(0)?;
+    let (stream, page) = (context.new_stream()?, context.page_size()?);
+    let memory = match is_child() {
+        // SAFETY: the parent passed its export, of one page, as standard input.
+        true => unsafe { context.import_physical(std::io::stdin().as_fd(), page)? },
+        false => context.alloc_physical(page)?,
+    };
+    let mut buffer = context.reserve::<u32>(3)?;
+    // SAFETY: the processes take turns.
+    unsafe { buffer.map(&memory, cuda_rt::Protection::ReadWrite)? };
+    if is_child() {
+        add(&stream, 10, &mut buffer)?;
+        return stream.synchronize();
+    }
+    stream.upload_into(&[1, 2, 3], &mut buffer)?;
+    stream.synchronize()?;
+    expect_success(spawn_child(memory.export()?.into()));
+    assert_eq!(stream.download(&buffer)?, [11, 12, 13]);
+    Ok(())
+}
+
+#[test]
+fn damaged_handles_and_wrong_types_are_refused() -> Result<()> {
+    let stream = stream()?;
+    let (_buffer, handle) = stream.context().alloc_shared::<u32>(3)?;
+    let bytes = handle.to_bytes();
+    assert_eq!(SharedMemoryHandle::from_bytes(&bytes)?, handle);
+    for damaged in [&[][..], &bytes[1..], &bytes[..bytes.len() - 1], &[&bytes[..], b"\n"].concat()]
+    {
+        assert_refused(SharedMemoryHandle::from_bytes(damaged), &["no handle"]);
+    }
+    // SAFETY: the buffer is alive, and no work uses it.
+    assert_refused(unsafe { stream.context().open_shared::<u64>(&handle) }, &["`u64`", "have 4"]);
+    assert_refused(stream.context().alloc_shared::<u32>(0), &["empty"]);
+    Ok(())
+}
