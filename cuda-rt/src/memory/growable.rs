@@ -27,7 +27,7 @@ use crate::{Context, DeviceCopy};
 ///     stream.fill(&mut log.slice_mut(entry..), entry as u32)?;
 /// }
 /// assert_eq!(stream.download(&log)?, [0, 1, 2]);
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 pub struct GrowableBuffer<T> {
     span: Span,

@@ -63,12 +63,15 @@ impl Context {
         file: BorrowedFd<'_>,
         bytes: usize,
     ) -> Result<PhysicalMemory> {
-        // The driver takes the number in place of a pointer.
-        let file = std::ptr::without_provenance_mut(file.as_raw_fd() as usize);
+        // The driver takes the number in place of a pointer, so it must not be zero.
+        let file = file.try_clone_to_owned().map_err(|error| {
+            Error::invalid(format_args!("could not import physical memory: {error}"))
+        })?;
+        let number = std::ptr::without_provenance_mut(file.as_raw_fd() as usize);
         let kind = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
         // SAFETY: the caller vouches for the file, and a mapping keeps released memory alive.
         let raw = self.call("import physical memory", |_| unsafe {
-            let import = |d: &Driver, raw| d.cuMemImportFromShareableHandle(raw, file, kind);
+            let import = |d: &Driver, raw| d.cuMemImportFromShareableHandle(raw, number, kind);
             Owned::create(self.handle(), import, Driver::cuMemRelease)
         })?;
         Ok(PhysicalMemory { raw, bytes })

@@ -46,7 +46,7 @@ pub struct PitchedLayout {
 /// let (from, to) = (image.layout().at(1, 0, 0), PitchedLayout::rows(2));
 /// stream.copy_region(&image, from, &mut right, to, [2, 2])?;
 /// assert_eq!(stream.download(&right)?, [2, 3, 5, 6]);
-/// # cuda_rt::Result::Ok(())
+/// # Ok::<(), cuda_rt::Error>(())
 /// ```
 pub struct PitchedBuffer<T> {
     span: Span,

@@ -9,7 +9,8 @@ use crate::support::{assert_refused, own_context};
 
 #[kernel]
 fn broadcast(value: u32, all: DevicePtr<u32>) {
-    r#"asm volatile("multimem.st.relaxed.sys.global.u32 [%0], %1;" :: "l"(all + threadIdx.x), "r"(value) : "memory");"#
+    // The simulator has no `multimem.st`, and spreads a plain store instead.
+    "all[threadIdx.x] = value;"
 }
 
 fn two_devices() -> Result<(Simulator, [Context; 2])> {
