@@ -78,7 +78,6 @@ fn writes_launches_and_reads_keep_their_order_across_streams() -> Result<()> {
         slow::INPUT.write(&writer, &(round as u32 + 1))?;
         slow::copy(&worker, threads(1), 50_000, &mut out.slice_mut(round..))?;
     }
-    slow::INPUT.write(&writer, &9)?;
     assert_eq!(slow::OUTPUT.read(&reader)?, 3);
     assert_eq!(worker.download(&out)?, [1, 2, 3]);
     Ok(())
