@@ -198,6 +198,9 @@ impl Derive<'_> {
         if let Some(align) = self.reprs.iter().find(|repr| *repr == "align") {
             errors.on(align, "an enum in C++ is aligned like its integer; remove `align`");
         }
+        if !self.item.generics.params.is_empty() {
+            errors.on(&self.item.generics, "an enum in C++ cannot be generic; remove this");
+        }
         let variants = data.variants.iter().map(|variant| {
             if !matches!(variant.fields, Fields::Unit) {
                 let message = "an enum in C++ has no fields; pass them as parameters of their own";
@@ -207,13 +210,14 @@ impl Derive<'_> {
             quote!(#private::Variant { name: #name, value: Self::#ident as ::core::primitive::i128 })
         });
         let integer = integer.cloned().unwrap_or_else(|| Ident::new("i32", Span::call_site()));
+        let size_of = quote!(::core::mem::size_of);
+        let message = "this enum's values do not fit C's `int`; give it `#[repr(i64)]`";
+        let refuse = quote_spanned!(ident.span()=> ::core::panic!(#message));
+        let fits = quote!(if #size_of::<#ident>() != #size_of::<::core::primitive::#integer>() { #refuse });
         let (name, cpp_name) = (names::plain(ident), &self.cpp_name);
         quote! {
             const TYPE: #private::Type = {
-                ::core::assert!(
-                    ::core::mem::size_of::<Self>() == ::core::mem::size_of::<::core::primitive::#integer>(),
-                    "this enum's values do not fit C's `int`; give it `#[repr(i64)]`",
-                );
+                const _: () = #fits;
                 #private::Type::Enum(&#private::Enum {
                     name: #name,
                     cpp_name: #cpp_name,

@@ -42,6 +42,15 @@ fn names_do_not_collide_with_those_of_the_expansion() -> Result<()> {
 }
 
 #[test]
+fn parameters_may_have_names_that_clippy_dislikes() -> Result<()> {
+    #[kernel]
+    fn disliked(foo: i32, _foo: i32, _1: i32) {
+        "printf(\"%d\", foo + _foo + _1);"
+    }
+    disliked_handle().check("sm_80")
+}
+
+#[test]
 fn a_kernel_may_have_a_name_that_cpp_cannot_use() -> Result<()> {
     #[kernels]
     mod names {

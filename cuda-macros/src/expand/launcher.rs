@@ -65,7 +65,9 @@ fn write(
     let lints = quote!(#[allow(dead_code, non_snake_case, non_upper_case_globals)]);
     quote! {
         #summary #(#attributes)* #safety_doc #inline #lints
-        #[allow(clippy::too_many_arguments)]
+        #[allow(clippy::too_many_arguments, clippy::many_single_char_names, clippy::similar_names)]
+        #[allow(clippy::disallowed_names, clippy::just_underscores_and_digits)]
+        #[allow(clippy::duplicate_underscore_argument, clippy::used_underscore_binding)]
         #visibility #unsafety fn #name #generics(
             #stream: &#runtime::Stream,
             #config: #runtime::LaunchConfig,

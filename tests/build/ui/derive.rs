@@ -31,6 +31,15 @@ enum NoWidth { A, B(u8) }
 #[repr(u8, align(4))]
 enum Aligned { A }
 
+#[derive(Clone, Copy, DeviceCopy)]
+#[repr(C)]
+#[allow(warnings)]
+enum TooWide { A = 1 << 40 }
+
+#[derive(Clone, Copy, DeviceCopy)]
+#[repr(u8)]
+enum Generic<const N: usize> { A }
+
 // A refused type raises no errors where it is used.
 fn upload(stream: &Stream) {
     let _ = stream.upload(&[NoRepr { a: 1 }]);
