@@ -49,7 +49,7 @@ pub(crate) struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { strict: false, budget: 200_000_000, seed: 0, heap_bytes: 8 << 20 }
+        Self { strict: false, budget: 100_000_000, seed: 0, heap_bytes: 8 << 20 }
     }
 }
 

@@ -94,10 +94,11 @@ macro_rules! by_width {
 }
 
 impl Executor<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn addresses(&self, addressing: &Addressing, base: Slot) -> Register {
-        let bases = self.read(base);
-        std::array::from_fn(|lane| addressing.apply(bases[lane]))
+        let mut addresses = *self.read(base);
+        addresses.iter_mut().for_each(|address| *address = addressing.apply(*address));
+        addresses
     }
 
     pub(super) fn load(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
@@ -125,12 +126,13 @@ impl Executor<'_> {
             }
             return Ok(());
         }
-        let addresses = self.addresses(&transfer.addressing, slots.inputs[0]);
-        if is_weak && let Some(target) = self.reach_all((space, &addresses), size, Usage::Read) {
+        let mut addresses = self.addresses(&transfer.addressing, slots.inputs[0]);
+        if is_weak && let Some(spread) = self.reach_all((space, &mut addresses), size, Usage::Read)
+        {
             for (index, &slot) in slots.outputs.iter().enumerate() {
-                self.assign(slot, |lane| target(lane).get(index, BYTES));
+                self.assign(slot, |lane| spread.target(lane).get(index, BYTES));
             }
-            return Ok(());
+            return self.note_reads(&spread);
         }
         for lane in lanes(self.active) {
             let target = self.reach(lane, (space, addresses[lane]), size, Usage::Read)?;
@@ -162,15 +164,22 @@ impl Executor<'_> {
     ) -> Step {
         let values = &slots.inputs[1..];
         let (space, size) = (transfer.addressing.space, BYTES * values.len());
-        let addresses = self.addresses(&transfer.addressing, slots.inputs[0]);
-        let is_weak = transfer.semantics == Semantics::Weak;
-        if is_weak && let Some(target) = self.reach_all((space, &addresses), size, Usage::Write) {
-            // Where lanes collide, each element comes from the same one: the last.
+        let mut addresses = self.addresses(&transfer.addressing, slots.inputs[0]);
+        let (is_weak, mask) = (transfer.semantics == Semantics::Weak, transfer.ty.mask());
+        if is_weak && let Some(spread) = self.reach_all((space, &mut addresses), size, Usage::Write)
+        {
+            let mut changed = 0;
             for (index, &slot) in values.iter().enumerate() {
                 let values = self.read(slot);
-                lanes(self.active).for_each(|lane| target(lane).set(index, BYTES, values[lane]));
+                for lane in lanes(self.active) {
+                    let (target, value) = (spread.target(lane), values[lane] & mask);
+                    if spread.is_watched() {
+                        changed |= u32::from(target.get(index, BYTES) != value) << lane;
+                    }
+                    target.set(index, BYTES, value);
+                }
             }
-            return Ok(());
+            return self.note_writes(&spread, changed);
         }
         if !is_weak {
             fence(Ordering::Release);
@@ -182,7 +191,7 @@ impl Executor<'_> {
             let target = self.reach(lane, (space, addresses[lane]), size, Usage::Write)?;
             let mut unchanged = true;
             for (index, &slot) in values.iter().enumerate() {
-                let value = self.read(slot)[lane] & transfer.ty.mask();
+                let value = self.read(slot)[lane] & mask;
                 unchanged &= target.get(index, BYTES) == value;
                 target.set(index, BYTES, value);
             }

@@ -52,6 +52,7 @@ pub(in crate::machine) struct Order {
 }
 
 /// One thread's view of the past.
+#[derive(Clone, Copy)]
 pub(in crate::machine) struct View<'a> {
     pub(super) thread: ThreadId,
     pub(super) now: u64,
@@ -59,18 +60,24 @@ pub(in crate::machine) struct View<'a> {
     horizon: u64,
     block_met: u64,
     warp_met: u64,
-    clock: Option<&'a Clock>,
+    clocks: &'a [Clock],
 }
 
 impl View<'_> {
     /// Whether what `thread` did at `time` happened before now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn follows(&self, thread: ThreadId, time: u64) -> bool {
         time < self.horizon
             || thread == self.thread
             || (time < self.warp_met && thread.warp() == self.thread.warp())
             || (time < self.block_met && thread.block() == self.thread.block())
-            || self.clock.is_some_and(|clock| clock.covers(thread, time))
+            || self.clocks.get(self.thread.thread()).is_some_and(|clock| clock.covers(thread, time))
+    }
+
+    /// The view of another lane of the warp, of which this is lane 0's.
+    #[inline(always)]
+    pub(in crate::machine) fn of_lane(self, lane: usize) -> Self {
+        Self { thread: ThreadId(self.thread.0 | lane as u32), ..self }
     }
 }
 
@@ -94,7 +101,7 @@ impl Order {
             horizon: if private { self.block_met } else { 1 },
             block_met: self.block_met,
             warp_met: self.warp_met[thread / LANES % 32],
-            clock: self.clocks.get(thread),
+            clocks: &self.clocks,
         }
     }
 

@@ -47,6 +47,7 @@ impl Access {
         self.site % 4 == strength as u32
     }
 
+    #[inline(always)]
     fn precedes(&self, view: &View<'_>) -> bool {
         view.follows(self.thread, self.time)
     }
@@ -87,7 +88,7 @@ fn warp_bit(thread: ThreadId) -> u32 {
 }
 
 impl Cell {
-    #[inline]
+    #[inline(always)]
     pub(in crate::machine) fn read(
         &mut self,
         view: &View<'_>,
@@ -111,7 +112,7 @@ impl Cell {
     }
 
     /// Records a write, which is `unchanged` if memory already holds its value.
-    #[inline]
+    #[inline(always)]
     pub(in crate::machine) fn write(
         &mut self,
         view: &View<'_>,

@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
 
 use super::{Executor, Step};
-use crate::isa::Register;
 use crate::machine::address::{Space, slot_of};
 use crate::machine::program::Area;
 use crate::machine::race::{Cell, Conflict, Strength, View};
@@ -20,14 +19,14 @@ pub(in crate::machine) enum Usage {
 /// It must be used before the executor reaches for other memory.
 #[derive(Clone, Copy)]
 pub(in crate::machine) struct Target {
-    pointer: *mut u8,
+    pub(super) pointer: *mut u8,
     pub(super) size: usize,
     pub(super) lane: usize,
     /// Never `Generic`.
     pub(in crate::machine) space: Space,
     pub(super) address: u64,
     /// Its place in the block's shared memory, or in the lane's stack.
-    offset: usize,
+    pub(super) offset: usize,
 }
 
 /// Evaluates `$body` with `$atom` as the atomic integer of `$bytes` bytes at `$pointer`.
@@ -49,19 +48,19 @@ macro_rules! with_atomic {
 
 #[allow(clippy::useless_conversion, reason = "one of the four widths is `u64` already")]
 impl Target {
-    #[inline]
+    #[inline(always)]
     fn element(&self, index: usize, bytes: usize) -> *mut u8 {
         assert!(matches!(bytes, 1 | 2 | 4 | 8) && (index + 1) * bytes <= self.size);
         self.pointer.wrapping_add(index * bytes)
     }
 
     /// The element with this `index`, where each has `bytes` bytes.
-    #[inline]
+    #[inline(always)]
     pub(in crate::machine) fn get(&self, index: usize, bytes: usize) -> u64 {
         with_atomic!(self.element(index, bytes), bytes, |atom| atom.load(Ordering::Relaxed).into())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::machine) fn set(&self, index: usize, bytes: usize, value: u64) {
         with_atomic!(self.element(index, bytes), bytes, |atom| {
             atom.store(value as _, Ordering::Relaxed);
@@ -128,31 +127,6 @@ impl Executor<'_> {
         }
     }
 
-    /// The common case at once: every active lane is aligned inside one region of global memory,
-    /// and nothing else need be checked. Gives each active lane's target.
-    #[inline(always)]
-    pub(in crate::machine) fn reach_all<'r>(
-        &mut self,
-        (space, addresses): (Space, &'r Register),
-        size: usize,
-        usage: Usage,
-    ) -> Option<impl Fn(usize) -> Target + use<'r>> {
-        let first = addresses[self.first_lane()];
-        if self.run.launch.settings.strict || space.resolve(first).0 != Space::Global {
-            return None;
-        }
-        let window = self.core.regions.find(self.run, first)?;
-        let is_bad = |address| !window.holds(address, size) | (address & (size as u64 - 1) != 0);
-        let bad = addresses.iter().enumerate();
-        let bad = bad.fold(0, |bad, (lane, &address)| bad | u32::from(is_bad(address)) << lane);
-        let active = self.active;
-        (bad & active == 0 && (window.writable || usage == Usage::Read)).then_some(move |lane| {
-            assert!(active >> lane & 1 == 1_u32);
-            let (address, space) = (addresses[lane], Space::Global);
-            Target { pointer: window.pointer(address), size, lane, space, address, offset: 0 }
-        })
-    }
-
     /// Checks a read for races, and that the memory was written.
     #[inline(always)]
     pub(in crate::machine) fn note_read(&mut self, target: &Target, strength: Strength) -> Step {
@@ -208,8 +182,12 @@ impl Executor<'_> {
             _ => return Ok(()),
         };
         let view = self.block.order.view(thread, target.space == Space::Shared);
-        let checked = cells.iter_mut().try_for_each(|cell| visit(cell, &view));
-        checked.map_err(|conflict| self.race(target, usage, &conflict))
+        for cell in cells {
+            if let Err(conflict) = visit(cell, &view) {
+                return Err(self.race(target, usage, &conflict));
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]

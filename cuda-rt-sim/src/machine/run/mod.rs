@@ -7,6 +7,7 @@ mod grid;
 mod regions;
 mod report;
 mod scratch;
+mod spread;
 mod warp;
 
 pub(super) use access::{Target, Usage};

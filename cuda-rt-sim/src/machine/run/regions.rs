@@ -3,25 +3,40 @@
 use std::sync::Arc;
 
 use super::Run;
+use crate::isa::Register;
 use crate::memory::Region;
 
 const CAPACITY: usize = 16;
 
-/// A region that the launch may read.
+/// Adjacent addresses that the launch may read.
 #[derive(Clone, Copy)]
 pub(super) struct Window {
-    base: u64,
-    len: u64,
-    start: *mut u8,
+    pub(super) base: u64,
+    pub(super) len: u64,
+    pub(super) start: *mut u8,
     pub(super) writable: bool,
 }
 
 impl Window {
     #[inline]
     pub(super) fn holds(&self, address: u64, size: usize) -> bool {
-        // Written without branches, so that a check of 32 lanes is vectorised.
         let offset = address.wrapping_sub(self.base);
-        (offset < self.len) & (size as u64 <= self.len.wrapping_sub(offset))
+        offset < self.len && size as u64 <= self.len - offset
+    }
+
+    /// Whether it holds `size` bytes at each address, and they are aligned to that.
+    #[inline(always)]
+    pub(super) fn holds_all(&self, addresses: &Register, size: usize) -> bool {
+        // A stray address makes one of two differences negative. Unlike comparisons of 64-bit
+        // numbers, this is vectorised on every processor.
+        let last = self.len.wrapping_sub(size as u64);
+        let (mut signs, mut low_bits) = (last, 0);
+        for &address in addresses {
+            let offset = address.wrapping_sub(self.base);
+            signs |= offset | last.wrapping_sub(offset);
+            low_bits |= address;
+        }
+        signs >> 63 == 0 && low_bits & (size as u64 - 1) == 0
     }
 
     #[inline]

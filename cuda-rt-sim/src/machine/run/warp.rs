@@ -203,8 +203,15 @@ impl<'a> Executor<'a> {
     }
 
     fn passing(&self, guard: Guard) -> u32 {
-        let bits = self.read(guard.predicate).iter().enumerate();
-        let set = bits.fold(0, |set, (lane, &value)| set | (value as u32 & 1) << lane);
+        let predicate = self.read(guard.predicate);
+        // Lanes mostly agree, which is quicker to see than who says what.
+        let (all, any) =
+            predicate.iter().fold((1, 0), |(all, any), value| (all & value, any | value));
+        let set = match (all, any) {
+            (1, _) => u32::MAX,
+            (_, 0) => 0,
+            _ => predicate.iter().rfold(0, |set, &value| set << 1 | value as u32 & 1),
+        };
         if guard.negated { !set } else { set }
     }
 
@@ -277,14 +284,18 @@ impl<'a> Executor<'a> {
     }
 
     /// Gives each active lane of a register a value.
-    #[inline]
+    #[inline(always)]
     pub(in crate::machine) fn assign(&mut self, slot: Slot, mut value: impl FnMut(usize) -> u64) {
         let active = self.active;
         let register = self.register(slot);
         if active == u32::MAX {
-            (0..LANES).for_each(|lane| register[lane] = value(lane));
+            for (lane, element) in register.iter_mut().enumerate() {
+                *element = value(lane);
+            }
         } else {
-            lanes(active).for_each(|lane| register[lane] = value(lane));
+            for lane in lanes(active) {
+                register[lane] = value(lane);
+            }
         }
     }
 }
