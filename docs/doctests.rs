@@ -3,3 +3,7 @@
 #[cfg(doctest)]
 #[doc = include_str!("porting.md")]
 mod porting_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("testing.md")]
+mod testing_page {}

@@ -101,7 +101,7 @@ pub(super) struct Program {
 }
 
 impl Program {
-    #[inline]
+    #[inline(always)]
     pub(super) fn slots_of(&self, instruction: &Instruction) -> Slots<'_> {
         let (outputs, rest) =
             self.slots[instruction.first_slot as usize..].split_at(instruction.outputs.into());

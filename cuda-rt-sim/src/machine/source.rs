@@ -10,6 +10,8 @@ pub(super) struct Origin {
     /// The innermost inlined frame that is the user's, or failing that the innermost.
     point: Option<SourcePoint>,
     pub(super) is_users: bool,
+    /// Whether the innermost frame is in a library's header.
+    pub(super) in_library: bool,
     pub(super) ptx_line: u32,
 }
 
@@ -49,15 +51,15 @@ impl Tracker {
             self.seen.insert(point, self.current);
             return;
         }
-        let own = |point: SourcePoint| Origin {
-            point: Some(point),
-            is_users: files.get(&point.file).is_some_and(|path| !is_library(path)),
-            ptx_line: 0,
+        let own = |point: SourcePoint| {
+            let is_users = files.get(&point.file).is_some_and(|path| !is_library(path));
+            Origin { point: Some(point), is_users, in_library: !is_users, ptx_line: 0 }
         };
         let outer =
             caller.map(|point| self.seen.get(&point).copied().unwrap_or_else(|| own(point)));
         let inner = own(point);
         self.current = outer.filter(|outer| outer.is_users && !inner.is_users).unwrap_or(inner);
+        self.current.in_library = inner.in_library;
         self.seen.insert(point, self.current);
     }
 }

@@ -61,7 +61,7 @@ impl Outline {
                 lexer.advance()?;
                 lexer.skip_braces()?;
             }
-            "pragma" => lexer.skip_past(b';')?,
+            "pragma" | "alias" => lexer.skip_past(b';')?,
             "entry" | "func" => self.functions.push(lexer.function(directive == "entry")?),
             _ => return Err(lexer.error(format!("`.{directive:.80}` is not supported here"))),
         }

@@ -140,6 +140,14 @@ KERNEL(unwritten_shared) {
     data[blockIdx.x * 64 + T] = tile[T + bug];  // unwritten_shared
 }
 
+KERNEL(missing_wait) {
+    __shared__ int tile[64];
+    unsigned to = __cvta_generic_to_shared(tile + T);
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(data) : "memory");
+    if (!bug) asm volatile("cp.async.wait_all;" ::: "memory");
+    if (tile[T] != 0) data[1] = 1;  // missing_wait
+}
+
 KERNEL(race_between_blocks) {
     data[blockIdx.x * 64 * !bug + T] += 1;  // race_between_blocks
 }

@@ -22,7 +22,7 @@ kernels! {
     use_after_free double_free misaligned read_after_write write_after_read race_in_a_warp
     unequal_writes atomics_before_clearing stuck_barrier outside_the_mask endless_loop endless_wait
     endless_recursion failed_assertion trapping unsupported unwritten_global unwritten_shared
-    race_between_blocks missing_fence
+    missing_wait race_between_blocks missing_fence
 }
 
 /// `checks.cu:N`, for the line that ends in this comment.
@@ -96,6 +96,7 @@ reports! {
     strict: true;
     unwritten_global => 719, "read of unwritten memory", "offset 4 of a `malloc` block";
     unwritten_shared => 719, "read of unwritten memory", "offset 256 of `tile`";
+    missing_wait => 719, "read of unwritten memory", "`tile`";
     race_between_blocks => 719, "data race", "global memory", "block (0, 0, 0)", "block (1, 0, 0)";
     missing_fence => 719, "data race", line("unfenced_write");
 }
@@ -107,6 +108,17 @@ fn an_unsupported_instruction_is_named_with_its_line_and_harms_nothing() {
     assert!(report.contains("`griddepcontrol.wait`"), "{report}");
     assert!(report.contains(&line("unsupported")), "{report}");
     assert!(error.context_is_usable());
+}
+
+#[test]
+fn a_whole_grid_that_waits_in_vain_is_stopped() -> cuda_rt::Result<()> {
+    let stream = simulated(false, 0, BUDGET)?;
+    let mut data = stream.zeros::<i32>(1)?;
+    // SAFETY: the kernel reads one element.
+    unsafe { kernels::endless_wait(&stream, LaunchConfig::new(i32::MAX, 256), &mut data, 1)? };
+    let report = stream.synchronize().unwrap_err().to_string();
+    assert!(report.contains("runaway"), "{report}");
+    Ok(())
 }
 
 #[test]

@@ -5,6 +5,7 @@
 #include <cooperative_groups/scan.h>
 #include <mma.h>
 
+#include <cub/block/block_merge_sort.cuh>
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>
@@ -46,6 +47,19 @@ KERNEL(cub_sort) {
     __shared__ Sort::TempStorage storage;
     int keys[1] = {in[I] - 500};
     Sort(storage).Sort(keys);
+    out[I] = keys[0];
+}
+
+struct Less {
+    __device__ bool operator()(int a, int b) const { return a < b; }
+};
+
+// This one reads past the keys in its scratch space.
+KERNEL(cub_merge_sort) {
+    using Sort = cub::BlockMergeSort<int, 256, 1>;
+    __shared__ Sort::TempStorage storage;
+    int keys[1] = {in[I]};
+    Sort(storage).Sort(keys, Less());
     out[I] = keys[0];
 }
 

@@ -14,6 +14,7 @@ mod kernels {
     pub fn cub_reduce(input: DeviceConstPtr<i32>, out: DevicePtr<i32>);
     pub fn cub_scan(input: DeviceConstPtr<i32>, out: DevicePtr<i32>);
     pub fn cub_sort(input: DeviceConstPtr<i32>, out: DevicePtr<i32>);
+    pub fn cub_merge_sort(input: DeviceConstPtr<i32>, out: DevicePtr<i32>);
     pub fn tiles(input: DeviceConstPtr<i32>, out: DevicePtr<i32>);
     pub fn tiles_of_several_warps(input: DeviceConstPtr<i32>, out: DevicePtr<i32>);
     pub fn partitions(input: DeviceConstPtr<i32>, out: DevicePtr<i32>);
@@ -54,6 +55,7 @@ computes! {
     cub_reduce => |x, t| if t == 0 { sum(x) - 2 * sum(&x[..100]) } else { 0 };
     cub_scan => |x, t| sum(&x[..=t]) + sum(&x[..t]);
     cub_sort => |x, t| *x.to_vec().select_nth_unstable(t).1 - 500;
+    cub_merge_sort => |x, t| *x.to_vec().select_nth_unstable(t).1;
     tiles => |x, t| {
         let (tile, rank) = tile(x, t, 8);
         sum(&tile[..=rank]) + tile.iter().max().unwrap()

@@ -23,7 +23,7 @@ pub(super) use special::Special;
 use super::Fault;
 use super::address::Space;
 use super::decode::{Decoded, Decoder, Modifiers};
-use super::program::Slots;
+use super::program::Instruction;
 use super::run::{Executor, Flow, Step};
 use crate::isa::Operation;
 use crate::ptx::Operand;
@@ -114,29 +114,32 @@ impl Decoder<'_> {
 
 impl<'a> Executor<'a> {
     #[inline(always)]
-    pub(super) fn execute(&mut self, op: &'a Op, slots: Slots<'_>) -> Step<Flow> {
-        match op {
-            Op::Compute(operation) => self.compute(operation, slots),
-            &Op::Offset { offset, mask } => self.offset(offset, mask, slots),
-            &Op::Pack(bits) => self.pack(bits, slots),
-            &Op::Unpack(bits) => self.unpack(bits, slots),
-            &Op::IsIn(space) => self.is_in(space, slots),
-            &Op::Special(special) => self.special(special, slots),
-            Op::Load(transfer) => self.load(transfer, slots)?,
-            Op::Store(transfer) => self.store(transfer, slots)?,
-            Op::Atomic(update) => self.atomic(update, slots)?,
+    pub(super) fn execute(&mut self, instruction: &'a Instruction) -> Step<Flow> {
+        // Made in each arm, where it is needed, because copying it there stalls the processor.
+        let program = self.run.program;
+        let slots = || program.slots_of(instruction);
+        match &instruction.op {
+            Op::Compute(operation) => self.compute(operation, slots()),
+            &Op::Offset { offset, mask } => self.offset(offset, mask, slots()),
+            &Op::Pack(bits) => self.pack(bits, slots()),
+            &Op::Unpack(bits) => self.unpack(bits, slots()),
+            &Op::IsIn(space) => self.is_in(space, slots()),
+            &Op::Special(special) => self.special(special, slots()),
+            Op::Load(transfer) => self.load(transfer, slots())?,
+            Op::Store(transfer) => self.store(transfer, slots())?,
+            Op::Atomic(update) => self.atomic(update, slots())?,
             Op::Fence => self.fence(),
-            &Op::Fetch(fetch) => self.tex(fetch, slots)?,
-            &Op::Surface(access) => self.surface(access, slots)?,
-            Op::AsyncCopy(copy) => self.async_copy(copy, slots)?,
-            Op::Mbarrier(mbarrier) => self.mbarrier(mbarrier, slots)?,
+            &Op::Fetch(fetch) => self.tex(fetch, slots())?,
+            &Op::Surface(access) => self.surface(access, slots())?,
+            Op::AsyncCopy(copy) => self.async_copy(copy, slots())?,
+            Op::Mbarrier(mbarrier) => self.mbarrier(mbarrier, slots())?,
             Op::Sleep => self.poll(0),
-            Op::Matrix(matrix) => return self.matrix(matrix, slots),
-            Op::Collective(collective) => return self.collective(collective, slots),
-            Op::Barrier(arrival) => return self.barrier(arrival, slots),
+            Op::Matrix(matrix) => return self.matrix(matrix, slots()),
+            Op::Collective(collective) => return self.collective(collective, slots()),
+            Op::Barrier(arrival) => return self.barrier(arrival, slots()),
             &Op::Branch(target) => return self.branch(target),
-            Op::Switch(targets) => return self.switch(targets, slots),
-            Op::Call(call) => return self.call(call, slots),
+            Op::Switch(targets) => return self.switch(targets, slots()),
+            Op::Call(call) => return self.call(call, slots()),
             Op::Return => return Ok(self.ret()),
             Op::Exit => return Ok(self.exit()),
             Op::Trap => return Err(self.trap()),

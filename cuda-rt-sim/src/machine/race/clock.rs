@@ -65,10 +65,11 @@ impl Clock {
 
     pub(super) fn join(&self, other: &Self) -> Self {
         if self.0.is_none() || self.is(other) {
-            other.clone()
-        } else {
-            Self::new([self.entries(), other.entries()].concat())
+            return other.clone();
         }
+        // Sharing the copy makes the next join with it free, and waiting threads repeat theirs.
+        let joined = Self::new([self.entries(), other.entries()].concat());
+        if joined.entries() == other.entries() { other.clone() } else { joined }
     }
 
     /// Whether what `thread` did at `time` is known.

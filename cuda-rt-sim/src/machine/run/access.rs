@@ -132,6 +132,10 @@ impl Executor<'_> {
     pub(in crate::machine) fn note_read(&mut self, target: &Target, strength: Strength) -> Step {
         let pc = self.path.pc;
         self.note(target, Usage::Read, |cell, view| cell.read(view, pc, strength))?;
+        // CUB reads the unused ends of its scratch space, and discards what it finds.
+        if target.space != Space::Global && self.run.program.origins[pc as usize].in_library {
+            return Ok(());
+        }
         self.require_written(target)
     }
 

@@ -188,7 +188,7 @@ impl<'a> Executor<'a> {
                     continue;
                 }
             }
-            match self.execute(&instruction.op, program.slots_of(instruction))? {
+            match self.execute(instruction)? {
                 Flow::Next => self.path.pc += 1,
                 Flow::Jump(pc) if pc > self.path.pc || !self.is_due_to_rest() => self.path.pc = pc,
                 Flow::Jump(pc) => return self.transfer(Path { pc, ..self.path }),
