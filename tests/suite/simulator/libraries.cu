@@ -125,6 +125,18 @@ KERNEL(tensor_cores) {
     out[I] = product[T];
 }
 
+// Each round, every value moves one block along and gains the input at its new place.
+KERNEL(grid_rounds) {
+    auto grid = cg::this_grid();
+    out[I] = 0;
+    for (int round = 0; round < 3; round++) {
+        grid.sync();
+        int moved = out[(I + blockDim.x) % grid.size()];
+        grid.sync();
+        out[I] = moved + in[I];
+    }
+}
+
 __global__ void sine_and_power(const double* x, double* sine, double* power) {
     sine[T] = sin(x[T]);
     power[T] = pow(fabs(x[T]), 0.37);

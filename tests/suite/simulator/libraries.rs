@@ -3,7 +3,7 @@
 use cuda_rt::Result;
 use cuda_rt::prelude::*;
 
-use super::{on_both, scrambled};
+use super::{on_both, scrambled, simulated};
 
 const BLOCK: usize = 256;
 
@@ -20,6 +20,7 @@ mod kernels {
     pub fn partitions(input: DeviceConstPtr<i32>, out: DevicePtr<i32>);
     pub fn copy_behind_a_barrier(input: DeviceConstPtr<i32>, out: DevicePtr<i32>);
     pub fn tensor_cores(input: DeviceConstPtr<i32>, out: DevicePtr<i32>);
+    pub fn grid_rounds(input: DeviceConstPtr<i32>, out: DevicePtr<i32>);
     pub fn sine_and_power(x: DeviceConstPtr<f64>, sine: DevicePtr<f64>, power: DevicePtr<f64>);
 }
 
@@ -73,6 +74,33 @@ computes! {
     tensor_cores => |x, t| {
         1 + (0..16).map(|k| (x[t / 16 * 16 + k] % 10) * (x[k * 16 + t % 16] % 10)).sum::<i32>()
     };
+}
+
+#[test]
+fn a_cooperative_grid_of_many_blocks_synchronises() -> Result<()> {
+    let x = scrambled(300 * 64);
+    let gathered = |i| (0..3).map(|round| x[(i + 64 * round) % x.len()]).sum();
+    let expected: Vec<i32> = (0..x.len()).map(gathered).collect();
+    on_both(|stream| {
+        let (input, mut out) = (stream.upload(&x)?, stream.alloc(x.len())?);
+        let config = LaunchConfig::new(300, 64).cooperative();
+        // SAFETY: there is an element for each thread.
+        unsafe { kernels::grid_rounds(stream, config, &input, &mut out)? };
+        assert_eq!(stream.download(&out)?, expected);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_grid_sync_in_an_ordinary_launch_is_explained() -> Result<()> {
+    let stream = simulated(false, 0, 1 << 20)?;
+    let (input, mut out) = (stream.zeros(64)?, stream.zeros(64)?);
+    // SAFETY: there is an element for each thread.
+    unsafe { kernels::grid_rounds(&stream, LaunchConfig::new(2, 32), &input, &mut out)? };
+    let report = stream.synchronize().unwrap_err().to_string();
+    assert!(report.contains("needs a cooperative launch"), "{report}");
+    assert!(report.contains("libraries.cu:"), "{report}");
+    Ok(())
 }
 
 #[test]
