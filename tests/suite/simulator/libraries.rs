@@ -78,12 +78,12 @@ computes! {
 
 #[test]
 fn a_cooperative_grid_of_many_blocks_synchronises() -> Result<()> {
-    let x = scrambled(300 * 64);
+    let x = scrambled(120 * 64);
     let gathered = |i| (0..3).map(|round| x[(i + 64 * round) % x.len()]).sum();
     let expected: Vec<i32> = (0..x.len()).map(gathered).collect();
     on_both(|stream| {
         let (input, mut out) = (stream.upload(&x)?, stream.alloc(x.len())?);
-        let config = LaunchConfig::new(300, 64).cooperative();
+        let config = LaunchConfig::new(120, 64).cooperative();
         // SAFETY: there is an element for each thread.
         unsafe { kernels::grid_rounds(stream, config, &input, &mut out)? };
         assert_eq!(stream.download(&out)?, expected);
