@@ -131,7 +131,10 @@ impl<'a> Invocation<'a> {
                 && !output.log.contains("\nptxas ")
                 && !output.log.starts_with("ptxas ")
         };
-        if took_shortcut && failed_in_cpp(&output) {
+        if took_shortcut
+            && failed_in_cpp(&output)
+            && !log::is_plain_verdict(self.program, &output.log)
+        {
             aids.shortcut = false;
             (output, _) = self.attempt(aids)?;
         }

@@ -57,6 +57,17 @@ pub(super) fn failure(program: &Program, log: String, install: Option<&Install>)
     Error::Compile { program: program.name.clone(), diagnostics, advice, log }
 }
 
+/// Whether all errors are failed assertions and casts, which no lack of declarations can cause.
+pub(super) fn is_plain_verdict(program: &Program, log: &str) -> bool {
+    const VERDICTS: [&str; 3] =
+        ["static assertion failed", "invalid type conversion", "Error in parsing name expression"];
+    let all = diagnostics(program, log);
+    let mut errors =
+        all.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).peekable();
+    errors.peek().is_some()
+        && errors.all(|error| VERDICTS.iter().any(|words| error.message.starts_with(words)))
+}
+
 /// Whether a line that has an error uses a name that the stand-in headers define.
 pub(super) fn may_clash_with_prelude(program: &Program, log: &str) -> bool {
     let is_ours = |word: &str| {

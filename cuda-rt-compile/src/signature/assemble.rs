@@ -21,6 +21,9 @@ const OUR_HEADERS: [(&str, &str); 3] = [
     ("cuda_rt/kernel_proof.cuh", include_str!("kernel_proof.cuh")),
 ];
 
+/// The first line of every program.
+pub(super) const PROOF_INCLUDE: &str = "#include \"cuda_rt/kernel_proof.cuh\"\n";
+
 /// Marks what follows as generated, for diagnostics and the simulator.
 const GENERATED: &str = "#line 1 \"cuda_rt/generated\"\n";
 
@@ -81,7 +84,7 @@ pub(super) fn assemble<'a>(
     }
 
     let source = &mut program.source;
-    source.push_str("#include \"cuda_rt/kernel_proof.cuh\"\n");
+    source.push_str(PROOF_INCLUDE);
     for define in unit.defines {
         *source += &directive(define, unit)?;
     }

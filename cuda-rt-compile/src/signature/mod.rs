@@ -4,13 +4,14 @@
 //! - `assemble` turns these into a program: `definitions` spells and generates types, guided by
 //!   `names`, and `claims` states what `proof.cuh` and `kernel_proof.cuh` must prove.
 //! - `prove` compiles the program, `explain` words a failed proof, and `symbols` finds what is only
-//!   declared.
+//!   declared. `exact` is a shorter proof that is tried first.
 
 mod assemble;
 mod claims;
 mod definitions;
 mod description;
 mod error;
+mod exact;
 mod explain;
 mod names;
 mod prove;

@@ -9,7 +9,7 @@ use super::claims::Site;
 use super::error::SignatureError;
 use super::explain::{explain, subject};
 use super::symbols::{Symbols, only_symbol, state_used_by};
-use super::{Kernel, Unit, Variable};
+use super::{Kernel, Unit, Variable, exact};
 use crate::{Diagnostic, Error, Image, Program, Target, check, compile};
 
 /// A kernel or variable whose type is proved: its image, and its name there.
@@ -168,8 +168,16 @@ struct Built {
 
 impl Built {
     fn new(contents: &Contents<'_>, target: &Target) -> Result<Self, Error> {
-        let (assembly, image) = attempt(contents, |program| compile(program, target))?;
-        let expressions = assembly.program.name_expressions.iter();
+        let short = exact::program(contents);
+        let (program, image) = match short.map(|program| (compile(&program, target), program)) {
+            Some((Ok(image), program)) => (program, image),
+            Some((Err(error), _)) if error.diagnostics().is_empty() => return Err(error),
+            _ => {
+                let (assembly, image) = attempt(contents, |program| compile(program, target))?;
+                (assembly.program, image)
+            }
+        };
+        let expressions = program.name_expressions.iter();
         let lowered = expressions.map(|it| image.lowered_name(it).unwrap_or_default().to_owned());
         Ok(Self { lowered: lowered.collect(), symbols: Symbols::read(image.ptx()), image })
     }
