@@ -163,7 +163,9 @@ fn cub_kernels(arch: &str) -> Result {
     times[1..].sort();
     let (first, later) = (times[0], times[2]);
     println!(
-        "CUB kernels: first {first:.0?}, later ones {later:.0?}, ratio {:.2}",
+        "CUB kernels: first {} ms, later ones {} ms, ratio {:.2}",
+        first.as_millis(),
+        later.as_millis(),
         later.div_duration_f64(first)
     );
     Ok(())

@@ -7,3 +7,7 @@ mod porting_page {}
 #[cfg(doctest)]
 #[doc = include_str!("testing.md")]
 mod testing_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("deployment.md")]
+mod deployment_page {}

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::{env, fs};
 
 use cuda_rt::prelude::*;
-use cuda_rt::{Bundle, ErrorKind, KernelHandle, KernelSource, Result, RuntimeKernel};
+use cuda_rt::{Bundle, ErrorKind, KernelHandle, KernelSource, Provenance, Result, RuntimeKernel};
 
 #[kernel(unsafe(trusted))]
 fn store<const N: u32>(out: &mut [u32]) {
@@ -136,9 +136,35 @@ fn child_without_nvrtc() -> Result<()> {
     assert_eq!(stream.download(&out)?, [(1 + 10) * 2 + 100]);
 
     let missing = store::<2>(&stream, one, &mut out).unwrap_err().to_string();
-    assert!(missing.contains("`store") && missing.contains("Build the bundle again"), "{missing}");
+    assert!(
+        missing.contains("`store<2>`") && missing.contains("Build the bundle again"),
+        "{missing}"
+    );
     let stale = generated("*x -= step;").load(stream.context()).unwrap_err().to_string();
     assert!(stale.contains("`generated` is stale"), "{stale}");
+    Ok(())
+}
+
+#[test]
+fn a_kernel_that_has_only_moved_is_not_stale() -> Result<()> {
+    mod before {
+        #[cuda_rt::kernel]
+        pub fn moved(x: &mut [cuda_rt::f16]) {
+            "assert(x.size());"
+        }
+    }
+    mod after {
+        #[cuda_rt::kernel]
+        pub fn moved(x: &mut [cuda_rt::f16]) {
+            "assert(x.size());"
+        }
+    }
+    assert_ne!(before::moved_handle().source()?, after::moved_handle().source()?);
+
+    let mut bundle = Bundle::new();
+    bundle.add([before::moved_handle()], &["sm_80"])?;
+    bundle.install();
+    assert_eq!(after::moved_handle().image("sm_80")?.provenance(), Provenance::Bundle);
     Ok(())
 }
 

@@ -135,7 +135,9 @@ impl Bundle {
         let Some(entry) = self.programs.get(&key::portable(program, depth)) else {
             let stale = self.programs.values().any(|entry| entry.name == program.name);
             return Lookup::Miss(if stale {
-                "is stale in the bundle: its source, options or template arguments differ".into()
+                "is stale or missing in the bundle, which has its module only with other source, \
+                 options or template arguments"
+                    .into()
             } else {
                 "is not in the bundle".into()
             });

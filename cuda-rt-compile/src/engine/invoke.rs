@@ -182,13 +182,12 @@ impl<'a> Invocation<'a> {
         let own: HashSet<_> = headers.iter().map(|header| header.0).collect();
         headers.extend(stand_ins::HEADERS.iter().filter(|header| !own.contains(header.0)));
         let source = preamble + &source::line_directive(1, &self.program.name) + &self.source;
-        let names = &self.program.name_expressions;
         let output = self.library.compile(&Job {
             name: MAIN_FILE,
             source: &source,
             headers: &headers,
             options: &options,
-            name_expressions: if self.depth == Depth::Code { names } else { &[] },
+            name_expressions: &self.program.name_expressions,
         })?;
         Ok((output, minimal || precompiled.is_some()))
     }

@@ -11,7 +11,7 @@ use super::invoke::Depth;
 use super::{Program, Target, stand_ins};
 
 /// Raise this with any change to what NVRTC is told, or to what is done with its output.
-const REVISION: u32 = 2;
+const REVISION: u32 = 3;
 
 /// Names a request within this process.
 pub(super) fn in_process(program: &Program, target: &Target, depth: Depth) -> u128 {

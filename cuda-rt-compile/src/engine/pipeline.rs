@@ -36,7 +36,7 @@ pub fn compile(program: &Program, target: &Target) -> Result<Arc<Image>, Error> 
 
 /// Checks a program's C++ without generating code, and returns its warnings.
 ///
-/// What only the assembler notices passes, and the name expressions are not looked at.
+/// What only the assembler notices passes.
 pub fn check(program: &Program, target: &Target) -> Result<Vec<Diagnostic>, Error> {
     Ok(request(program, target, Depth::Syntax)?.warnings().to_vec())
 }

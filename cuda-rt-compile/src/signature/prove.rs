@@ -31,10 +31,16 @@ pub fn compile_kernel(kernel: &'static Kernel<'static>, target: &Target) -> Resu
         return whole_unit(kernel.unit, target)?.kernel(position, kernel);
     }
     let contents = with_kernel(kernel);
-    if let Some(proved) = family_member(kernel, &contents, target)? {
+    let naming_instance = |mut error| {
+        if let Error::NotBundled { program, .. } = &mut error {
+            *program = kernel.instance_name();
+        }
+        error
+    };
+    if let Some(proved) = family_member(kernel, &contents, target).map_err(naming_instance)? {
         return Ok(proved);
     }
-    let alone = Built::new(&contents, target)?;
+    let alone = Built::new(&contents, target).map_err(naming_instance)?;
     let mut proved = alone.kernel(contents.kernels.len() - 1, kernel)?;
     proved.image = first_of_its_kind(kernel.unit, target, proved.image);
     if kernel.unit.name == kernel.name {

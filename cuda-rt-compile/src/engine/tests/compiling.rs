@@ -50,6 +50,14 @@ fn an_error_shows_the_file_the_line_and_the_authors_text() {
 }
 
 #[test]
+fn a_check_instantiates_the_templates_that_are_named() {
+    let mut program =
+        Program::new("k", "template <class T> __global__ void k(T x) { x.oops = 1; }");
+    program.name_expressions.push("k<int>".into());
+    assert!(check(&program, &SM_80).unwrap_err().to_string().contains("x.oops"));
+}
+
+#[test]
 fn warnings_are_data() {
     let program = Program::new("k.cu", "__global__ void k() {\n    int unused;\n}");
     let warnings = check(&program, &SM_80).unwrap();
