@@ -8,13 +8,12 @@ use cuda_rt_sys::driver::*;
 use super::arguments::write_text;
 use super::state::fresh_handle;
 use super::{Fault, Out, Result, State, require, valid};
+pub(super) use crate::machine::MULTIPROCESSORS;
 
 pub(super) const WARP_SIZE: u32 = 32;
 pub(super) const MAX_THREADS_PER_BLOCK: u32 = 1024;
 pub(super) const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 pub(super) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
-/// Few, so that grids which are sized to fill the device stay small.
-pub(super) const MULTIPROCESSORS: u32 = 4;
 pub(super) const THREADS_PER_MULTIPROCESSOR: u32 = 2048;
 pub(super) const BLOCKS_PER_MULTIPROCESSOR: u32 = 32;
 pub(super) const SHARED_PER_MULTIPROCESSOR: usize = 164 << 10;

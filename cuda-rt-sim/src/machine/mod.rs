@@ -24,6 +24,9 @@ pub(crate) use module::{Kernel, Module};
 
 use cuda_rt_sys::driver::CUresult;
 
+/// Few, so that grids which are sized to fill the device stay small.
+pub(crate) const MULTIPROCESSORS: u32 = 4;
+
 /// Why a module was refused or a kernel stopped.
 #[derive(Clone, Debug)]
 pub(crate) struct Fault {

@@ -4,13 +4,12 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use super::Op;
+use crate::machine::MULTIPROCESSORS;
 use crate::machine::address::{FramePart, slot_address};
 use crate::machine::decode::{Binding, Decoded, Decoder, Refusal};
 use crate::machine::program::{SharedKind, Slots};
 use crate::machine::run::Executor;
 use crate::ptx::Operand;
-
-const MULTIPROCESSORS: u64 = 108;
 
 /// A value that the machine supplies. The numbers in the first four are axes.
 #[derive(Clone, Copy, Debug)]
@@ -57,7 +56,7 @@ impl Decoder<'_> {
             ("%warpid", _) => Special::Warp,
             ("%nwarpid", _) => Special::Fixed(64),
             ("%smid", _) => Special::Multiprocessor,
-            ("%nsmid", _) => Special::Fixed(MULTIPROCESSORS),
+            ("%nsmid", _) => Special::Fixed(MULTIPROCESSORS.into()),
             ("%clock" | "%globaltimer_lo", _) => Special::Clock { shift: 0, mask: word },
             ("%clock_hi" | "%globaltimer_hi", _) => Special::Clock { shift: 32, mask: word },
             ("%clock64" | "%globaltimer", _) => Special::Clock { shift: 0, mask: u64::MAX },
@@ -100,7 +99,7 @@ impl Executor<'_> {
             Special::GridSize(axis) => run.launch.grid[axis].into(),
             Special::Fixed(value) => value,
             Special::Warp => self.warp.index as u64,
-            Special::Multiprocessor => self.block.index % MULTIPROCESSORS,
+            Special::Multiprocessor => self.block.index % u64::from(MULTIPROCESSORS),
             Special::ActiveLanes => self.active.into(),
             Special::Clock { shift, mask } => {
                 self.poll(0);
