@@ -49,7 +49,10 @@ struct Lane {
 
 impl Lane {
     fn new(context: &Context) -> Outcome<Self> {
-        let stream = context.new_stream()?;
+        Self::on(context.new_stream()?)
+    }
+
+    fn on(stream: Stream) -> Outcome<Self> {
         let (x, y) = (stream.upload(&[1; LEN])?, stream.zeros(LEN)?);
         stream.synchronize()?;
         Ok(Self { stream, x, y })
@@ -75,7 +78,7 @@ impl Lane {
     }
 }
 
-/// The same kernel through the driver's own calls, on a stream of its own.
+/// The same kernel through the driver's own calls.
 struct Raw {
     driver: Arc<Driver>,
     context: CUcontext,
@@ -88,13 +91,12 @@ impl Raw {
     fn new(context: &Context, cubin: &[u8]) -> Outcome<Self> {
         let (driver, operands, name) =
             (Driver::load()?, Lane::new(context)?, CString::new("axpy")?);
-        let (mut context, mut module, mut function, mut stream) = Default::default();
+        let (context, stream) = (context.as_raw(), operands.stream.as_raw());
+        let (mut module, mut function) = Default::default();
         // SAFETY: the pointers are valid, and making the operands left their context current.
         unsafe {
-            driver.cuCtxGetCurrent(&mut context)?;
             driver.cuModuleLoadData(&mut module, cubin.as_ptr().cast())?;
             driver.cuModuleGetFunction(&mut function, module, name.as_ptr())?;
-            driver.cuStreamCreate(&mut stream, CU_STREAM_NON_BLOCKING)?;
         }
         Ok(Self { driver, context, function, stream, operands })
     }
@@ -149,8 +151,9 @@ pub fn run(context: &Context) -> Outcome {
 fn single(context: &Context, cubin: &[u8]) -> Outcome {
     const ROUNDS: usize = 300;
     let raw = Raw::new(context, cubin)?;
+    // Streams differ by a percent or so, so these use the raw driver's.
     let [mut plain, mut generic, mut checked, mut pointers] =
-        [(); 4].map(|()| Lane::new(context).unwrap());
+        [(); 4].map(|()| Lane::on(raw.operands.stream.clone()).unwrap());
     let crowd: Vec<_> =
         (0..100_000).map(|_| pointers.stream.alloc::<u32>(LEN)).collect::<Result<_, _>>()?;
     let mut inside = pointers.stream.upload(&[1_u32; 2 * LEN])?;

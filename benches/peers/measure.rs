@@ -18,9 +18,11 @@ pub fn compare(
 ) -> Outcome<Vec<Duration>> {
     let count = contestants.len();
     let mut samples = vec![Vec::with_capacity(rounds); count];
-    // The first round warms up, and each round starts with another contestant.
+    let mut order: Vec<usize> = (0..count).collect();
+    // The first round warms up, and each has its own order, so nobody always follows another.
     for round in 0..=rounds {
-        for turn in (0..count).map(|turn| (turn + round) % count) {
+        fastrand::shuffle(&mut order);
+        for &turn in &order {
             let time = (contestants[turn].1)()?;
             samples[turn].extend((round > 0).then_some(time));
         }

@@ -11,7 +11,7 @@ use crate::debug::trace;
 use crate::foreign::Ownership;
 
 /// Locks a mutex whose data stays consistent if a holder panics.
-#[inline]
+#[inline(always)]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -226,6 +226,10 @@ impl<T: Copy + Send + 'static> Owned<T> {
         ownership: Ownership,
     ) -> Self {
         Self { handle: handle.clone(), raw, destroy, ownership }
+    }
+
+    pub(crate) fn is_owned(&self) -> bool {
+        matches!(self.ownership, Ownership::Owned)
     }
 
     /// Makes the object with a C function that gives it through a pointer.

@@ -10,6 +10,7 @@ mod launch;
 mod macros;
 mod memory;
 mod model;
+mod module_cache;
 mod ordering;
 mod runtime;
 mod simulator;

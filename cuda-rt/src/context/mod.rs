@@ -143,7 +143,7 @@ impl Context {
         let mut kernels = Vec::new();
         for timeline in self.reaper().timelines() {
             let lane = timeline.lock();
-            let unfinished = lane.launched.iter().filter(|(_, n)| !timeline.has_finished(**n));
+            let unfinished = lane.launched.iter().filter(|(_, n)| !timeline.has_finished(*n));
             kernels.extend(unfinished.map(|(kernel, _)| format!("`{}`", kernel.text())));
         }
         kernels.sort();
@@ -206,6 +206,7 @@ impl Context {
         &self.0.captures
     }
 
+    #[inline]
     pub(crate) fn modules(&self) -> &ModuleCache {
         &self.holdings().modules
     }
@@ -218,6 +219,7 @@ impl Context {
         &self.holdings().allocator
     }
 
+    #[inline]
     fn holdings(&self) -> &Holdings {
         self.0.holdings.as_ref().expect("holdings are taken only by the destructor")
     }

@@ -98,7 +98,7 @@ impl Session<'_> {
         for stream in forks.iter().chain([self.stream]) {
             let mut lane = stream.timeline().lock();
             lane.stream = None;
-            kernels.extend(lane.launched.keys());
+            kernels.extend(lane.launched.iter().map(|(kernel, _)| kernel));
         }
         let footprint = Footprint { resources: self.recording.capture.take(), kernels };
 

@@ -103,8 +103,10 @@ impl Graph {
         let uses = std::iter::once(self.executable.used(Access::Read)).chain(uses);
         let launched = stream.try_enqueue(uses, |driver, stream, lane| {
             lane.watch(&self.fault);
-            let number = lane.issued;
-            lane.launched.extend(self.footprint.kernels.iter().map(|&kernel| (kernel, number)));
+            self.footprint
+                .kernels
+                .iter()
+                .for_each(|&kernel| lane.launched.note(kernel, lane.issued));
             // SAFETY: the graph and all that it uses are alive, and ordered before this.
             unsafe { driver.cuGraphLaunch(raw.executable, stream) }
         });

@@ -29,7 +29,7 @@ pub const unsafe fn variable<T>(variable: &'static Variable<'static>) -> DeviceV
 ///
 /// # Safety
 /// The arguments must be for the kernel's parameters, and the kernel must be sound for them.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn launch<const N: usize>(
     stream: &Stream,
     config: LaunchConfig,

@@ -69,7 +69,8 @@ impl KernelHandle {
     pub fn load(&self, context: &Context) -> Result<Function> {
         match &self.0 {
             Origin::Static(kernel) => {
-                let loaded = context.cached_kernel(key(kernel), || load_static(kernel, context))?;
+                let loaded =
+                    context.cached_kernel(key(kernel), move || load_static(kernel, context))?;
                 Ok(Function { context: context.clone(), loaded: loaded.clone() })
             }
             Origin::Runtime(kernel) => kernel.function(context),
@@ -119,7 +120,7 @@ impl KernelHandle {
 
     /// # Safety
     /// The arguments must be for the kernel's parameters, and the kernel must be sound for them.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) unsafe fn launch_raw<const N: usize>(
         &self,
         stream: &Stream,
@@ -129,8 +130,8 @@ impl KernelHandle {
         let context = stream.context();
         let owned;
         let loaded = match &self.0 {
-            Origin::Static(kernel) => {
-                context.cached_kernel(key(kernel), || load_static(kernel, context))?
+            &Origin::Static(kernel) => {
+                context.cached_kernel(key(kernel), move || load_static(kernel, context))?
             }
             Origin::Runtime(kernel) => {
                 owned = kernel.function(context)?;

@@ -51,7 +51,7 @@ macro_rules! tuples {
             const TYPES: &'static [Type] = &[$($param::TYPE),*];
         }
 
-        impl<$($param, $arg: KernelArg<$param>),*> KernelArgs<($($param,)*)> for ($($arg,)*) {
+        impl<$($param: KernelParam, $arg: KernelArg<$param>),*> KernelArgs<($($param,)*)> for ($($arg,)*) {
             #[inline]
             #[allow(non_snake_case)]
             unsafe fn launch(

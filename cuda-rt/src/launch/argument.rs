@@ -5,22 +5,76 @@ use std::marker::PhantomData;
 
 use cuda_rt_compile::signature::Type;
 
-use crate::order::{Access, Label, Use};
+use crate::order::{Access, Label, Lane, Target, Timeline, Use};
 
 /// One argument of a launch.
 #[doc(hidden)]
+#[derive(Clone, Copy)]
 pub struct Argument<'a> {
     pub(super) value: *mut c_void,
     /// What the value refers to. Without it, the pointers in the value are looked up by address.
     pub(super) tracked: Option<Use<'a>>,
+    pub(super) layout: Layout,
     borrow: PhantomData<&'a mut ()>,
+}
+
+/// What a launch has to do about a parameter's value.
+#[derive(Clone, Copy)]
+pub(crate) enum Layout {
+    Plain,
+    Slice,
+    Pointer(Access),
+    HoldsPointers,
+}
+
+impl Layout {
+    pub(crate) const fn of(ty: &Type) -> Self {
+        match ty {
+            Type::Slice { .. } => Self::Slice,
+            Type::Pointer { mutable: true, .. } => Self::Pointer(Access::Write),
+            Type::Pointer { mutable: false, .. } => Self::Pointer(Access::Read),
+            _ if ty.holds_pointer() => Self::HoldsPointers,
+            _ => Self::Plain,
+        }
+    }
 }
 
 impl<'a> Argument<'a> {
     /// `value` has the parameter's C++ layout, which for a slice is that of [`RawSlice`].
     #[inline]
-    pub(crate) fn new<V>(value: &'a mut V, tracked: Option<Use<'a>>) -> Self {
-        Self { value: (&raw mut *value).cast(), tracked, borrow: PhantomData }
+    pub(crate) fn new<V>(value: &'a mut V, tracked: Option<Use<'a>>, layout: Layout) -> Self {
+        Self { value: (&raw mut *value).cast(), tracked, layout, borrow: PhantomData }
+    }
+
+    /// The use that a pointer in the value stands for, unless it is null.
+    ///
+    /// # Safety
+    /// There must be a pointer at `offset`.
+    #[inline]
+    pub(super) unsafe fn pointer_at(&self, offset: usize, access: Access) -> Option<Use<'a>> {
+        // SAFETY: the caller's duty.
+        let address = unsafe { self.value.byte_add(offset).cast::<u64>().read_unaligned() };
+        (address != 0).then_some(Use { target: Target::Address(address), access })
+    }
+
+    /// Tells a slice where to report a bad index, as part of `lane`'s latest operation.
+    ///
+    /// # Safety
+    /// The argument must be for `signature`'s parameter at `position`.
+    #[inline(always)]
+    pub(super) unsafe fn report_to(
+        &self,
+        timeline: &Timeline,
+        lane: &Lane,
+        signature: &Signature,
+        position: usize,
+    ) {
+        if let Layout::Slice = self.layout {
+            // SAFETY: the value for a slice is a `RawSlice`, borrowed mutably.
+            let slice = unsafe { &mut *self.value.cast::<RawSlice>() };
+            slice.fault = timeline.fault.device;
+            slice.site = signature.slice_labels[position].site(lane.issued);
+        }
     }
 }
 
@@ -32,8 +86,8 @@ pub struct RawSlice {
     address: u64,
     len: u64,
     /// Where a bad index is reported, and as whose. The launch fills these in.
-    pub(super) fault: u64,
-    pub(super) site: u64,
+    fault: u64,
+    site: u64,
 }
 
 impl RawSlice {
@@ -52,8 +106,8 @@ pub(crate) struct Signature {
     /// The least dynamic shared memory that it may have.
     pub(crate) shared_bytes: usize,
     pub(super) parameters: Vec<String>,
-    /// The position and label of each slice.
-    pub(super) slices: Vec<(usize, Label)>,
+    /// For each parameter that is a slice, its label, and for the others the kernel's.
+    slice_labels: Vec<Label>,
     pub(super) pointers: Vec<Pointer>,
 }
 
@@ -70,13 +124,15 @@ impl Signature {
         name: &str,
         parameters: impl IntoIterator<Item = (&'a str, Type)>,
     ) -> Self {
-        let (mut names, mut slices, mut pointers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut names, mut slice_labels, mut pointers) = (Vec::new(), Vec::new(), Vec::new());
         for (parameter, (parameter_name, ty)) in parameters.into_iter().enumerate() {
             names.push(parameter_name.to_owned());
-            if let Type::Slice { .. } = ty {
-                let label = format!("parameter `{parameter_name}` of kernel `{name}`");
-                slices.push((parameter, Label::new(&label)));
-            }
+            slice_labels.push(match ty {
+                Type::Slice { .. } => {
+                    Label::new(&format!("parameter `{parameter_name}` of kernel `{name}`"))
+                }
+                _ => Label::new(name),
+            });
             ty.for_each_pointer(&mut |offset, mutable| {
                 let access = if mutable { Access::Write } else { Access::Read };
                 pointers.push(Pointer { parameter, offset, access });
@@ -88,7 +144,7 @@ impl Signature {
             block: None,
             shared_bytes: 0,
             parameters: names,
-            slices,
+            slice_labels,
             pointers,
         }
     }

@@ -3,42 +3,60 @@
 mod argument;
 mod config;
 mod extended;
+mod quick;
 mod shape;
 mod tensor_map;
 
 use std::ffi::c_void;
 
 pub(crate) use argument::Signature;
-pub(crate) use argument::{Argument, RawSlice};
+pub(crate) use argument::{Argument, Layout, RawSlice};
 use config::Extras;
 pub use config::{Dim3, LaunchConfig};
 pub(crate) use extended::Extended;
 pub(crate) use shape::{Limits, Shape};
 pub use tensor_map::{L2Promotion, Swizzle, TensorElement, TensorLayout, TensorMap, TensorMapMut};
 
+use cuda_rt_sys::driver::DriverError;
+
 use crate::Stream;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::module::Loaded;
-use crate::order::{Access, Target, Use};
+use crate::order::{Access, Use};
 
 impl Stream {
     /// Launches a kernel.
     ///
     /// # Safety
     /// The arguments must match the kernel's signature, and the kernel must be sound for them.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) unsafe fn launch<const N: usize>(
         &self,
         kernel: &Loaded,
         config: &LaunchConfig,
         arguments: &mut [Argument<'_>; N],
     ) -> Result<()> {
-        let mut values = arguments.each_ref().map(|argument| argument.value);
         // SAFETY: the caller's duty.
-        unsafe { self.launch_values(kernel, config, arguments, &mut values) }
+        match unsafe { self.launch_quickly(kernel, config, arguments) } {
+            Some(Ok(())) => Ok(()),
+            Some(Err(error)) => Err(self.launch_failure(kernel, error)),
+            None => {
+                // Copies keep the originals out of memory on the quick path.
+                let (config, arguments) = (*config, *arguments);
+                let mut values = arguments.map(|argument| argument.value);
+                // SAFETY: the caller's duty.
+                unsafe { self.launch_values(kernel, &config, &arguments, &mut values) }
+            }
+        }
     }
 
-    /// The part of [`Stream::launch`] that is the same for any number of arguments.
+    #[cold]
+    fn launch_failure(&self, kernel: &Loaded, error: DriverError) -> Error {
+        self.context().failure(&format_args!("launch `{}`", kernel.signature.name), error)
+    }
+
+    /// The general path of [`Stream::launch`], which does everything.
+    #[cold]
     unsafe fn launch_values(
         &self,
         kernel: &Loaded,
@@ -64,13 +82,11 @@ impl Stream {
         let uses = unsafe { uses(kernel, arguments) };
         let launched =
             self.try_enqueue(uses.clone().map(|(_, used)| used), |driver, stream, lane| {
-                for &(parameter, label) in &signature.slices {
-                    // SAFETY: the argument for a slice is a `RawSlice`, borrowed mutably.
-                    let slice = unsafe { &mut *values[parameter].cast::<RawSlice>() };
-                    (slice.fault, slice.site) =
-                        (self.timeline().fault.device, label.site(lane.issued));
+                for (position, argument) in arguments.iter().enumerate() {
+                    // SAFETY: the arguments match the signature.
+                    unsafe { argument.report_to(self.timeline(), lane, signature, position) };
                 }
-                lane.launched.insert(signature.label, lane.issued);
+                lane.launched.note(signature.label, lane.issued);
                 let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
                 let (values, extra) = (values.as_mut_ptr(), std::ptr::null_mut());
                 // SAFETY: the caller vouches for the kernel and its arguments.
@@ -126,10 +142,8 @@ unsafe fn uses<'a>(
     let pointers = kernel.signature.pointers.iter().filter_map(|pointer| {
         let argument = Some(&arguments[pointer.parameter]).filter(|a| a.tracked.is_none())?;
         // SAFETY: the signature says that there is a pointer at this offset of the value.
-        let address =
-            unsafe { argument.value.byte_add(pointer.offset).cast::<u64>().read_unaligned() };
-        let used = Use { target: Target::Address(address), access: pointer.access };
-        (address != 0).then_some((Some(pointer.parameter), used))
+        let used = unsafe { argument.pointer_at(pointer.offset, pointer.access) }?;
+        Some((Some(pointer.parameter), used))
     });
     std::iter::once((None, kernel.module.used(Access::Read))).chain(tracked).chain(pointers)
 }

@@ -17,7 +17,7 @@ const BUCKETS: usize = 512;
 
 pub(crate) struct ModuleCache {
     /// A hash table that only grows, so that a launch reads it with no lock and no write.
-    kernels: Box<[Link]>,
+    kernels: Box<[Link; BUCKETS]>,
     /// By the address of the image, which the slot keeps from being reused.
     modules: Mutex<FxHashMap<usize, Arc<Slot>>>,
 }
@@ -38,7 +38,7 @@ struct Slot {
 
 impl Default for ModuleCache {
     fn default() -> Self {
-        Self { kernels: (0..BUCKETS).map(|_| Link::new()).collect(), modules: Mutex::default() }
+        Self { kernels: Box::new([const { Link::new() }; BUCKETS]), modules: Mutex::default() }
     }
 }
 
@@ -66,21 +66,22 @@ impl Context {
     pub(crate) fn cached_kernel(
         &self,
         key: usize,
-        load: impl Fn() -> Result<Function>,
+        load: impl Fn() -> Result<Function> + Copy,
     ) -> Result<&Arc<Loaded>> {
         let mut link = &self.modules().kernels[FxBuildHasher.hash_one(key) as usize % BUCKETS];
         loop {
             match link.get() {
                 Some(node) if node.key == key => return Ok(&node.kernel),
                 Some(node) => link = &node.next,
-                None => append(link, key, &load)?,
+                None => append(link, key, load)?,
             }
         }
     }
 }
 
 #[cold]
-fn append(link: &Link, key: usize, load: &dyn Fn() -> Result<Function>) -> Result<()> {
+#[inline(never)]
+fn append(link: &Link, key: usize, load: impl Fn() -> Result<Function>) -> Result<()> {
     // If another thread got there first, the search goes on from its node.
     let _ = link.set(Box::new(Node { key, kernel: load()?.loaded, next: Link::new() }));
     Ok(())

@@ -69,10 +69,15 @@ impl Module {
 }
 
 impl Loaded {
+    #[inline]
+    pub(crate) fn allowed_shared_bytes(&self) -> u32 {
+        self.allowed_shared_bytes.load(Ordering::Acquire)
+    }
+
     /// Opts in to large shared memory, if `bytes` of it need that.
     #[inline]
     pub(crate) fn allow_shared_bytes(&self, context: &Context, bytes: u32) -> Result<()> {
-        if bytes <= self.allowed_shared_bytes.load(Ordering::Acquire) {
+        if bytes <= self.allowed_shared_bytes() {
             return Ok(());
         }
         // Asking for all there is means that threads which race here never lower the limit.

@@ -62,9 +62,7 @@ pub(crate) fn acquire<'t, 'u>(
     for (position, current) in uses.clone().enumerate() {
         let refuse = |reason| Refusal::Use(position, reason);
         let mut next = Some(resolve(&directory, current.target, uses.clone()).map_err(refuse)?);
-        if let (Target::Address(address), Some(key)) = (current.target, next) {
-            lane.remember_interior(address, key);
-        }
+        let first = next;
         while let Some(key) = next {
             let reaches = directory.reaches(timeline.handle().id, key)?;
             let entry = directory.entry(key).ok_or(refuse(OTHER_MACHINE))?;
@@ -83,7 +81,7 @@ pub(crate) fn acquire<'t, 'u>(
             displace(holders, key, current.access, timeline, &mut lane)?;
 
             let number = lane.issued;
-            let lease = lane.leases.entry(key).or_default();
+            let lease = lane.leases.get_or_add(key);
             (lease.end, lease.backing) = (entry.end, entry.backing);
             lease.host_visible = matches!(entry.reach, Reach::Host) && capture.is_none();
             // A stranger has to ask each time, since its next use may be a kernel's.
@@ -91,6 +89,9 @@ pub(crate) fn acquire<'t, 'u>(
             lease.stamp(current.access, number);
             lane.wants_checkpoint |= lease.host_visible;
             next = entry.backing;
+        }
+        if let (Target::Address(address), Some(key)) = (current.target, first) {
+            lane.leases.hint(address, key);
         }
     }
     Ok(lane)

@@ -100,9 +100,9 @@ impl Directory {
     pub(super) fn dismiss(&mut self, timeline: &Arc<Timeline>) -> bool {
         let mut lane = timeline.lock();
         let faulted = timeline.first_fault(&lane).map(|(_, number)| number);
-        lane.leases.retain(|key, lease| {
+        lane.leases.retain(|lease| {
             let keep = !lease.reported && faulted.is_some_and(|number| number <= lease.written);
-            if let Some(entry) = self.live.get_mut(key).filter(|_| !keep) {
+            if let Some(entry) = self.live.get_mut(&lease.key).filter(|_| !keep) {
                 entry.holders.retain(|holder| !Arc::ptr_eq(holder, timeline));
             }
             keep

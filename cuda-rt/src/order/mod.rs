@@ -15,6 +15,7 @@ mod capture;
 mod directory;
 mod fault;
 mod host;
+mod lease;
 mod reach;
 mod reaper;
 mod resource;

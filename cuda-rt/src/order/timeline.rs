@@ -9,12 +9,10 @@ use cuda_rt_sys::driver::*;
 use rustc_hash::FxHashMap;
 
 use super::fault::{FaultRecord, Label};
-use super::resource::Key;
+use super::lease::Leases;
 use super::{Access, Target, Use};
 use crate::handle::{Handle, Owned, is_ready, lock, unique_id};
 
-/// How many pointers into the middle of an allocation a stream remembers.
-const INTERIOR_SLOTS: usize = 64;
 /// How many other streams a stream remembers having waited for.
 const MAX_AWAITED: usize = 256;
 /// How many unfinished operations of a stream can each be waited for exactly.
@@ -47,52 +45,13 @@ pub(crate) struct Lane {
     checkpoints: VecDeque<(u64, Owned<CUevent>)>,
     /// Whether the latest operation uses memory for which the host may want to wait.
     pub(crate) wants_checkpoint: bool,
-    pub(super) leases: FxHashMap<Key, Lease>,
-    /// Guesses at the allocation around a pointer, indexed by a hash of the pointer.
-    interior: [Key; INTERIOR_SLOTS],
+    pub(super) leases: Leases,
     /// For other timelines, the operation that this one is known to wait for.
     awaited: FxHashMap<u64, u64>,
     /// The latest launch of each kernel, to name those in flight at a fault.
-    pub(crate) launched: FxHashMap<Label, u64>,
+    pub(crate) launched: Launches,
     /// The records of graphs replayed here, with their first and latest unchecked replay.
     pub(super) replayed: Vec<(Arc<FaultRecord>, [u64; 2])>,
-}
-
-/// One stream's standing with one resource.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Lease {
-    /// What the stream may do without asking the directory.
-    pub(super) allowed: Option<Access>,
-    /// The last use that a write elsewhere has to wait for.
-    pub(super) used: u64,
-    /// The last write.
-    pub(super) written: u64,
-    /// Whether another stream's download has reported the bad index that came before it.
-    pub(super) reported: bool,
-    /// Copies of the directory entry's fields.
-    pub(super) end: u64,
-    pub(super) backing: Option<Key>,
-    pub(super) host_visible: bool,
-}
-
-impl Lease {
-    /// Gives up what conflicts with `access` from elsewhere, and returns the operation that it
-    /// has to wait for.
-    pub(super) fn yield_to(&mut self, access: Access) -> u64 {
-        self.allowed = self.allowed.min((access == Access::Read).then_some(Access::Read));
-        match access {
-            Access::Read => self.written.min(self.used),
-            Access::Write => self.used,
-        }
-    }
-
-    #[inline]
-    pub(super) fn stamp(&mut self, access: Access, number: u64) {
-        self.used = number;
-        if access == Access::Write {
-            (self.written, self.reported) = (number, false);
-        }
-    }
 }
 
 /// An operation of some stream.
@@ -114,10 +73,9 @@ impl Timeline {
             marked: 0,
             checkpoints: VecDeque::new(),
             wants_checkpoint: false,
-            leases: FxHashMap::default(),
-            interior: [0; INTERIOR_SLOTS],
+            leases: Leases::default(),
             awaited: FxHashMap::default(),
-            launched: FxHashMap::default(),
+            launched: Launches::default(),
             replayed: Vec::new(),
         };
         Ok(Arc::new(Self {
@@ -129,7 +87,7 @@ impl Timeline {
         }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock(&self) -> MutexGuard<'_, Lane> {
         lock(&self.lane)
     }
@@ -282,43 +240,62 @@ impl Lane {
     }
 
     /// Stamps a use as the latest operation's, if this stream's leases allow it.
-    #[inline]
     pub(crate) fn try_stamp(&mut self, Use { target, access }: Use<'_>) -> bool {
-        let mut key = match target {
-            Target::Resource(resource) | Target::Copied(resource) => resource.key(),
-            Target::Address(address) => match self.allocation_around(address) {
-                Some(key) => key,
-                None => return false,
-            },
-        };
-        loop {
-            match self.leases.get_mut(&key) {
-                Some(lease) if lease.allowed >= Some(access) => {
-                    lease.stamp(access, self.issued);
-                    self.wants_checkpoint |= lease.host_visible;
-                    let Some(backing) = lease.backing else { return true };
-                    key = backing;
-                }
-                _ => return false,
+        let mut found = self.leases.find(target);
+        while let Some(lease) = found.filter(|lease| lease.allows(access)) {
+            lease.stamp(access, self.issued);
+            self.wants_checkpoint |= lease.host_visible;
+            let Some(backing) = lease.backing else { return true };
+            found = self.leases.get_mut(&backing);
+        }
+        false
+    }
+
+    /// Like [`Lane::try_stamp`], in very little code, and only if no checkpoint is needed.
+    #[inline(always)]
+    pub(crate) fn stamp_quickly(&mut self, used: Use<'_>) -> bool {
+        match self.leases.hinted(used.target) {
+            Some(lease)
+                if lease.allows(used.access) && lease.backing.is_none() && !lease.host_visible =>
+            {
+                lease.stamp(used.access, self.issued);
+                true
             }
+            _ => self.stamp_without_hint(used.target, used.access),
         }
     }
 
-    #[inline]
-    fn allocation_around(&self, address: u64) -> Option<Key> {
-        let contains = |key: &Key| {
-            self.leases.get(key).is_some_and(|lease| (*key..lease.end).contains(&address))
-        };
-        [address, self.interior[interior_slot(address)]].into_iter().find(contains)
-    }
-
-    pub(super) fn remember_interior(&mut self, address: u64, key: Key) {
-        self.interior[interior_slot(address)] = key;
+    #[cold]
+    fn stamp_without_hint(&mut self, target: Target<'_>, access: Access) -> bool {
+        self.try_stamp(Use { target, access }) && !self.wants_checkpoint
     }
 }
 
-#[inline]
-fn interior_slot(address: u64) -> usize {
-    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-    (address.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - INTERIOR_SLOTS.ilog2())) as usize
+/// The number of each kernel's latest launch on a stream.
+#[derive(Default)]
+pub(crate) struct Launches {
+    /// Kept out of the map, which a run of launches of one kernel then never touches.
+    latest: Option<(Label, u64)>,
+    earlier: FxHashMap<Label, u64>,
+}
+
+impl Launches {
+    #[inline]
+    pub(crate) fn note(&mut self, kernel: Label, number: u64) {
+        if let Some((other, number)) = self.latest.replace((kernel, number))
+            && other != kernel
+        {
+            self.note_earlier(other, number);
+        }
+    }
+
+    #[inline(never)]
+    fn note_earlier(&mut self, kernel: Label, number: u64) {
+        self.earlier.insert(kernel, number);
+    }
+
+    /// A kernel may come twice.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Label, u64)> {
+        self.earlier.iter().map(|(kernel, number)| (*kernel, *number)).chain(self.latest)
+    }
 }

@@ -36,6 +36,8 @@ struct Shared {
     raw: Option<Owned<CUstream>>,
     /// The graph that this stream's work goes into, in place of running.
     recording: Option<Arc<Recording>>,
+    /// Set for a running stream that cuda-rt owns, whose handle alone says what its context is.
+    plain: Option<(Arc<Driver>, CUstream)>,
 }
 
 impl Context {
@@ -61,7 +63,15 @@ impl Stream {
             context.reaper().add(&timeline);
         }
         context.debugging().streams.fetch_add(1, Ordering::Relaxed);
-        Ok(Self(Arc::new(Shared { context: context.clone(), timeline, raw: Some(raw), recording })))
+        let plain =
+            (recording.is_none() && raw.is_owned()).then(|| (raw.handle.driver.clone(), raw.raw));
+        Ok(Self(Arc::new(Shared {
+            context: context.clone(),
+            timeline,
+            raw: Some(raw),
+            recording,
+            plain,
+        })))
     }
 
     /// The context that this stream belongs to.
@@ -189,6 +199,11 @@ impl Stream {
     #[inline]
     pub(crate) fn timeline(&self) -> &Arc<Timeline> {
         &self.0.timeline
+    }
+
+    #[inline]
+    pub(crate) fn plain(&self) -> Option<(&Driver, CUstream)> {
+        self.0.plain.as_ref().map(|(driver, stream)| (&**driver, *stream))
     }
 
     pub(crate) fn recording(&self) -> Option<&Arc<Recording>> {

@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 use std::ops::{Deref, DerefMut};
 
-use super::{DeviceConstPtr, DeviceCopy, DevicePtr};
+use super::{DeviceConstPtr, DeviceCopy, DevicePtr, KernelParam};
 use crate::DeviceSlice;
-use crate::launch::{Argument, RawSlice};
+use crate::launch::{Argument, Layout, RawSlice};
 use crate::order::{Access, Use};
 
 /// A value that can be passed for a kernel parameter of type `P`.
@@ -146,22 +146,22 @@ impl OfMemory for RawSlice {
 
 /// An argument in the form that the kernel receives.
 #[doc(hidden)]
-pub struct Passed<'a, Raw> {
-    raw: Raw,
-    tracked: Tracked<'a>,
+pub struct Passed<'a, P, A: KernelArg<P>> {
+    raw: A::Raw,
+    argument: &'a A,
 }
 
 /// Prepares `argument` for a parameter of type `P`.
 #[doc(hidden)]
 #[inline]
-pub fn pass<P, A: KernelArg<P>>(argument: &A) -> Passed<'_, A::Raw> {
-    Passed { raw: argument.raw(), tracked: argument.tracked() }
+pub fn pass<P, A: KernelArg<P>>(argument: &A) -> Passed<'_, P, A> {
+    Passed { raw: argument.raw(), argument }
 }
 
-impl<Raw> Passed<'_, Raw> {
+impl<P: KernelParam, A: KernelArg<P>> Passed<'_, P, A> {
     /// The argument, as a launch takes it.
     #[inline]
     pub fn argument(&mut self) -> Argument<'_> {
-        Argument::new(&mut self.raw, self.tracked.0)
+        Argument::new(&mut self.raw, self.argument.tracked().0, const { Layout::of(&P::TYPE) })
     }
 }

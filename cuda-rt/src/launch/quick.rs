@@ -1,0 +1,129 @@
+//! The launch that needs nothing but a stamp on leases that its stream already holds.
+//!
+//! The driver's own work empties the processor's instruction cache at every launch, so what a
+//! launch costs on top is the number of bytes of code that it runs. This path is therefore inlined
+//! into each launcher, where the kinds of the arguments and most of the shape are constants.
+//! Whatever it cannot do, or would have to refuse, it leaves to the general path.
+
+use std::ptr::null_mut;
+
+use cuda_rt_sys::driver::*;
+
+use super::argument::Layout;
+use super::config::Extras;
+use super::{Argument, LaunchConfig, Shape};
+use crate::Stream;
+use crate::handle::may_call_cuda;
+use crate::module::Loaded;
+use crate::order::{Access, Lane, Timeline};
+
+impl Stream {
+    /// Gives the driver's answer, or `None` if nothing was launched.
+    ///
+    /// # Safety
+    /// As for [`Stream::launch`].
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) unsafe fn launch_quickly<const N: usize>(
+        &self,
+        kernel: &Loaded,
+        config: &LaunchConfig,
+        arguments: &[Argument<'_>; N],
+    ) -> Option<Result<(), DriverError>> {
+        let (driver, stream) = self.plain()?;
+        let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes: bytes } =
+            Shape::if_ready(config, kernel)?;
+        let special = config.extras != Extras::default() || kernel.cluster.is_some();
+        if special || self.is_observed() || may_call_cuda().is_err() {
+            return None;
+        }
+
+        let mut values = arguments.map(|argument| argument.value);
+        let (values, extra) = (values.as_mut_ptr(), null_mut());
+        let mut lane = self.timeline().lock();
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        let launched = unsafe {
+            stamp_all(self.timeline(), &mut lane, kernel, arguments).then(|| {
+                driver.cuLaunchKernel(
+                    kernel.raw, gx, gy, gz, bx, by, bz, bytes, stream, values, extra,
+                )
+            })
+        };
+        drop(lane);
+        match launched?.map_err(|error| error.code) {
+            // Recent drivers take the context from the stream. One that wants it bound says so.
+            Err(
+                CUDA_ERROR_INVALID_CONTEXT
+                | CUDA_ERROR_INVALID_HANDLE
+                | CUDA_ERROR_CONTEXT_IS_DESTROYED,
+            ) => None,
+            _ => launched,
+        }
+    }
+}
+
+/// Makes the launch the lane's latest operation, if the lane's leases allow it.
+///
+/// # Safety
+/// The arguments must match the kernel's signature.
+#[cfg_attr(not(debug_assertions), inline(always))]
+unsafe fn stamp_all<const N: usize>(
+    timeline: &Timeline,
+    lane: &mut Lane,
+    kernel: &Loaded,
+    arguments: &[Argument<'_>; N],
+) -> bool {
+    lane.issued += 1;
+    if lane.captured_by.is_some() || !lane.stamp_quickly(kernel.module.used(Access::Read)) {
+        return false;
+    }
+    // The optimiser would keep a loop, and with it a decision about each argument's kind.
+    macro_rules! unrolled {
+        ($($position:literal)* then $rest:literal) => {
+            $(($position >= N || stamp(timeline, lane, kernel, arguments, $position)) &&)*
+                ($rest >= N || ($rest..N).all(|rest| stamp(timeline, lane, kernel, arguments, rest)))
+        };
+    }
+    // SAFETY: the caller's duty.
+    let stamped = unsafe { unrolled!(0 1 2 3 4 5 6 7 8 9 10 11 then 12) };
+    if stamped {
+        lane.launched.note(kernel.signature.label, lane.issued);
+    }
+    stamped
+}
+
+#[cfg_attr(not(debug_assertions), inline(always))]
+unsafe fn stamp(
+    timeline: &Timeline,
+    lane: &mut Lane,
+    kernel: &Loaded,
+    arguments: &[Argument<'_>],
+    position: usize,
+) -> bool {
+    let argument = arguments[position];
+    // SAFETY: the argument is the one for this parameter, and its layout says what its value is.
+    unsafe {
+        argument.report_to(timeline, lane, &kernel.signature, position);
+        match (argument.tracked, argument.layout) {
+            (Some(used), _) => lane.stamp_quickly(used),
+            (None, Layout::Plain | Layout::Slice) => true,
+            (None, Layout::Pointer(access)) => {
+                argument.pointer_at(0, access).is_none_or(|used| lane.stamp_quickly(used))
+            }
+            (None, Layout::HoldsPointers) => stamp_inside(lane, kernel, position, argument),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn stamp_inside(
+    lane: &mut Lane,
+    kernel: &Loaded,
+    position: usize,
+    argument: Argument<'_>,
+) -> bool {
+    let pointers = kernel.signature.pointers.iter().filter(|pointer| pointer.parameter == position);
+    pointers
+        // SAFETY: the signature says that there is a pointer at this offset of the value.
+        .filter_map(|pointer| unsafe { argument.pointer_at(pointer.offset, pointer.access) })
+        .all(|used| lane.stamp_quickly(used))
+}
