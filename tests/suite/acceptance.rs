@@ -16,4 +16,4 @@ macro_rules! programs {
     )*};
 }
 
-programs!(body_form, cu_file, faults, generics, source_form);
+programs!(body_form, cu_file, faults, generics, graph, source_form);
