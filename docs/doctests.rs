@@ -11,3 +11,7 @@ mod testing_page {}
 #[cfg(doctest)]
 #[doc = include_str!("deployment.md")]
 mod deployment_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("debugging.md")]
+mod debugging_page {}

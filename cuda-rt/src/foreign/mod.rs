@@ -11,7 +11,7 @@ pub use work::ForeignWork;
 
 /// Who releases something that other code made, once this crate has adopted it and is done with it.
 ///
-/// If an adoption fails, nothing is destroyed, and an owner is dropped.
+/// If an adoption is refused, nothing is destroyed, and an owner is dropped.
 #[derive(Clone)]
 pub enum Ownership {
     /// This crate destroys it.

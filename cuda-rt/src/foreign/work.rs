@@ -56,14 +56,14 @@ impl ForeignWork<'_> {
     /// Makes the stream wait for conflicting work, and calls `issue` with the raw stream, its
     /// context being current. Later uses of the buffers, and their release, follow what it issues.
     pub fn run<R>(self, issue: impl FnOnce(CUstream) -> R) -> Result<R> {
+        const DOING: &str = "run another library's work";
         let stream = self.stream;
         let uses: Vec<_> = self.buffers.iter().map(|(each, access)| each.used(*access)).collect();
         // The other library may block, so it runs between two stamps and under no lock.
-        let stamp = || stream.enqueue("order another library's work", &uses, |_, _| Ok(()));
-        stamp()?;
+        stream.stamp(DOING, &uses)?;
         let issue = AssertUnwindSafe(|| stream.context().while_current(|| issue(stream.raw())));
         let outcome = catch_unwind(issue);
-        let stamped = stamp();
+        let stamped = stream.enqueue(DOING, &uses, |_, _| Ok(()));
         let result = outcome.unwrap_or_else(|panic| resume_unwind(panic));
         stamped.and(result)
     }

@@ -70,7 +70,7 @@ impl<T: DeviceCopy> DeviceVariable<T> {
         let span = self.span(stream.context())?;
         // Launches count as reads of their module, so only a write waits for them.
         let wait = span.as_slice::<T>().used(Access::Write);
-        stream.enqueue("read a variable", wait.as_slice(), |_, _| Ok(()))?;
+        stream.stamp("read a variable", wait.as_slice())?;
         Ok(stream.download(span.as_slice::<T>())?[0])
     }
 

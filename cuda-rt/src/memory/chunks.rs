@@ -81,7 +81,7 @@ impl<'a> Transfer<'a> {
     pub(super) fn download(&self, target: &mut [Byte]) -> Result<u64> {
         if self.threads > 1 {
             // One thread is enough to wait for the work ahead.
-            self.stream.enqueue(self.doing, &[self.device_side], |_, _| Ok(()))?;
+            self.stream.stamp(self.doing, &[self.device_side])?;
             self.stream.finish(self.doing)?;
         }
         self.share_out(target.chunks_mut(self.stripe), |stripes| {
@@ -110,7 +110,7 @@ impl<'a> Transfer<'a> {
             return work(&mut stripes);
         }
         // Some refusals depend on the thread.
-        self.stream.enqueue(self.doing, &[self.device_side], |_, _| Ok(()))?;
+        self.stream.stamp(self.doing, &[self.device_side])?;
         let stripes = Mutex::new(stripes);
         let run = || work(&mut std::iter::from_fn(|| lock(&stripes).next()));
         std::thread::scope(|scope| {
@@ -200,9 +200,9 @@ impl<'a> Transfer<'a> {
     ) -> Result<()> {
         let Self { stream, doing, device_side, .. } = *self;
         // A copy of pageable memory may block, so it runs between two stamps and under no lock.
-        stream.enqueue(doing, &[device_side], |_, _| Ok(()))?;
+        stream.stamp(doing, &[device_side])?;
         stream.context().call(doing, |driver| copy(driver, stream.raw()))?;
-        let stamped = stream.enqueue(doing, &[device_side], |_, _| Ok(()));
+        let stamped = stream.stamp(doing, &[device_side]);
         // The host's memory must outlive the copy, so one failed wait is not the last word.
         let finished = stream.finish(doing).inspect_err(|_| drop(stream.finish(doing)));
         stamped.and(finished).map(drop)

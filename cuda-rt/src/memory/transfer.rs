@@ -37,7 +37,11 @@ impl Stream {
         // SAFETY: it is the same memory, as bytes that need not be initialised.
         let source = unsafe { slice::from_raw_parts(source.as_ptr().cast(), bytes) };
         Transfer::new(self, "upload to a buffer", write, target.span().address, bytes)
-            .upload(source)
+            .upload(source)?;
+        if self.is_observed() {
+            self.observe(&format_args!("upload {}", Bytes(bytes)))?;
+        }
+        Ok(())
     }
 
     /// Waits for the work that writes `source`, and returns its elements.
@@ -82,6 +86,9 @@ impl Stream {
         let target = unsafe { slice::from_raw_parts_mut(target.as_mut_ptr().cast(), bytes) };
         let number =
             Transfer::new(self, DOING, read, source.span().address, bytes).download(target)?;
+        if self.is_observed() {
+            self.observe(&format_args!("download {}", Bytes(bytes)))?;
+        }
         self.timeline().take_fault(number)?;
         source.take_writers_fault(self)
     }

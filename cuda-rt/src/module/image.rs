@@ -88,9 +88,16 @@ fn holds(bytes: &[u8], offset: u64, size: u64) -> Option<()> {
     (offset.checked_add(size)? <= bytes.len() as u64).then_some(())
 }
 
+/// Checks that each entry, a header and its code, lies inside the fatbin.
 fn fatbin_is_whole(bytes: &[u8]) -> Option<()> {
     let (header_size, contents_size) = (number(bytes, 6, 2)?, number(bytes, 8, 8)?);
-    holds(bytes, header_size, contents_size)
+    holds(bytes, header_size, contents_size)?;
+    let (mut entry, end) = (header_size, header_size + contents_size);
+    while entry < end {
+        let (header_size, size) = (number(bytes, entry + 4, 4)?, number(bytes, entry + 8, 8)?);
+        entry = (entry + header_size).checked_add(size).filter(|&next| next > entry)?;
+    }
+    holds(bytes, entry, 0)
 }
 
 /// Checks that both tables of a 64-bit ELF file, and all that they describe, lie inside it.

@@ -1,8 +1,6 @@
 //! The driver's own compiler, which turns PTX into machine code: its options and its logs.
 
 use std::ffi::{CStr, c_void};
-use std::fmt::Display;
-use std::ptr::without_provenance_mut;
 use std::time::{Duration, Instant};
 
 use cuda_rt_sys::driver::*;
@@ -95,28 +93,29 @@ impl JitOptions {
     }
 
     pub(super) fn raw(&self) -> RawOptions {
-        let in_slot =
-            |&(option, value): &(_, u32)| (option, without_provenance_mut(value as usize));
+        let in_slot = |&(option, value): &(_, u32)| (option, value as usize);
         let (names, values) = self.0.iter().map(in_slot).unzip();
         RawOptions { names, values }
     }
 }
 
-/// Options as the driver takes them. A number stands in its value's slot.
+/// Options as the driver takes them. A value's slot holds an address, or the number itself.
+#[derive(Default)]
 pub(super) struct RawOptions {
-    pub(super) names: Vec<CUjit_option>,
-    pub(super) values: Vec<*mut c_void>,
+    names: Vec<CUjit_option>,
+    values: Vec<usize>,
 }
 
 impl RawOptions {
-    pub(super) fn count(&self) -> u32 {
-        self.names.len() as u32
+    /// Their count, names and values.
+    pub(super) fn as_arguments(&mut self) -> (u32, *mut CUjit_option, *mut *mut c_void) {
+        (self.names.len() as u32, self.names.as_mut_ptr(), self.values.as_mut_ptr().cast())
     }
 
     fn add_log(&mut self, names: [CUjit_option; 2], log: &mut [u8]) {
         self.names.extend(names);
         // The last byte stays a NUL.
-        self.values.extend([log.as_mut_ptr().cast(), without_provenance_mut(log.len() - 1)]);
+        self.values.extend([log.as_mut_ptr().expose_provenance(), log.len() - 1]);
     }
 }
 
@@ -146,10 +145,10 @@ impl Context {
 
     fn on_large_stack<R: Send>(
         &self,
-        doing: impl Display,
+        doing: &str,
         work: impl FnOnce() -> Result<R> + Send,
     ) -> Result<R> {
-        may_call_cuda().map_err(|error| Error::status(&doing, error))?;
+        may_call_cuda().map_err(|error| Error::status(doing, error))?;
         std::thread::scope(|scope| {
             let builder = std::thread::Builder::new().name("cuda-rt jit".into());
             let thread = builder.stack_size(STACK_BYTES).spawn_scoped(scope, work);

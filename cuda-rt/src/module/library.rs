@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use cuda_rt_sys::driver::*;
 
 use super::image::Code;
+use super::jit::RawOptions;
 use super::{JitOptions, Module};
 use crate::device::Platform;
 use crate::error::{Error, Result};
@@ -25,6 +26,8 @@ pub struct Library {
 struct RawLibrary {
     platform: Arc<Platform>,
     raw: CUlibrary,
+    /// The driver reads them whenever it compiles for another context.
+    options: RawOptions,
 }
 
 impl Context {
@@ -35,17 +38,16 @@ impl Context {
         const DOING: &str = "load a library";
         let code = Code::loadable(code.as_ref())
             .map_err(|reason| Error::invalid(format_args!("could not {DOING}: {reason}")))?;
-        // SAFETY: the code is whole, and the driver copies it. It may keep the options, so it gets
-        // them without the logs.
+        let mut kept = options.raw();
+        // SAFETY: the code is whole. The options, which have no logs, live as long as the library.
         let (raw, _) = self.jit(DOING, options, |driver, _| unsafe {
-            let mut plain = options.raw();
-            let (names, values) = (plain.names.as_mut_ptr(), plain.values.as_mut_ptr());
-            let (code, count) = (code.as_bytes().as_ptr().cast(), plain.count());
+            let (count, names, values) = kept.as_arguments();
+            let code = code.as_bytes().as_ptr().cast();
             out(|raw| {
                 driver.cuLibraryLoadData(raw, code, names, values, count, null_mut(), null_mut(), 0)
             })
         })?;
-        let raw = Arc::new(RawLibrary { platform: self.platform().clone(), raw });
+        let raw = Arc::new(RawLibrary { platform: self.platform().clone(), raw, options: kept });
         Ok(Library { raw, modules: Arc::default() })
     }
 }
@@ -85,8 +87,13 @@ impl Library {
 impl Drop for RawLibrary {
     fn drop(&mut self) {
         let (platform, raw) = (self.platform.clone(), self.raw);
-        // SAFETY: each of its modules keeps it until the module's work is done.
-        outside_host_function(move || _ = unsafe { platform.driver.cuLibraryUnload(raw) });
+        let options = std::mem::take(&mut self.options);
+        outside_host_function(move || {
+            // SAFETY: each of its modules keeps it until the module's work is done.
+            if unsafe { platform.driver.cuLibraryUnload(raw) }.is_err() {
+                std::mem::forget(options);
+            }
+        });
     }
 }
 

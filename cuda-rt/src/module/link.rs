@@ -43,8 +43,7 @@ impl Context {
         // SAFETY: the inputs have the lengths given. The link, which writes to the options' logs and
         // owns the cubin, is destroyed on return, after the cubin is copied.
         self.jit(&format!("link {}", names.join(", ")), options, |driver, raw| unsafe {
-            let (count, names, values) =
-                (raw.count(), raw.names.as_mut_ptr(), raw.values.as_mut_ptr());
+            let (count, names, values) = raw.as_arguments();
             let create = |d: &Driver, link| d.cuLinkCreate_v2(count, names, values, link);
             let link = Owned::create(self.handle(), create, Driver::cuLinkDestroy)?;
             for (name, code) in &checked {

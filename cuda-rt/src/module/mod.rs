@@ -66,6 +66,9 @@ impl Module {
 impl Context {
     /// Loads PTX, a cubin or a fatbin. It is unloaded after the last use of it and its kernels.
     ///
+    /// A binary that is cut short is refused. Its contents go to the driver unchecked, so load only
+    /// what a compiler made.
+    ///
     /// ```
     /// # use cuda_rt::prelude::*;
     /// let ptx = "
@@ -131,7 +134,7 @@ unsafe fn compile(
 ) -> Result<(Owned<CUmodule>, JitReport)> {
     // SAFETY: the options are complete. The module's resource keeps it until its work ends.
     context.jit(doing, options, |_, raw| unsafe {
-        let (count, names, values) = (raw.count(), raw.names.as_mut_ptr(), raw.values.as_mut_ptr());
+        let (count, names, values) = raw.as_arguments();
         let code = code.as_ptr().cast();
         let load = |d: &Driver, module| d.cuModuleLoadDataEx(module, code, count, names, values);
         Owned::create(context.handle(), load, Driver::cuModuleUnload)

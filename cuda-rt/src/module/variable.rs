@@ -13,7 +13,7 @@ impl Module {
     pub fn read_variable<T: DeviceCopy>(&self, stream: &Stream, name: &str) -> Result<Vec<T>> {
         let span = self.elements::<T>(name)?;
         // Launches count as reads of their module, so only a write waits for them.
-        stream.enqueue("read a variable", &[self.resource.used(Access::Write)], |_, _| Ok(()))?;
+        stream.stamp("read a variable", &[self.resource.used(Access::Write)])?;
         stream.download(span.as_slice())
     }
 

@@ -53,7 +53,7 @@ impl Stream {
     }
 
     /// Like [`Stream::run_on_host`], but it can be captured. The graph then owns `closure`, and runs
-    /// it at each launch.
+    /// it at each launch. After the graph is dropped, the next wait that finds it done drops that.
     pub fn run_on_host_repeatable(&self, closure: impl FnMut() + Send + 'static) -> Result<()> {
         if self.recording().is_none() {
             return self.run_on_host(closure);

@@ -129,6 +129,12 @@ impl Stream {
         Ok(result)
     }
 
+    /// Orders this stream as for an operation with `uses`, but enqueues none.
+    pub(crate) fn stamp(&self, doing: &str, uses: &[Use<'_>]) -> Result<()> {
+        self.try_enqueue(uses.iter().copied(), |_, _, _| Ok(()))
+            .map_err(|refusal| self.explain(&doing, refusal, |_| "a buffer".into()))
+    }
+
     /// Like [`Stream::enqueue`], with the lane, whose latest operation is this one.
     #[inline]
     pub(crate) fn try_enqueue<'u, R>(

@@ -54,7 +54,7 @@ fn the_log_traces_allocations_copies_launches_and_context_switches() -> Result<(
         log::set_max_level(log::LevelFilter::Trace);
         let lines = work()?;
         let launch = "run `add` on (1, 1, 1) blocks of (3, 1, 1)";
-        for words in ["cuda_rt: make context", "allocate 4.0 KiB", "upload", launch] {
+        for words in ["cuda_rt: make context", "allocate 4.0 KiB", "upload 4.0 KiB", launch] {
             assert!(lines.contains(words), "{words:?} in:\n{lines}");
         }
         Ok(())

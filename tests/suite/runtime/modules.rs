@@ -238,3 +238,38 @@ fn separately_compiled_code_links() -> Result<()> {
     assert_refused(context.link([("notes.txt", "hello")], &options), &["`notes.txt`"]);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a GPU and nvcc"]
+fn what_nvcc_makes_loads_and_links() -> Result<()> {
+    let (context, folder) = (Context::auto()?, tempfile::tempdir().unwrap());
+    let (major, minor) = context.device().compute_capability()?;
+    let nvcc = |source: &str, options: &[&str]| {
+        let (input, output) = (folder.path().join("in.cu"), folder.path().join("out"));
+        std::fs::write(&input, source).unwrap();
+        let mut command = std::process::Command::new("nvcc");
+        command.args(options).arg(format!("-arch=sm_{major}{minor}")).arg(input).arg("-o");
+        assert!(command.arg(&output).status().unwrap().success());
+        let made = std::fs::read(&output).unwrap();
+        std::fs::remove_file(output).map(|()| made).unwrap()
+    };
+    let callee = r#"extern "C" __device__ unsigned twice(unsigned n) { return 2 * n; }"#;
+    let store = r#"extern "C" __global__ void store(unsigned* to, unsigned n) {
+        __shared__ volatile unsigned large[10000];
+        large[n] = twice(n);
+        *to = large[n];
+    }"#;
+    for kind in ["-fatbin", "-cubin"] {
+        let code = nvcc(&format!("{callee}\n{store}"), &[kind]);
+        assert_eq!(stored_by(&context.load_module(&code)?)?, 14, "{kind}");
+        let library = context.load_library(code, &JitOptions::new())?;
+        assert_eq!(stored_by(&library.module(&context)?)?, 14, "{kind}");
+    }
+    for kind in ["-fatbin", "-cubin", "-c", "-lib"] {
+        let inputs =
+            [("main", ptx(CALLER).into_bytes()), (kind, nvcc(callee, &[kind, "-rdc=true"]))];
+        let (cubin, _) = context.link(inputs, &JitOptions::new())?;
+        assert_eq!(stored_by(&context.load_module(cubin)?)?, 14, "{kind}");
+    }
+    Ok(())
+}
