@@ -43,6 +43,11 @@ impl Code {
         Ok(Self { words, len: bytes.len() + usize::from(kind == CU_JIT_INPUT_PTX), kind })
     }
 
+    pub(super) fn ptx(bytes: &[u8]) -> Result<Self, &'static str> {
+        let code = Self::loadable(bytes)?;
+        (code.kind == CU_JIT_INPUT_PTX).then_some(code).ok_or("it is a binary; use `load_module`")
+    }
+
     /// What can be loaded without linking.
     pub(super) fn loadable(bytes: &[u8]) -> Result<Self, &'static str> {
         let code = Self::new(bytes)?;

@@ -26,7 +26,7 @@ pub struct Library {
 struct RawLibrary {
     platform: Arc<Platform>,
     raw: CUlibrary,
-    /// The driver reads them whenever it compiles for another context.
+    /// The driver compiles for each context on demand, and does not promise to have copied them.
     options: RawOptions,
 }
 
@@ -34,12 +34,19 @@ impl Context {
     /// Loads PTX, a cubin or a fatbin for all contexts of this context's driver.
     ///
     /// The driver may put off compiling until [`Library::module`], and then keeps no log.
-    pub fn load_library(&self, code: impl AsRef<[u8]>, options: &JitOptions) -> Result<Library> {
+    ///
+    /// # Safety
+    /// As for [`Context::load_module`].
+    pub unsafe fn load_library(
+        &self,
+        code: impl AsRef<[u8]>,
+        options: &JitOptions,
+    ) -> Result<Library> {
         const DOING: &str = "load a library";
         let code = Code::loadable(code.as_ref())
             .map_err(|reason| Error::invalid(format_args!("could not {DOING}: {reason}")))?;
         let mut kept = options.raw();
-        // SAFETY: the code is whole. The options, which have no logs, live as long as the library.
+        // SAFETY: the caller vouches for the code. The options, which have no logs, live as long as the library.
         let (raw, _) = self.jit(DOING, options, |driver, _| unsafe {
             let (count, names, values) = kept.as_arguments();
             let code = code.as_bytes().as_ptr().cast();

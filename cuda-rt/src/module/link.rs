@@ -21,11 +21,14 @@ impl Context {
     /// let context = Context::new(0)?;
     /// let (main, helpers) = (std::fs::read("main.ptx")?, std::fs::read("libhelpers.a")?);
     /// let inputs = [("main.ptx", &main), ("libhelpers.a", &helpers)];
-    /// let (cubin, _report) = context.link(inputs, &JitOptions::new())?;
-    /// let module = context.load_module(cubin)?;
+    /// let (cubin, _report) = unsafe { context.link(inputs, &JitOptions::new())? };
+    /// let (module, _report) = unsafe { context.load_module(cubin, &JitOptions::new())? };
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn link(
+    ///
+    /// # Safety
+    /// Each binary must be as a compiler made it, since the driver trusts the offsets inside.
+    pub unsafe fn link(
         &self,
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
         options: &JitOptions,

@@ -64,10 +64,7 @@ impl Module {
 }
 
 impl Context {
-    /// Loads PTX, a cubin or a fatbin. It is unloaded after the last use of it and its kernels.
-    ///
-    /// A binary that is cut short is refused. Its contents go to the driver unchecked, so load only
-    /// what a compiler made.
+    /// Loads PTX. It is unloaded after the last use of the module and its kernels.
     ///
     /// ```
     /// # use cuda_rt::prelude::*;
@@ -84,7 +81,7 @@ impl Context {
     ///         ret;
     ///     }";
     /// let context = Context::auto()?;
-    /// let store = context.load_module(ptx)?.kernel::<(DevicePtr<u32>, u32)>("store")?;
+    /// let store = context.load_ptx(ptx)?.kernel::<(DevicePtr<u32>, u32)>("store")?;
     ///
     /// let stream = context.new_stream()?;
     /// let mut target = stream.zeros(1)?;
@@ -92,12 +89,21 @@ impl Context {
     /// assert_eq!(stream.download(&target)?, [7]);
     /// # Ok::<(), cuda_rt::Error>(())
     /// ```
-    pub fn load_module(&self, code: impl AsRef<[u8]>) -> Result<Module> {
-        self.load_module_with(code, &JitOptions::new()).map(|(module, _)| module)
+    pub fn load_ptx(&self, ptx: impl AsRef<[u8]>) -> Result<Module> {
+        const DOING: &str = "load PTX";
+        let code = Code::ptx(ptx.as_ref())
+            .map_err(|reason| Error::invalid(format_args!("could not {DOING}: {reason}")))?;
+        // SAFETY: the code is text, which the driver parses.
+        let (module, _) = unsafe { compile(self, DOING, code.as_bytes(), &JitOptions::new())? };
+        Ok(Module::over(self, module))
     }
 
-    /// Like [`Context::load_module`], with options for the driver's compiler, and its report.
-    pub fn load_module_with(
+    /// Loads a cubin, a fatbin or PTX, with options for the driver's compiler, and gives its report.
+    ///
+    /// # Safety
+    /// A binary must be as a compiler made it, since the driver trusts the offsets inside. One that
+    /// is only cut short is refused, and any PTX is safe to load.
+    pub unsafe fn load_module(
         &self,
         code: impl AsRef<[u8]>,
         options: &JitOptions,
@@ -105,7 +111,7 @@ impl Context {
         const DOING: &str = "load a module";
         let code = Code::loadable(code.as_ref())
             .map_err(|reason| Error::invalid(format_args!("could not {DOING}: {reason}")))?;
-        // SAFETY: the code is whole.
+        // SAFETY: the code is whole, and the caller vouches for its contents.
         let (module, report) = unsafe { compile(self, DOING, code.as_bytes(), options)? };
         Ok((Module::over(self, module), report))
     }

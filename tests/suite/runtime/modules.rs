@@ -2,7 +2,7 @@
 
 use cuda_rt::prelude::*;
 use cuda_rt::sim::Simulator;
-use cuda_rt::{Device, ErrorKind, JitOptions, Module, Result};
+use cuda_rt::{Device, ErrorKind, JitOptions, JitReport, Module, Result};
 
 use super::{assert_fails, shared, threads};
 use crate::support::{assert_refused, own_context, stream};
@@ -55,6 +55,26 @@ pub fn ptx(body: &str) -> String {
     format!(".version 7.0\n.target sm_75\n.address_size 64\n{body}\n")
 }
 
+fn load(context: &Context, code: impl AsRef<[u8]>) -> Result<Module> {
+    Ok(load_with(context, code, &JitOptions::new())?.0)
+}
+
+fn load_with(
+    context: &Context,
+    code: impl AsRef<[u8]>,
+    options: &JitOptions,
+) -> Result<(Module, JitReport)> {
+    unsafe { context.load_module(code, options) }
+}
+
+fn link<const N: usize>(
+    context: &Context,
+    inputs: [(&str, impl AsRef<[u8]>); N],
+    options: &JitOptions,
+) -> Result<Vec<u8>> {
+    Ok(unsafe { context.link(inputs, options)? }.0)
+}
+
 /// What the module's kernel `store` makes of 7.
 fn stored_by(module: &Module) -> Result<u32> {
     let stream = module.context().new_stream()?;
@@ -68,8 +88,8 @@ fn fatbin(ptx: &str) -> Vec<u8> {
     let mut payload = ptx.as_bytes().to_vec();
     payload.resize((ptx.len() + 1).next_multiple_of(8), 0);
     let size = payload.len() as u64;
-    let header = [0x0010_0001_ba55_ed50, 64 + size];
-    let entry = [0x0000_0040_0101_0001, size, 0, 75 << 32 | 7 << 16, 0, 0x11, 0, 0];
+    let header = [0x0010_0001_ba55_ed50, 80 + size];
+    let entry = [0x0000_0050_0101_0001, size, 64 << 32, 75 << 32 | 7 << 16, 0, 0x11, 0, 0, 72, 0];
     header.into_iter().chain(entry).flat_map(u64::to_le_bytes).chain(payload).collect()
 }
 
@@ -77,7 +97,7 @@ fn fatbin(ptx: &str) -> Vec<u8> {
 fn ptx_loads_however_it_was_saved() -> Result<()> {
     let (context, plain) = (Context::auto()?, ptx(STORE));
     for text in [format!("\u{feff}{}", plain.replace('\n', "\r\n")), format!("{plain}\0"), plain] {
-        assert_eq!(stored_by(&context.load_module(text)?)?, 107);
+        assert_eq!(stored_by(&context.load_ptx(text)?)?, 107);
     }
     Ok(())
 }
@@ -86,15 +106,15 @@ fn ptx_loads_however_it_was_saved() -> Result<()> {
 fn a_small_stack_is_enough_to_load_ptx() -> Result<()> {
     let context = Context::auto()?;
     let thread = std::thread::Builder::new().stack_size(48 << 10);
-    let load = move || context.load_module_with(ptx(STORE), &JitOptions::new().optimization(3));
-    assert_eq!(stored_by(&thread.spawn(load).unwrap().join().unwrap()?.0)?, 107);
+    let load = move || context.load_ptx(ptx(STORE));
+    assert_eq!(stored_by(&thread.spawn(load).unwrap().join().unwrap()?)?, 107);
     Ok(())
 }
 
 #[test]
 fn variables_are_ordered_with_launches_on_other_streams() -> Result<()> {
     let (first, second) = (stream()?, stream()?);
-    let module = first.context().load_module(ptx(STORE))?;
+    let module = first.context().load_ptx(ptx(STORE))?;
     module.write_variable(&first, "offsets", &[0_u32, 30])?;
     let (store, mut target) = (module.kernel::<Store>("store")?, second.zeros(1)?);
     unsafe { store.launch(&second, threads(1), (&mut target, 7))? };
@@ -111,7 +131,7 @@ fn variables_are_ordered_with_launches_on_other_streams() -> Result<()> {
 #[test]
 fn a_kernel_keeps_its_module_and_is_refused_on_another_context() -> Result<()> {
     let stream = stream()?;
-    let store = stream.context().load_module(ptx(STORE))?.kernel::<Store>("store")?;
+    let store = stream.context().load_ptx(ptx(STORE))?.kernel::<Store>("store")?;
     assert_eq!((store.name(), stored_by(&store.module())?), ("store", 107));
     let elsewhere = own_context()?.new_stream()?;
     let launch = unsafe { store.launch(&elsewhere, threads(1), (&mut elsewhere.zeros(1)?, 1)) };
@@ -121,7 +141,7 @@ fn a_kernel_keeps_its_module_and_is_refused_on_another_context() -> Result<()> {
 
 #[test]
 fn kernels_are_listed_and_their_parameters_checked() -> Result<()> {
-    let module = Context::auto()?.load_module(ptx(STORE))?;
+    let module = Context::auto()?.load_ptx(ptx(STORE))?;
     assert_eq!(module.kernel_names()?, ["idle", "store"]);
     assert_fails(module.kernel::<()>("stor"), ErrorKind::NotFound, &["`stor`", "idle, store"]);
     assert_refused(module.kernel::<(DevicePtr<u32>,)>("store"), &["[8, 4]", "[8]"]);
@@ -132,7 +152,7 @@ fn kernels_are_listed_and_their_parameters_checked() -> Result<()> {
 #[test]
 fn an_old_driver_launches_kernels_that_it_cannot_list() -> Result<()> {
     let simulator = Simulator::builder().driver_version(12000).build().unwrap();
-    let module = Device::simulated(&simulator, 0)?.primary_context()?.load_module(ptx(STORE))?;
+    let module = Device::simulated(&simulator, 0)?.primary_context()?.load_ptx(ptx(STORE))?;
     assert_fails(module.kernel_names(), ErrorKind::Unsupported, &["12.4"]);
     assert_eq!(stored_by(&module)?, 107);
     Ok(())
@@ -141,17 +161,18 @@ fn an_old_driver_launches_kernels_that_it_cannot_list() -> Result<()> {
 #[test]
 fn bad_code_is_refused_with_the_reason() -> Result<()> {
     let context = Context::auto()?;
-    let broken = context.load_module(ptx(".visible .entry broken() { ret; } @@@"));
+    let broken = context.load_ptx(ptx(".visible .entry broken() { ret; } @@@"));
     assert_fails(broken, ErrorKind::Compile, &["line 4"]);
-    assert_refused(context.load_module("__global__ void f() {}"), &["KernelSource"]);
-    assert_refused(context.load_module(""), &[".version"]);
-    assert_refused(context.load_module(b"\xff\xfe.\0v\0"), &["UTF-8"]);
-    assert_refused(context.load_module(b"!<arch>\n"), &["link"]);
+    assert_refused(context.load_ptx("__global__ void f() {}"), &["KernelSource"]);
+    assert_refused(context.load_ptx(""), &[".version"]);
+    assert_refused(context.load_ptx(b"\xff\xfe.\0v\0"), &["UTF-8"]);
+    assert_refused(load(&context, b"!<arch>\n"), &["link"]);
 
     let image = shared::add_handle().image("sm_80")?;
+    assert_refused(context.load_ptx(image.cubin().unwrap()), &["`load_module`"]);
     for whole in [image.cubin().unwrap(), &fatbin(&ptx(STORE))] {
         for len in (4..whole.len()).step_by(61) {
-            assert_refused(context.load_module(&whole[..len]), &["cut short"]);
+            assert_refused(load(&context, &whole[..len]), &["cut short"]);
         }
     }
     Ok(())
@@ -160,7 +181,7 @@ fn bad_code_is_refused_with_the_reason() -> Result<()> {
 #[test]
 fn a_library_serves_each_context_with_variables_of_its_own() -> Result<()> {
     let (first, second) = (Context::auto()?, own_context()?);
-    let library = first.load_library(ptx(STORE), &JitOptions::new().line_info(true))?;
+    let library = unsafe { first.load_library(ptx(STORE), &JitOptions::new().line_info(true))? };
     let (here, there) = (library.module(&first)?, library.module(&second)?);
     assert!(here == library.module(&first)? && here != there);
     assert_refused(library.module(&Context::simulated()?), &["another machine"]);
@@ -174,20 +195,20 @@ fn a_library_serves_each_context_with_variables_of_its_own() -> Result<()> {
 #[ignore = "needs a GPU"]
 fn cubins_and_fatbins_load() -> Result<()> {
     let stream = stream()?;
-    let context = stream.context();
+    let context = stream.context().clone();
     let options = JitOptions::new().prefer_binary(true);
-    assert_eq!(stored_by(&context.load_module_with(fatbin(&ptx(STORE)), &options)?.0)?, 107);
+    assert_eq!(stored_by(&load_with(&context, fatbin(&ptx(STORE)), &options)?.0)?, 107);
 
     let (major, minor) = context.device().compute_capability()?;
     let image = shared::add_handle().image(&format!("sm_{major}{minor}"))?;
-    let module = context.load_module(image.cubin().unwrap())?;
+    let module = load(&context, image.cubin().unwrap())?;
     let name = module.kernel_names()?.into_iter().find(|name| name.contains("add_through"));
     let (add, mut data) = (module.kernel::<Store>(&name.unwrap())?, stream.zeros(1)?);
     unsafe { add.launch(&stream, threads(1), (&mut data, 9))? };
     assert_eq!(stream.download(&data)?, [9]);
 
     let other = shared::add_handle().image(if major == 7 { "sm_80" } else { "sm_75" })?;
-    assert_fails(context.load_module(other.code()), ErrorKind::Driver, &["another architecture"]);
+    assert_fails(load(&context, other.code()), ErrorKind::Driver, &["another architecture"]);
     Ok(())
 }
 
@@ -206,7 +227,7 @@ fn options_reach_the_compiler_and_its_log_comes_back() -> Result<()> {
     ));
     let context = Context::auto()?;
     let registers = |options: JitOptions| -> Result<_> {
-        let (module, report) = context.load_module_with(&hungry, &options.verbose(true))?;
+        let (module, report) = load_with(&context, &hungry, &options.verbose(true))?;
         let used = module.kernel::<(DevicePtr<u32>,)>("hungry")?.attributes()?.registers;
         assert!(report.log.contains(&format!("{used} registers")), "{report:?}");
         Ok(used)
@@ -214,13 +235,22 @@ fn options_reach_the_compiler_and_its_log_comes_back() -> Result<()> {
     assert!(registers(JitOptions::new())? > 64);
     assert!(registers(JitOptions::new().max_registers(32))? <= 32);
 
-    let options = JitOptions::new().target(context.device().compute_capability()?);
-    let options = options.debug_info(true).cache_loads_in_l1(true).position_independent(true);
-    let (module, _) = context.load_module_with(ptx(STORE), &options.optimization(0))?;
-    assert!(module.kernel::<Store>("store")?.attributes()?.caches_loads_in_l1);
-    let (module, _) =
-        context.load_module_with(ptx(STORE), &JitOptions::new().threads_per_block(64))?;
-    assert_eq!(stored_by(&module)?, 107);
+    let plain = JitOptions::new;
+    let others = [
+        plain().threads_per_block(64),
+        plain().position_independent(true).line_info(true),
+        plain().target(context.device().compute_capability()?),
+    ];
+    for options in others {
+        assert_eq!(stored_by(&load_with(&context, ptx(STORE), &options)?.0)?, 107, "{options:?}");
+    }
+    let cached = hungry.replace("ld.volatile", "ld.global");
+    let cubin = |options| link(&context, [("cached", &cached)], &options);
+    let usual = cubin(plain().cache_loads_in_l1(true))?;
+    assert!(usual == cubin(plain().cache_loads_in_l1(true))?);
+    assert!(usual != cubin(plain().cache_loads_in_l1(false))?);
+    assert!(usual != cubin(plain().cache_loads_in_l1(true).optimization(0))?);
+    assert!(usual != cubin(plain().cache_loads_in_l1(true).debug_info(true))?);
     Ok(())
 }
 
@@ -230,12 +260,12 @@ fn separately_compiled_code_links() -> Result<()> {
     let (context, options) = (Context::auto()?, JitOptions::new());
     let (caller, callee) = (ptx(CALLER).into_bytes(), ptx(CALLEE));
     for callee in [fatbin(&callee), callee.into_bytes()] {
-        let (cubin, _) = context.link([("caller", &caller), ("callee", &callee)], &options)?;
-        assert_eq!(stored_by(&context.load_module(cubin)?)?, 14);
+        let cubin = link(&context, [("caller", &caller), ("callee", &callee)], &options)?;
+        assert_eq!(stored_by(&load(&context, cubin)?)?, 14);
     }
-    let error = context.link([("caller", &caller)], &options).unwrap_err().to_string();
+    let error = link(&context, [("caller", &caller)], &options).unwrap_err().to_string();
     assert!(error.contains("`caller`") && error.contains("twice"), "{error}");
-    assert_refused(context.link([("notes.txt", "hello")], &options), &["`notes.txt`"]);
+    assert_refused(link(&context, [("notes.txt", "hello")], &options), &["`notes.txt`"]);
     Ok(())
 }
 
@@ -261,15 +291,15 @@ fn what_nvcc_makes_loads_and_links() -> Result<()> {
     }"#;
     for kind in ["-fatbin", "-cubin"] {
         let code = nvcc(&format!("{callee}\n{store}"), &[kind]);
-        assert_eq!(stored_by(&context.load_module(&code)?)?, 14, "{kind}");
-        let library = context.load_library(code, &JitOptions::new())?;
+        assert_eq!(stored_by(&load(&context, &code)?)?, 14, "{kind}");
+        let library = unsafe { context.load_library(code, &JitOptions::new())? };
         assert_eq!(stored_by(&library.module(&context)?)?, 14, "{kind}");
     }
     for kind in ["-fatbin", "-cubin", "-c", "-lib"] {
         let inputs =
             [("main", ptx(CALLER).into_bytes()), (kind, nvcc(callee, &[kind, "-rdc=true"]))];
-        let (cubin, _) = context.link(inputs, &JitOptions::new())?;
-        assert_eq!(stored_by(&context.load_module(cubin)?)?, 14, "{kind}");
+        let cubin = link(&context, inputs, &JitOptions::new())?;
+        assert_eq!(stored_by(&load(&context, cubin)?)?, 14, "{kind}");
     }
     Ok(())
 }
