@@ -16,7 +16,12 @@ use scene::{Camera, Sky, Sphere};
 fn trace(camera: Camera, sky: Sky, scene: &[Sphere], pass: u32, film: &mut [Float3]);
 
 /// The mean light at each pixel over `passes` paths.
-fn render(camera: Camera, sky: Sky, scene: &[Sphere], passes: u32) -> cuda_rt::Result<Vec<[f32; 3]>> {
+fn render(
+    camera: Camera,
+    sky: Sky,
+    scene: &[Sphere],
+    passes: u32,
+) -> cuda_rt::Result<Vec<[f32; 3]>> {
     let stream = Context::auto()?.new_stream()?;
     let scene = stream.upload(scene)?;
     let mut film = stream.zeros(camera.width as usize * camera.height as usize)?;

@@ -58,7 +58,7 @@ impl Camera {
     /// Looks down a little at the middle of the scene.
     pub fn new(width: u32, height: u32) -> Self {
         let (sine, cosine) = 0.13_f32.sin_cos();
-        let view = 0.8;
+        let view = 0.95;
         Self {
             position: xyz(0.0, 2.2, 11.0),
             forward: xyz(0.0, -sine, -cosine),
@@ -84,7 +84,10 @@ pub fn spheres() -> Vec<Sphere> {
     scene.extend((0..18_u8).map(|i| {
         let angle = f32::from(i) * std::f32::consts::TAU / 18.0;
         let hue = |shift: f32| 0.5 + 0.42 * (2.0 * angle + shift).cos();
-        let paint = Material::opaque(xyz(hue(0.0), hue(2.1), hue(4.2)), [1.0, 0.15, 1.0][usize::from(i % 3)]);
+        let paint = Material::opaque(
+            xyz(hue(0.0), hue(2.1), hue(4.2)),
+            [1.0, 0.15, 1.0][usize::from(i % 3)],
+        );
         let material = Material { glow: if i % 3 == 2 { 3.0 } else { 0.0 }, ..paint };
         resting(3.9 * angle.cos(), 2.6 * angle.sin(), 0.25, material)
     }));
