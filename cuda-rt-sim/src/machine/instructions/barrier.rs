@@ -114,6 +114,7 @@ impl BlockState {
     ///
     /// A warp that has exited may not have been meant for a barrier with a count, so it counts
     /// towards one only when the block is otherwise `stuck`.
+    #[inline]
     pub(in crate::machine) fn open_barriers(
         &mut self,
         run: &Run<'_>,
@@ -138,6 +139,7 @@ impl BlockState {
         self.barriers.in_use != before
     }
 
+    #[inline(never)]
     fn open(&mut self, number: usize, run: &Run<'_>, warps: &mut [Warp]) {
         let barrier = std::mem::take(&mut self.barriers.each[number]);
         self.barriers.in_use &= !(1 << number);

@@ -77,16 +77,24 @@ impl Executor<'_> {
     #[inline(always)]
     pub(in crate::machine) fn note_reads(&mut self, spread: &Spread<'_>) -> Step {
         let pc = self.path.pc;
-        self.note_all(spread, Usage::Read, |cell, view, _| cell.read(view, pc, Strength::Plain))
+        self.note_all(
+            spread,
+            Usage::Read,
+            #[inline(always)]
+            |cell, view, _| cell.read(view, pc, Strength::Plain),
+        )
     }
 
     /// Checks the active lanes' writes for races. The lanes in `changed` wrote a new value.
     #[inline(always)]
     pub(in crate::machine) fn note_writes(&mut self, spread: &Spread<'_>, changed: u32) -> Step {
         let pc = self.path.pc;
-        self.note_all(spread, Usage::Write, |cell, view, lane| {
-            cell.write(view, pc, Strength::Plain, changed >> lane & 1 == 0)
-        })
+        self.note_all(
+            spread,
+            Usage::Write,
+            #[inline(always)]
+            |cell, view, lane| cell.write(view, pc, Strength::Plain, changed >> lane & 1 == 0),
+        )
     }
 
     #[inline(always)]
