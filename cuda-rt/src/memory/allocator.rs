@@ -10,7 +10,7 @@ use super::pool::Pool;
 use super::staging::Staging;
 use crate::error::{Bytes, Error, ErrorKind, Result};
 use crate::handle::{Handle, Owned, lock, out};
-use crate::order::{Access, Mapping, Reach, Release, Resource};
+use crate::order::{Mapping, Reach, Release, Resource};
 use crate::{Context, Device, Stream};
 
 /// Beyond its live buffers, the pool keeps at most this part of the device's memory.
@@ -93,13 +93,14 @@ impl Allocator {
         })?;
         let counted = self.owns(pool);
         let reach = if counted { Reach::Peers } else { Reach::Mapped(pool.clone()) };
-        let release = Release::Pool { counted };
-        let resource = Resource::memory_with(context, address, bytes, release, reach, None)?;
+        let range = address..address + bytes as u64;
+        let resource = Resource::pooled(context, stream.timeline(), range, reach, counted)?;
         if counted {
             self.note_live(self.live.fetch_add(bytes, Relaxed) + bytes);
         }
-        // The memory exists only once this stream gets here, which is a write to other streams.
-        stream.enqueue(doing, &[resource.used(Access::Write)], |_, _| Ok(()))?;
+        if stream.is_observed() {
+            stream.observe(&doing)?;
+        }
         Ok(Span { resource: Some(resource), address, len: bytes })
     }
 

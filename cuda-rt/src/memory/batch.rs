@@ -60,11 +60,13 @@ impl Stream {
     /// # Ok::<(), cuda_rt::Error>(())
     /// ```
     pub fn copy_batch<'a>(&self, copies: impl IntoIterator<Item = BatchedCopy<'a>>) -> Result<()> {
-        let mut batch = Vec::new();
+        const DOING: &str = "copy a batch";
+        let (mut batch, mut all_flags) = (Vec::new(), Vec::new());
         for (index, BatchedCopy { copy, lengths, flags }) in copies.into_iter().enumerate() {
             same_length("copy", lengths[0], lengths[1])
                 .map_err(|error| error.note(format_args!("This is copy {index} of the batch.")))?;
-            batch.extend(copy.map(|copy| (copy, flags)));
+            all_flags.extend(copy.is_some().then_some(flags));
+            batch.extend(copy);
         }
         if batch.is_empty() {
             return Ok(());
@@ -73,36 +75,37 @@ impl Stream {
         let at_once = version >= FIRST_FORM
             && self.recording().is_none()
             && ![CUstream::default(), CU_STREAM_LEGACY].contains(&self.raw())
-            && batch.iter().all(|(copy, _)| copy.peers(self).is_none());
-        let uses: Vec<_> = batch.iter().flat_map(|(copy, _)| copy.uses()).collect();
+            && batch.iter().all(|copy| copy.peers(self).is_none());
+        if !at_once {
+            return self.copy_each(DOING, &batch);
+        }
+        let uses: Vec<_> = batch.iter().flat_map(LinearCopy::uses).collect();
         // SAFETY: all ranges are in bounds, and the borrows keep each target apart from the rest.
-        self.enqueue("copy a batch", &uses, |driver, stream| unsafe {
-            if at_once {
-                issue_at_once(driver, version, &batch, stream)
-            } else {
-                batch.iter().try_for_each(|(copy, _)| copy.issue(self, driver, stream))
-            }
+        self.enqueue(DOING, &uses, |driver, stream| unsafe {
+            issue_at_once(driver, version, &batch, &all_flags, stream)
         })
     }
 }
 
 /// # Safety
-/// As for [`LinearCopy::issue`], and no copy may depend on another.
+/// The ranges must be in bounds, each target apart from the rest, and `stream` ordered after their
+/// uses.
 unsafe fn issue_at_once(
     driver: &Driver,
     version: u32,
-    batch: &[(LinearCopy<'_>, u32)],
+    batch: &[LinearCopy<'_>],
+    flags: &[u32],
     stream: CUstream,
 ) -> Result<(), DriverError> {
-    let mut to: Vec<_> = batch.iter().map(|(copy, _)| copy.to).collect();
-    let mut from: Vec<_> = batch.iter().map(|(copy, _)| copy.from).collect();
-    let mut sizes: Vec<_> = batch.iter().map(|(copy, _)| copy.bytes).collect();
+    let mut to: Vec<_> = batch.iter().map(|copy| copy.to).collect();
+    let mut from: Vec<_> = batch.iter().map(|copy| copy.from).collect();
+    let mut sizes: Vec<_> = batch.iter().map(|copy| copy.bytes).collect();
     // Each set of attributes holds from its index up to the next one's.
     let mut starts: Vec<_> =
-        (0..batch.len()).filter(|&at| at == 0 || batch[at - 1].1 != batch[at].1).collect();
+        (0..batch.len()).filter(|&at| at == 0 || flags[at - 1] != flags[at]).collect();
     let attributes_at = |&start: &usize| CUmemcpyAttributes {
         srcAccessOrder: CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
-        flags: batch[start].1,
+        flags: flags[start],
         ..Default::default()
     };
     let mut attributes: Vec<_> = starts.iter().map(attributes_at).collect();

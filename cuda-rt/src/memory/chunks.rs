@@ -2,25 +2,30 @@
 //! overlap the device's, and on several threads, since one cannot keep the bus busy.
 
 use std::mem::MaybeUninit;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
 
 use cuda_rt_sys::driver::*;
 
+use super::crew::{run_with_helpers, spin};
 use super::staging::{Part, SLOT_BYTES};
 use crate::Stream;
 use crate::error::Result;
 use crate::handle::lock;
-use crate::order::{Stamp, Use};
+use crate::order::{Lane, Stamp, Use};
 
-/// A thread is worth starting for this many bytes.
-const BYTES_PER_THREAD: usize = 4 << 20;
+/// From this size on, the number of threads grows with its square root.
+const BYTES_FOR_TWO_THREADS: usize = 1 << 20;
 const MAX_THREADS: usize = 12;
 /// A smaller chunk costs more in calls than its overlap saves.
-const MIN_CHUNK: usize = 128 << 10;
+const MIN_CHUNK: usize = 256 << 10;
 const MAX_CHUNK: usize = SLOT_BYTES;
 /// Each thread's share is cut into this many stripes, so that a slow one holds up little. A stripe
 /// is consecutive chunks, which keeps threads from faulting in the same huge page.
-const STRIPES_PER_THREAD: usize = 4;
+const STRIPES_PER_THREAD: usize = 8;
+
+/// How long a thread stays awake for its turn or its chunk.
+const PATIENCE: Duration = Duration::from_millis(2);
 
 static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
@@ -38,6 +43,9 @@ pub(super) struct Transfer<'a> {
     chunk: usize,
     /// Whether there are several chunks.
     is_split: bool,
+    /// Held for every step but the host's copies. The locks that those steps take, the driver's
+    /// included, put a thread to sleep when contended, and waking it costs more than a chunk.
+    turn: Mutex<()>,
 }
 
 /// A chunk on its way from the device.
@@ -55,18 +63,33 @@ impl<'a> Transfer<'a> {
         address: CUdeviceptr,
         bytes: usize,
     ) -> Self {
-        let threads = match bytes / BYTES_PER_THREAD {
-            0 | 1 => 1,
+        // Each further thread adds less, as they share the stream's lock.
+        let threads = match (bytes / BYTES_FOR_TWO_THREADS * 4).isqrt() {
+            0 => 1,
             wanted => wanted.min(MAX_THREADS).min(*CORES),
         };
         let share = bytes.div_ceil(threads * STRIPES_PER_THREAD);
         let chunk = share.next_power_of_two().clamp(MIN_CHUNK, MAX_CHUNK);
         let (stripe, is_split) = (share.next_multiple_of(chunk), bytes > chunk);
-        Self { stream, doing, device_side, address, threads, stripe, chunk, is_split }
+        Self {
+            stream,
+            doing,
+            device_side,
+            address,
+            threads,
+            stripe,
+            chunk,
+            is_split,
+            turn: Mutex::new(()),
+        }
     }
 
     /// Returns once `source` is staged. It waits for the stream only if it runs out of slots.
     pub(super) fn upload(&self, source: &[Byte]) -> Result<()> {
+        if self.threads > 1 {
+            // Some refusals depend on the thread.
+            self.order()?;
+        }
         self.share_out(source.chunks(self.stripe), |stripes| {
             for (start, stripe) in stripes {
                 for (at, chunk) in (start..).step_by(self.chunk).zip(stripe.chunks(self.chunk)) {
@@ -74,14 +97,15 @@ impl<'a> Transfer<'a> {
                 }
             }
             Ok(())
-        })
+        })?;
+        self.observe()
     }
 
     /// Fills `target`, and returns the number of the stream's last operation that is done.
     pub(super) fn download(&self, target: &mut [Byte]) -> Result<u64> {
         if self.threads > 1 {
             // One thread is enough to wait for the work ahead.
-            self.stream.stamp(self.doing, &[self.device_side])?;
+            self.order()?;
             self.stream.finish(self.doing)?;
         }
         self.share_out(target.chunks_mut(self.stripe), |stripes| {
@@ -95,7 +119,14 @@ impl<'a> Transfer<'a> {
             }
             self.receive(previous)
         })?;
-        Ok(self.stream.timeline().last_finished())
+        self.observe().map(|()| self.stream.timeline().last_finished())
+    }
+
+    fn observe(&self) -> Result<()> {
+        if self.stream.is_observed() {
+            self.stream.observe(&self.doing)?;
+        }
+        Ok(())
     }
 
     /// Runs `work` on each thread, this one included, with its part of the stripes and their
@@ -109,19 +140,26 @@ impl<'a> Transfer<'a> {
         if self.threads == 1 {
             return work(&mut stripes);
         }
-        // Some refusals depend on the thread.
-        self.stream.stamp(self.doing, &[self.device_side])?;
-        let stripes = Mutex::new(stripes);
-        let run = || work(&mut std::iter::from_fn(|| lock(&stripes).next()));
-        std::thread::scope(|scope| {
-            let helper = || std::thread::Builder::new().name("cuda-rt transfer".into());
-            // The others do the work of a thread that cannot be started.
-            let helpers: Vec<_> =
-                (1..self.threads).map_while(|_| helper().spawn_scoped(scope, run).ok()).collect();
-            helpers.into_iter().fold(run(), |result, helper| {
-                result.and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            })
-        })
+        let (stripes, failure) = (Mutex::new(stripes), OnceLock::new());
+        run_with_helpers(self.threads - 1, &|| {
+            if let Err(error) = work(&mut std::iter::from_fn(|| lock(&stripes).next())) {
+                let _ = failure.set(error);
+            }
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// Orders the stream after what conflicts, as an operation that does nothing.
+    fn order(&self) -> Result<()> {
+        self.stream.stamp(self.doing, &[self.device_side])
+    }
+
+    fn enqueue<R>(
+        &self,
+        work: impl FnOnce(&Driver, CUstream, &mut Lane) -> Result<R, DriverError>,
+    ) -> Result<R> {
+        let enqueued = self.stream.try_enqueue(std::iter::once(self.device_side), work);
+        enqueued.map_err(|refusal| self.stream.explain(&self.doing, refusal, |_| "a buffer".into()))
     }
 
     fn send(&self, chunk: &[Byte], to: CUdeviceptr) -> Result<()> {
@@ -131,13 +169,18 @@ impl<'a> Transfer<'a> {
                 d.cuMemcpyHtoDAsync_v2(to, from.cast(), chunk.len(), raw)
             }
         };
+        let turn = self.take_turn();
         let Some(mut part) = self.borrow(chunk.len())? else {
             return self.unstaged(copy_from(chunk.as_ptr()));
         };
+        drop(turn);
         let staged = part.bytes();
         // SAFETY: no copy uses a part that was just borrowed.
         unsafe { &mut *staged }.copy_from_slice(chunk);
-        self.staged(&mut part, copy_from(staged.cast())).map(drop)
+        let _turn = self.take_turn();
+        self.staged(&mut part, copy_from(staged.cast()))?;
+        drop(part);
+        Ok(())
     }
 
     /// Starts to fetch a chunk. `None` if it has arrived already.
@@ -151,6 +194,7 @@ impl<'a> Transfer<'a> {
             // SAFETY: as in `send`.
             move |d: &Driver, raw| unsafe { d.cuMemcpyDtoHAsync_v2(to.cast(), from, len, raw) }
         };
+        let _turn = self.take_turn();
         let Some(mut part) = self.borrow(len)? else {
             return self.unstaged(copy_to(target.as_mut_ptr())).map(|()| None);
         };
@@ -161,6 +205,13 @@ impl<'a> Transfer<'a> {
 
     fn receive(&self, chunk: Option<Arriving<'_>>) -> Result<()> {
         let Some(Arriving { mut part, copy, target }) = chunk else { return Ok(()) };
+        if self.threads > 1 {
+            let is_settled = || {
+                copy.timeline.has_finished(copy.number)
+                    || self.turn.try_lock().is_ok_and(|_turn| copy.poll() != Ok(false))
+            };
+            spin(PATIENCE, || is_settled().then_some(()));
+        }
         if self.is_split {
             copy.wait().map_err(|error| self.stream.context().failure(&self.doing, error))?;
         } else {
@@ -168,7 +219,13 @@ impl<'a> Transfer<'a> {
         }
         // SAFETY: the copy to the part is done.
         target.copy_from_slice(unsafe { &*part.bytes() });
+        let _turn = self.take_turn();
+        drop(part);
         Ok(())
+    }
+
+    fn take_turn(&self) -> MutexGuard<'_, ()> {
+        spin(PATIENCE, || self.turn.try_lock().ok()).unwrap_or_else(|| lock(&self.turn))
     }
 
     fn borrow(&self, len: usize) -> Result<Option<Part<'a>>> {
@@ -183,14 +240,12 @@ impl<'a> Transfer<'a> {
         part: &mut Part<'_>,
         copy: impl FnOnce(&Driver, CUstream) -> Result<(), DriverError>,
     ) -> Result<Stamp> {
-        let enqueued =
-            self.stream.try_enqueue(std::iter::once(self.device_side), |d, raw, lane| {
-                let stamp = Stamp { timeline: self.stream.timeline().clone(), number: lane.issued };
-                part.note(stamp.clone());
-                lane.wants_checkpoint |= self.is_split;
-                copy(d, raw).map(|()| stamp)
-            });
-        enqueued.map_err(|refusal| self.stream.explain(&self.doing, refusal, |_| "a buffer".into()))
+        self.enqueue(|driver, raw, lane| {
+            let stamp = Stamp { timeline: self.stream.timeline().clone(), number: lane.issued };
+            part.note(stamp.clone());
+            lane.wants_checkpoint |= self.is_split;
+            copy(driver, raw).map(|()| stamp)
+        })
     }
 
     /// Orders a copy from or to the caller's own memory, runs it and waits for it.
@@ -198,11 +253,11 @@ impl<'a> Transfer<'a> {
         &self,
         copy: impl FnOnce(&Driver, CUstream) -> Result<(), DriverError>,
     ) -> Result<()> {
-        let Self { stream, doing, device_side, .. } = *self;
+        let Self { stream, doing, .. } = *self;
         // A copy of pageable memory may block, so it runs between two stamps and under no lock.
-        stream.stamp(doing, &[device_side])?;
+        self.order()?;
         stream.context().call(doing, |driver| copy(driver, stream.raw()))?;
-        let stamped = stream.stamp(doing, &[device_side]);
+        let stamped = self.order();
         // The host's memory must outlive the copy, so one failed wait is not the last word.
         let finished = stream.finish(doing).inspect_err(|_| drop(stream.finish(doing)));
         stamped.and(finished).map(drop)

@@ -7,6 +7,9 @@ use crate::error::{Error, Result};
 use crate::order::{Access, Resource, Use};
 use crate::{DeviceCopy, Stream};
 
+/// How much of a copy within pinned memory passes through the device at a time.
+const MAX_DETOUR: usize = 4 << 20;
+
 impl Stream {
     /// Copies `source` to `target`, which must be as long, without blocking the host.
     ///
@@ -21,9 +24,35 @@ impl Stream {
         else {
             return Ok(());
         };
+        const DOING: &str = "copy between buffers";
+        if copy.needs_detour() {
+            return self.copy_each(DOING, &[copy]);
+        }
         // SAFETY: both ranges are in bounds, and the borrows keep them from overlapping.
-        self.enqueue("copy between buffers", &copy.uses(), |driver, stream| unsafe {
+        self.enqueue(DOING, &copy.uses(), |driver, stream| unsafe {
             copy.issue(self, driver, stream)
+        })
+    }
+
+    /// Makes copies whose targets are borrowed exclusively, as one operation.
+    pub(super) fn copy_each(&self, doing: &str, copies: &[LinearCopy<'_>]) -> Result<()> {
+        let longest = copies.iter().filter(|copy| copy.needs_detour()).map(|copy| copy.bytes).max();
+        let detour = self.alloc::<u8>(longest.unwrap_or(0).min(MAX_DETOUR))?;
+        let uses = copies.iter().flat_map(LinearCopy::uses).chain(detour.used(Access::Write));
+        // SAFETY: all ranges are in bounds and apart.
+        self.enqueue(doing, &uses.collect::<Vec<_>>(), |driver, stream| unsafe {
+            for copy in copies {
+                if !copy.needs_detour() {
+                    copy.issue(self, driver, stream)?;
+                    continue;
+                }
+                for done in (0..copy.bytes).step_by(MAX_DETOUR) {
+                    let (via, bytes) = (detour.span().address, MAX_DETOUR.min(copy.bytes - done));
+                    driver.cuMemcpyAsync(via, copy.from + done as u64, bytes, stream)?;
+                    driver.cuMemcpyAsync(copy.to + done as u64, via, bytes, stream)?;
+                }
+            }
+            Ok(())
         })
     }
 }
@@ -50,6 +79,12 @@ impl<'a> LinearCopy<'a> {
         [self.source.copied(Access::Read), self.target.copied(Access::Write)]
     }
 
+    /// See [`DeviceSlice::is_pinned`].
+    #[inline]
+    fn needs_detour(&self) -> bool {
+        self.source.is_pinned() && self.target.is_pinned()
+    }
+
     /// The contexts of the source and the target, if the driver has to be told them: it cannot
     /// find a route for pool memory by itself.
     #[inline]
@@ -65,7 +100,7 @@ impl<'a> LinearCopy<'a> {
     /// # Safety
     /// The ranges must be in bounds and apart, and `raw` must be `stream`, ordered after their uses.
     #[inline]
-    pub(super) unsafe fn issue(
+    unsafe fn issue(
         &self,
         stream: &Stream,
         driver: &Driver,

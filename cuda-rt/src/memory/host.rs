@@ -37,11 +37,12 @@ impl<T> HostVisible<T> {
         context: &Context,
         host: *mut [T],
         address: u64,
+        reach: Reach,
         owner: impl Send + Sync + 'static,
     ) -> Result<Self> {
         let (len, release) = (host.len(), Release::Blocking(Box::new(owner)));
         let bytes = len * size_of::<T>();
-        let resource = Resource::memory_with(context, address, bytes, release, Reach::Host, None)?;
+        let resource = Resource::memory_with(context, address, bytes, release, reach, None)?;
         Ok(Self {
             span: Span { resource: Some(resource), address, len },
             context: context.clone(),

@@ -6,7 +6,7 @@ use super::buffer::size_of_array;
 use super::host::{HostVisible, host_visible_buffer};
 use crate::error::{Bytes, Error, ErrorKind, Result};
 use crate::handle::Owned;
-use crate::order::Access;
+use crate::order::{Access, Reach};
 use crate::{Context, Device, DeviceCopy, DeviceSlice, Stream};
 
 /// An array that the host and every device use at one address, while the driver moves its pages.
@@ -128,10 +128,11 @@ impl Context {
             })
         })?;
         let host = pages.raw as *mut T;
+        let elements = std::ptr::slice_from_raw_parts_mut(host, len);
         // SAFETY: the memory is new and that long, and zero bytes make a valid `T`.
         let memory = unsafe {
             host.write_bytes(0, len);
-            HostVisible::new(self, std::ptr::slice_from_raw_parts_mut(host, len), pages.raw, pages)?
+            HostVisible::new(self, elements, pages.raw, Reach::Host { pinned: false }, pages)?
         };
         Ok(ManagedBuffer { memory })
     }

@@ -7,6 +7,7 @@ mod batch;
 mod buffer;
 mod chunks;
 mod copy;
+mod crew;
 mod fill;
 mod growable;
 mod host;

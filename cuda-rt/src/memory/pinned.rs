@@ -9,6 +9,7 @@ use super::buffer::size_of_array;
 use super::host::{HostVisible, host_visible_buffer};
 use crate::error::{Bytes, Result};
 use crate::handle::{Handle, Owned, out};
+use crate::order::Reach;
 use crate::{Context, DeviceCopy};
 
 /// An array in page-locked host memory.
@@ -63,7 +64,7 @@ impl Context {
         // SAFETY: the pages are new and that long, and zero bytes make a valid `T`.
         let memory = unsafe {
             pages.host().write_bytes(0, bytes);
-            HostVisible::new(self, host, address, pages)?
+            HostVisible::new(self, host, address, Reach::Host { pinned: true }, pages)?
         };
         Ok(PinnedBuffer { memory })
     }

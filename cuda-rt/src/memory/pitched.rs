@@ -254,10 +254,22 @@ impl Stream {
         else {
             return Ok(());
         };
-        let copy = describe_copy::<T>(from, to, extent);
-        // SAFETY: both regions are in bounds, and the borrows keep them from overlapping.
-        self.enqueue(doing, &[read, write], |d, stream| unsafe {
-            d.cuMemcpy3DAsync_v2(&copy, stream)
+        let detour = self.alloc::<T>(if source.is_pinned() && target.is_pinned() {
+            extent.len()
+        } else {
+            0
+        })?;
+        let (address, pitch) = (detour.span().address, extent.width * size_of::<T>());
+        let via = Side::Linear { address, pitch, height: extent.height };
+        let (uses, legs): (&[_], &[_]) = match detour.used(Access::Write) {
+            Some(detour) => (&[read, write, detour], &[(from, via), (via, to)]),
+            None => (&[read, write], &[(from, to)]),
+        };
+        self.enqueue(doing, uses, |driver, stream| {
+            // SAFETY: all regions are in bounds, and the borrows keep them from overlapping.
+            legs.iter().try_for_each(|&(from, to)| unsafe {
+                driver.cuMemcpy3DAsync_v2(&describe_copy::<T>(from, to, extent), stream)
+            })
         })
     }
 }

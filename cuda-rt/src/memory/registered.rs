@@ -10,6 +10,7 @@ use super::host::{HostVisible, host_visible_buffer};
 use super::pinned::device_address;
 use crate::error::{Bytes, Error, Result};
 use crate::handle::{Owned, lock};
+use crate::order::Reach;
 use crate::{Context, DeviceCopy};
 
 /// Host memory of your own, such as a `Vec` or a mapped file, pinned in place. It works like a
@@ -88,7 +89,9 @@ impl Context {
         })?;
         let address = self.call(doing, |_| device_address(&pin))?;
         // SAFETY: the elements came from an exclusive borrow of what the keeper holds.
-        let memory = unsafe { HostVisible::new(self, elements, address, keeper.clone())? };
+        let memory = unsafe {
+            HostVisible::new(self, elements, address, Reach::Host { pinned: true }, keeper.clone())?
+        };
         Ok((memory, Some(pin)))
     }
 }

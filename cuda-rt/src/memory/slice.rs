@@ -163,6 +163,13 @@ impl<T> DeviceSlice<T> {
         self.len() * size_of::<T>()
     }
 
+    /// The driver makes the host wait for a copy whose sides are both in host memory, so such a
+    /// copy takes a detour through the device.
+    #[inline]
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.span.resource.as_ref().is_some_and(|resource| resource.is_pinned())
+    }
+
     /// How an operation that reads or writes these elements is ordered. `None` if there are none.
     #[inline]
     pub(crate) fn used(&self, access: Access) -> Option<Use<'_>> {

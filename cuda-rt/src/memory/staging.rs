@@ -16,6 +16,9 @@ use crate::order::Stamp;
 
 pub(super) const SLOT_BYTES: usize = 2 << 20;
 const MAX_SLOTS: usize = 32;
+/// This much of a slot is handed out before asking the driver whether a recent one is free again.
+const WARM_BYTES: usize = 256 << 10;
+const RECENT_SLOTS: usize = 3;
 const PART_ALIGNMENT: usize = 256;
 
 #[derive(Default)]
@@ -70,12 +73,17 @@ impl Staging {
     fn pick(&self, stream: &Stream, len: usize) -> Option<Slot> {
         let is_done = |last: &Stamp| last.poll() == Ok(true);
         let mut slots = lock(&self.0);
-        // The latest one is the likeliest to be in the host's caches.
-        if slots.returned.back().is_some_and(|slot| slot.has_room(len)) {
-            return slots.returned.pop_back();
-        }
-        if slots.returned.front().is_some_and(|slot| slot.uses.iter().all(is_done)) {
-            return slots.returned.pop_front();
+        // The start of a recent slot is the likeliest to be in the host's caches.
+        let returned = &mut slots.returned;
+        let is_free = |&at: &usize| returned[at].uses.iter().all(is_done);
+        let latest = returned.len().checked_sub(1);
+        let found = latest
+            .filter(|&at| returned[at].filled + len <= WARM_BYTES)
+            .or_else(|| (0..returned.len()).rev().take(RECENT_SLOTS).find(is_free))
+            .or_else(|| returned.iter().rposition(|slot| slot.has_room(len)))
+            .or_else(|| latest.map(|_| 0).filter(is_free));
+        if let Some(at) = found {
+            return returned.remove(at);
         }
         if slots.count < MAX_SLOTS {
             slots.count += 1;

@@ -32,6 +32,9 @@ impl Stream {
             // A graph borrows nothing, so each replay copies from a snapshot that it owns.
             return self.copy(&*recording.origin.upload(source)?, target);
         }
+        if target.is_pinned() {
+            return self.copy(&*self.upload(source)?, target);
+        }
         let Some(write) = target.used(Access::Write) else { return Ok(()) };
         let bytes = size_of_val(source);
         // SAFETY: it is the same memory, as bytes that need not be initialised.
@@ -73,7 +76,7 @@ impl Stream {
         self.download_uninit(source, unsafe { &mut *(target as *mut [T] as *mut [MaybeUninit<T>]) })
     }
 
-    fn download_uninit<T>(
+    fn download_uninit<T: DeviceCopy>(
         &self,
         source: &DeviceSlice<T>,
         target: &mut [MaybeUninit<T>],
@@ -81,6 +84,12 @@ impl Stream {
         const DOING: &str = "download a buffer";
         let Some(read) = source.used(Access::Read) else { return Ok(()) };
         self.refuse_while_recording(DOING)?;
+        if source.is_pinned() {
+            let mut detour = self.alloc(source.len())?;
+            self.copy(source, &mut detour)?;
+            self.download_uninit(&detour, target)?;
+            return source.take_writers_fault(self);
+        }
         let bytes = size_of_val(target);
         // SAFETY: it is the same memory, and may hold anything.
         let target = unsafe { slice::from_raw_parts_mut(target.as_mut_ptr().cast(), bytes) };

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use cuda_rt_sys::driver::DriverError;
 
-use super::directory::Place;
+use super::directory::{Holders, Place};
 use super::resource::Key;
 use super::{Access, Capture, Directory, Lane, Reach, Resource, Stamp, Timeline};
 use crate::handle::lock;
@@ -83,7 +83,7 @@ pub(crate) fn acquire<'t, 'u>(
             let number = lane.issued;
             let lease = lane.leases.get_or_add(key);
             (lease.end, lease.backing) = (entry.end, entry.backing);
-            lease.host_visible = matches!(entry.reach, Reach::Host) && capture.is_none();
+            lease.host_visible = matches!(entry.reach, Reach::Host { .. }) && capture.is_none();
             // A stranger has to ask each time, since its next use may be a kernel's.
             lease.allowed = lease.allowed.max(reaches.then_some(current.access));
             lease.stamp(current.access, number);
@@ -137,7 +137,7 @@ fn resolve<'u>(
 /// Makes `timeline` wait for the conflicting work of the other holders, weakens their leases,
 /// and adds it to them.
 fn displace(
-    holders: &mut Vec<Arc<Timeline>>,
+    holders: &mut Holders,
     key: Key,
     access: Access,
     timeline: &Arc<Timeline>,
@@ -152,7 +152,7 @@ fn displace(
         holder.order_before(&mut theirs, conflict, lane)?;
     }
     if access == Access::Write {
-        holders.retain(|holder| !is_other(&holder) || holder.supersede(key));
+        holders.retain(|holder| !is_other(&&*holder) || holder.supersede(key));
     }
     if holders.iter().all(|holder| is_other(&holder)) {
         holders.push(timeline.clone());

@@ -8,8 +8,9 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use rustc_hash::FxHashMap;
 
+use super::directory::Holders;
 use super::resource::Key;
-use super::{Access, Resource, Timeline};
+use super::{Access, Resource};
 use crate::handle::lock;
 
 #[derive(Default)]
@@ -21,7 +22,7 @@ pub(super) struct Captured(FxHashMap<Key, Held>);
 struct Held {
     resource: Arc<Resource>,
     access: Access,
-    holders: Vec<Arc<Timeline>>,
+    holders: Holders,
 }
 
 impl Capture {
@@ -42,11 +43,11 @@ impl Captured {
         key: Key,
         resource: &Weak<Resource>,
         access: Access,
-    ) -> Option<&mut Vec<Arc<Timeline>>> {
+    ) -> Option<&mut Holders> {
         let held = match self.0.entry(key) {
             Entry::Occupied(held) => held.into_mut(),
             Entry::Vacant(free) => {
-                free.insert(Held { resource: resource.upgrade()?, access, holders: Vec::new() })
+                free.insert(Held { resource: resource.upgrade()?, access, holders: Holders::new() })
             }
         };
         held.access = held.access.max(access);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use cuda_rt_sys::driver::CUdevice;
+use smallvec::SmallVec;
 
 use super::host::HostUse;
 use super::resource::Key;
@@ -12,11 +13,16 @@ use super::{Reach, Resource, Timeline};
 /// Freed allocations are remembered up to this number, or that of the live ones if it is larger.
 const MIN_FREED: usize = 4096;
 
+/// The streams that hold leases on a resource. Mostly there is one.
+pub(super) type Holders = SmallVec<[Arc<Timeline>; 1]>;
+
 #[derive(Default)]
 pub(crate) struct Directory {
     pub(super) live: BTreeMap<Key, Entry>,
     /// Start and end of recently freed memory that has not been reused.
     freed: BTreeMap<u64, u64>,
+    /// The latest of those, which is kept apart since a pool mostly hands it out again next.
+    just_freed: Option<(u64, u64)>,
     /// The ids of a context and of another whose memory its kernels may use, and its device.
     pub(super) peers: BTreeMap<(u64, u64), CUdevice>,
 }
@@ -30,7 +36,7 @@ pub(super) struct Entry {
     pub(super) reach: Reach,
     pub(super) host: HostUse,
     pub(super) backing: Option<Key>,
-    pub(super) holders: Vec<Arc<Timeline>>,
+    pub(super) holders: Holders,
 }
 
 /// What an address refers to.
@@ -49,8 +55,11 @@ pub(super) enum Place {
 impl Directory {
     /// Adds a resource, unless it overlaps a live one.
     pub(super) fn insert(&mut self, key: Key, entry: Entry) -> bool {
-        if self.overlapping(key, entry.end).is_some() {
-            return false;
+        if self.just_freed.take_if(|range| *range == (key, entry.end)).is_none() {
+            if self.overlapping(key, entry.end).is_some() {
+                return false;
+            }
+            self.file_just_freed();
         }
         while let Some((&start, _)) =
             self.freed.range(..=entry.end).next_back().filter(|(_, end)| **end > key)
@@ -62,15 +71,21 @@ impl Directory {
     }
 
     /// Removes a resource, and returns the streams that hold leases on it.
-    pub(super) fn remove(&mut self, key: Key) -> Vec<Arc<Timeline>> {
-        let Some(entry) = self.live.remove(&key) else { return Vec::new() };
+    pub(super) fn remove(&mut self, key: Key) -> Holders {
+        let Some(entry) = self.live.remove(&key) else { return Holders::new() };
         if entry.end > key {
-            if self.freed.len() >= self.live.len().max(MIN_FREED) {
-                self.freed.clear();
-            }
-            self.freed.insert(key, entry.end);
+            self.file_just_freed();
+            self.just_freed = Some((key, entry.end));
         }
         entry.holders
+    }
+
+    fn file_just_freed(&mut self) {
+        let Some((start, end)) = self.just_freed.take() else { return };
+        if self.freed.len() >= self.live.len().max(MIN_FREED) {
+            self.freed.clear();
+        }
+        self.freed.insert(start, end);
     }
 
     pub(super) fn entry(&mut self, key: Key) -> Option<&mut Entry> {
@@ -84,13 +99,14 @@ impl Directory {
     }
 
     pub(super) fn locate(&self, address: u64) -> Place {
-        let freed = self.freed.range(..=address).next_back();
+        let filed = self.freed.range(..=address).next_back().map(|(&start, &end)| (start, end));
+        let freed = filed.max(self.just_freed.filter(|(start, _)| *start <= address));
         match self.live.range(..=address).next_back() {
             Some((&key, entry)) if address < entry.end => Place::Inside(key),
             Some((&key, entry)) if address == entry.end && key < address => {
-                Place::End { key, also_freed: freed.is_some_and(|(&start, _)| start == address) }
+                Place::End { key, also_freed: freed.is_some_and(|(start, _)| start == address) }
             }
-            _ if freed.is_some_and(|(_, &end)| address <= end) => Place::Freed,
+            _ if freed.is_some_and(|(_, end)| address <= end) => Place::Freed,
             _ => Place::Unknown,
         }
     }
@@ -123,7 +139,7 @@ mod tests {
             reach: Reach::Peers,
             host: HostUse::default(),
             backing: None,
-            holders: Vec::new(),
+            holders: Holders::new(),
         };
         directory.insert(start, entry)
     }

@@ -23,8 +23,8 @@ pub(crate) enum Reach {
     Mapped(Arc<dyn Mapping>),
     /// Every context.
     Everywhere,
-    /// Every context, and the host.
-    Host,
+    /// Every context, and the host. It is `pinned` there, or else managed.
+    Host { pinned: bool },
 }
 
 impl Reach {
@@ -47,7 +47,7 @@ impl Directory {
             return Ok(true);
         }
         Ok(match (&entry.reach, self.peers.get(&(context, entry.context))) {
-            (Reach::Everywhere | Reach::Host, _) | (Reach::Peers, Some(_)) => true,
+            (Reach::Everywhere | Reach::Host { .. }, _) | (Reach::Peers, Some(_)) => true,
             (Reach::Mapped(mapping), Some(&device)) => mapping.open_to(device).map(|()| true)?,
             _ => false,
         })

@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use cuda_rt_sys::driver::*;
 
+use super::directory::Holders;
+use super::resource::end_leases;
 use super::{Directory, FaultRecords, Stamp, Timeline};
 use crate::handle::{Handle, Owned, lock};
 
@@ -68,8 +70,24 @@ impl Reaper {
         results.into_iter().collect()
     }
 
-    /// Frees pool memory in stream order after `uses`.
-    pub(super) fn free(&self, address: CUdeviceptr, uses: &[Stamp]) {
+    /// Frees pool memory in stream order after its uses by `holders`, whose leases end.
+    #[inline]
+    pub(super) fn free(&self, address: CUdeviceptr, holders: Holders) {
+        if let [only] = &holders[..]
+            && only.handle().id == self.stream.handle.id
+            && let mut lane = only.lock()
+            && let Some(stream) = lane.stream
+        {
+            lane.leases.remove(&address);
+            lane.issued += 1;
+            // SAFETY: the stream is alive, and is the only one that used the memory.
+            let _ = only.handle().call(|driver| unsafe { driver.cuMemFreeAsync(address, stream) });
+            return;
+        }
+        self.free_after(address, &end_leases(address, holders));
+    }
+
+    fn free_after(&self, address: CUdeviceptr, uses: &[Stamp]) {
         // Memory that cannot be freed in order leaks, which is safe. The pool takes it along.
         let _ = self.stream.handle.call(|driver| {
             // A stream that already follows all other uses can reuse the memory at once.

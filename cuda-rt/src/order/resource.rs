@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::directory::Entry;
+use super::directory::{Entry, Holders};
 use super::host::HostUse;
 use super::{Access, Reach, Stamp, Target, Timeline, Use};
 use crate::Context;
@@ -21,6 +21,7 @@ pub(crate) struct Resource {
     /// Its size, if it is memory.
     bytes: usize,
     host_visible: bool,
+    pinned: bool,
     /// `None` once dropped, or if it never made it into the directory.
     home: Option<Home>,
     /// Another resource that each use of this one uses in the same way.
@@ -70,11 +71,22 @@ impl Resource {
         let end = address.saturating_add(bytes as u64);
         let home = Home::Context(context.clone(), release);
         let (resource, added) = Self::register(context, address, end, reach, backing, home);
-        added.then_some(resource).ok_or_else(|| {
-            Error::invalid(format_args!(
-                "the memory at {address:#x}..{end:#x} overlaps a buffer that is already in use"
-            ))
-        })
+        added.then_some(resource).ok_or_else(|| overlap(address..end))
+    }
+
+    /// Tracks pool memory that was just allocated on `timeline`'s stream. It exists only once that
+    /// stream gets here, which is a write to the others.
+    pub(crate) fn pooled(
+        context: &Context,
+        timeline: &Arc<Timeline>,
+        range: Range<u64>,
+        reach: Reach,
+        counted: bool,
+    ) -> Result<Arc<Self>> {
+        let home = Home::Context(context.clone(), Release::Pool { counted });
+        let (resource, added) =
+            Self::register_for(Some(timeline), context, range.clone(), reach, None, home);
+        added.then_some(resource).ok_or_else(|| overlap(range))
     }
 
     /// The resource that orders `part` of other code's `allocation`, which all its adoptions share.
@@ -148,8 +160,22 @@ impl Resource {
         backing: Option<Arc<Resource>>,
         home: Home,
     ) -> (Arc<Self>, bool) {
+        Self::register_for(None, context, key..end, reach, backing, home)
+    }
+
+    /// Also gives `writer` a lease, stamped with a new operation.
+    #[inline]
+    fn register_for(
+        writer: Option<&Arc<Timeline>>,
+        context: &Context,
+        Range { start: key, end }: Range<u64>,
+        reach: Reach,
+        backing: Option<Arc<Resource>>,
+        home: Home,
+    ) -> (Arc<Self>, bool) {
         let (mut home, mut added) = (Some(home), false);
-        let (bytes, host_visible) = ((end - key) as usize, matches!(reach, Reach::Host));
+        let (bytes, host_visible) = ((end - key) as usize, matches!(reach, Reach::Host { .. }));
+        let pinned = matches!(reach, Reach::Host { pinned: true });
         let resource = Arc::new_cyclic(|resource| {
             let entry = Entry {
                 resource: resource.clone(),
@@ -158,10 +184,19 @@ impl Resource {
                 reach,
                 host: HostUse::default(),
                 backing: backing.as_ref().map(|backing| backing.key),
-                holders: Vec::new(),
+                holders: writer
+                    .map(|writer| Holders::from_buf([writer.clone()]))
+                    .unwrap_or_default(),
             };
-            added = lock(&context.platform().directory).insert(key, entry);
-            Self { key, bytes, host_visible, home: home.take_if(|_| added), backing }
+            let mut directory = lock(&context.platform().directory);
+            added = directory.insert(key, entry);
+            if let Some(mut lane) = writer.filter(|_| added).map(|writer| writer.lock()) {
+                lane.issued += 1;
+                let (number, lease) = (lane.issued, lane.leases.get_or_add(key));
+                (lease.end, lease.allowed) = (end, Some(Access::Write));
+                lease.stamp(Access::Write, number);
+            }
+            Self { key, bytes, host_visible, pinned, home: home.take_if(|_| added), backing }
         });
         (resource, added)
     }
@@ -207,6 +242,11 @@ impl Resource {
         self.host_visible
     }
 
+    #[inline]
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.pinned
+    }
+
     /// The error for a bad index in another stream's kernel that wrote this, if not yet reported.
     pub(crate) fn take_writers_fault(&self, context: &Context) -> Result<()> {
         if let Some(backing) = &self.backing {
@@ -218,8 +258,14 @@ impl Resource {
     }
 }
 
+fn overlap(range: Range<u64>) -> Error {
+    Error::invalid(format_args!(
+        "the memory at {range:#x?} overlaps a buffer that is already in use"
+    ))
+}
+
 /// Ends the leases of `holders`, and returns each one's last use.
-fn end_leases(key: Key, holders: Vec<Arc<Timeline>>) -> Vec<Stamp> {
+pub(super) fn end_leases(key: Key, holders: Holders) -> Vec<Stamp> {
     let last_use = |timeline: Arc<Timeline>| {
         let number = timeline.lock().leases.remove(&key).map_or(0, |lease| lease.used);
         Stamp { timeline, number }
@@ -244,7 +290,8 @@ impl Drop for Resource {
             };
             match home {
                 Home::Context(context, Release::Pool { counted }) => {
-                    context.reaper().free(key, &retire(context.platform()));
+                    let holders = lock(&context.platform().directory).remove(key);
+                    context.reaper().free(key, holders);
                     if counted {
                         context.allocator().note_freed(bytes);
                     }

@@ -2,7 +2,7 @@
 
 use cuda_rt::prelude::*;
 use cuda_rt::sim::{Resource, Simulator};
-use cuda_rt::{ErrorKind, Result, sys};
+use cuda_rt::{BatchedCopy, ErrorKind, PitchedLayout, Result, sys};
 
 use super::{add, add_to_each, assert_clean, context_on};
 use crate::support::{Gate, assert_refused, own_context, stream};
@@ -15,7 +15,7 @@ fn copy_one(from: DeviceConstPtr<u32>, to: DevicePtr<u32>) {
 #[test]
 fn copies_and_fills_of_pinned_memory_do_not_block_the_host() -> Result<()> {
     let context = own_context()?;
-    let (stream, len) = (context.new_stream()?, 1 << 18);
+    let (stream, len) = (context.new_stream()?, 5 << 18);
     let (mut input, mut output) = (context.alloc_write_combined(len)?, context.alloc_pinned(len)?);
     let (mut device, mut second) = (stream.zeros::<u32>(len)?, context.alloc_pinned(len)?);
     input.write()?.fill(5);
@@ -25,12 +25,15 @@ fn copies_and_fills_of_pinned_memory_do_not_block_the_host() -> Result<()> {
     stream.copy(&input, &mut device)?;
     stream.copy(&device, &mut output)?;
     stream.fill(&mut output.slice_mut(..1), 9)?;
-    assert!(gate.holds(&stream)?);
+    stream.upload_into(&[9], &mut output.slice_mut(1..2))?;
     stream.copy(&output, &mut second)?;
+    let row = PitchedLayout::rows(3);
+    stream.copy_region(&output, row, &mut second, row.at(2, 0, 0), [1, 1])?;
+    stream.copy_batch([BatchedCopy::new(&output.slice(..1), &mut second.slice_mut(3..4))])?;
     assert!(gate.holds(&stream)?, "a copy from host to host blocked");
     gate.open();
     let second = second.read()?;
-    assert!(second[0] == 9 && second[1..].iter().all(|value| *value == 5));
+    assert!(second[..4] == [9; 4] && second[4..].iter().all(|value| *value == 5));
     Ok(())
 }
 

@@ -25,7 +25,7 @@ fn round_trip(stream: &Stream, len: usize) -> Result<()> {
 
 #[test]
 fn every_size_arrives_whole_while_threads_share_the_staging() -> Result<()> {
-    let sizes = [1, 255, 64 << 10, (128 << 10) - 1, (128 << 10) + 1, MIB, 2 * MIB + 1, 9 * MIB + 3];
+    let sizes = [1, 255, 64 << 10, (256 << 10) - 1, (256 << 10) + 1, MIB, 2 * MIB + 1, 9 * MIB + 3];
     std::thread::scope(|scope| {
         let run = || sizes.iter().try_for_each(|len| round_trip(&stream()?, *len));
         [scope.spawn(run), scope.spawn(run)].into_iter().try_for_each(|each| each.join().unwrap())
@@ -61,15 +61,15 @@ fn staging_is_lazy_and_bounded_and_a_stuck_stream_holds_up_no_other() -> Result<
     let context = context_on(&simulator, 0)?;
     let (stuck, free) = (context.new_stream()?, context.new_stream()?);
     let pins = || simulator.live(Resource::HostMemory);
-    let (before, data, mut buffer) = (pins(), random(MIB), stuck.zeros(MIB)?);
+    let (before, data, mut buffer) = (pins(), random(MIB / 4), stuck.zeros(MIB / 4)?);
     assert_eq!(pins(), before);
 
     let gate = Gate::close(&stuck)?;
-    (0..64).try_for_each(|_| stuck.upload_into(&data, &mut buffer))?;
+    (0..256).try_for_each(|_| stuck.upload_into(&data, &mut buffer))?;
     round_trip(&free, 3 * MIB)?;
     assert!(gate.holds(&stuck)?);
     gate.open();
-    (0..8).try_for_each(|_| stuck.upload_into(&data, &mut buffer))?;
+    (0..20).try_for_each(|_| stuck.upload_into(&data, &mut buffer))?;
     assert!(stuck.download(&buffer)? == data);
     assert_eq!(pins(), before + 32);
     drop((buffer, stuck, free, context));
