@@ -15,3 +15,7 @@ mod deployment_page {}
 #[cfg(doctest)]
 #[doc = include_str!("debugging.md")]
 mod debugging_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("tuning.md")]
+mod tuning_page {}

@@ -17,6 +17,7 @@ mod memory;
 mod module;
 mod order;
 mod stream;
+mod tune;
 mod types;
 
 pub use context::{Context, ContextOptions, CurrentContext, Limit, Waiting};
@@ -44,6 +45,7 @@ pub use module::{
     ModuleKernel, Occupancy,
 };
 pub use stream::{Completion, Event, EventOptions, Stream, StreamOptions};
+pub use tune::{Tuner, Tuning, TuningProgress, TuningStep};
 pub use types::*;
 
 /// Simulated machines with settings of your own, for [`Device::simulated`].

@@ -25,7 +25,12 @@ fn the_doctors_kernel_enters_the_cache_and_clear_removes_it() {
         "{report}"
     );
     assert!(run(cache.path(), &[], &["cache", "info"]).1.contains("entries: 1,"));
+
+    let tuning = cache.path().join("tuning");
+    std::fs::create_dir(&tuning).unwrap();
+    std::fs::write(tuning.join("result.txt"), "a tuning result").unwrap();
     assert!(run(cache.path(), &[], &["cache", "clear"]).1.contains("entries: 0,"));
+    assert!(tuning.join("result.txt").exists());
 }
 
 #[test]

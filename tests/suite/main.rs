@@ -15,3 +15,4 @@ mod ordering;
 mod runtime;
 mod simulator;
 mod support;
+mod tuning;

@@ -16,7 +16,7 @@ use cuda_rt_sys::driver::*;
 
 use crate::error::{Error, Result};
 use crate::handle::{Owned, lock};
-use crate::order::{Access, FaultRecord, Resource};
+use crate::order::{Access, FaultRecord, Resource, Use};
 use crate::{Context, Stream};
 
 /// Recorded work, which one call replays at a fraction of the cost of issuing it again.
@@ -46,6 +46,9 @@ pub struct Graph {
     /// The nodes of a graph that a builder made.
     steps: Steps,
 }
+
+/// Enqueues a graph's work.
+type Replay<'a> = &'a dyn Fn() -> Result<(), DriverError>;
 
 struct Raw {
     template: Owned<CUgraph>,
@@ -92,6 +95,17 @@ impl Graph {
 
     /// Replays the work on `stream`, without blocking.
     pub fn launch(&self, stream: &Stream) -> Result<()> {
+        self.launch_within(stream, std::iter::empty(), |_, _, replay| replay())
+    }
+
+    /// A replay as part of one larger operation, `work`, which also uses `others`.
+    #[inline]
+    pub(crate) fn launch_within<'a>(
+        &'a self,
+        stream: &Stream,
+        others: impl Iterator<Item = Use<'a>> + Clone,
+        work: impl FnOnce(&Driver, CUstream, Replay<'_>) -> Result<(), DriverError>,
+    ) -> Result<()> {
         const DOING: &str = "launch a graph";
         if stream.is_capturing() {
             return Err(Error::invalid(format_args!(
@@ -100,7 +114,7 @@ impl Graph {
         }
         let raw = lock(&self.raw);
         let uses = self.footprint.resources.iter().map(|(resource, access)| resource.used(*access));
-        let uses = std::iter::once(self.executable.used(Access::Read)).chain(uses);
+        let uses = std::iter::once(self.executable.used(Access::Read)).chain(uses).chain(others);
         let launched = stream.try_enqueue(uses, |driver, stream, lane| {
             lane.watch(&self.fault);
             self.footprint
@@ -108,7 +122,7 @@ impl Graph {
                 .iter()
                 .for_each(|&kernel| lane.launched.note(kernel, lane.issued));
             // SAFETY: the graph and all that it uses are alive, and ordered before this.
-            unsafe { driver.cuGraphLaunch(raw.executable, stream) }
+            work(driver, stream, &|| unsafe { driver.cuGraphLaunch(raw.executable, stream) })
         });
         launched.map_err(|refusal| {
             let subject = |position| if position == 0 { "it" } else { "one of its buffers" }.into();
@@ -116,6 +130,12 @@ impl Graph {
         })?;
         drop(raw);
         if stream.is_observed() { stream.observe_kernels(&DOING) } else { Ok(()) }
+    }
+
+    /// The resources that a replay may write.
+    pub(crate) fn written(&self) -> impl Iterator<Item = &Arc<Resource>> {
+        let resources = self.footprint.resources.iter();
+        resources.filter(|(_, access)| *access == Access::Write).map(|(resource, _)| resource)
     }
 
     /// Sends the graph to the device ahead of time, which makes its first launch faster.

@@ -84,6 +84,15 @@ impl KernelHandle {
         DeviceVariable::of_kernel(self.clone(), name)
     }
 
+    /// Whether both are handles of one kernel.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Origin::Static(ours), Origin::Static(theirs)) => ptr::eq(*ours, *theirs),
+            (Origin::Runtime(ours), Origin::Runtime(theirs)) => Arc::ptr_eq(ours, theirs),
+            _ => false,
+        }
+    }
+
     /// Calls `read` with the kernel's description.
     pub(crate) fn describe<R>(&self, read: impl FnOnce(&Kernel<'_>) -> R) -> R {
         match &self.0 {

@@ -98,7 +98,8 @@ impl<T> GrowableBuffer<T> {
     ///
     /// # Safety
     /// Work through different mappings of the same memory is not ordered, so you must keep it from
-    /// racing. Nothing may write to a [`Protection::ReadOnly`] part.
+    /// racing. Nothing may write to a [`Protection::ReadOnly`] part, and a
+    /// [`Tuner`](crate::Tuner) writes all of a buffer whose views its candidates write.
     pub unsafe fn map(&mut self, memory: &PhysicalMemory, protection: Protection) -> Result<()> {
         let room = self.range.bytes - self.range.mapped();
         let refuse = |reason: &dyn std::fmt::Display| {

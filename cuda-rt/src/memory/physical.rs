@@ -208,6 +208,10 @@ fn grant(
 }
 
 impl Mapping for AddressRange {
+    fn mapped_bytes(&self) -> Option<usize> {
+        Some(self.mapped())
+    }
+
     fn open_to(&self, device: CUdevice) -> Result<(), DriverError> {
         let mut state = lock(&self.state);
         if !state.devices.contains(&device) {

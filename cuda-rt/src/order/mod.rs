@@ -28,7 +28,7 @@ pub(crate) use fault::{FaultRecord, FaultRecords, Label};
 pub(crate) use host::HostLease;
 pub(crate) use reach::{Mapping, Reach};
 pub(crate) use reaper::Reaper;
-pub(crate) use resource::{Release, Resource};
+pub(crate) use resource::{Contents, Release, Resource};
 pub(crate) use timeline::{Lane, Stamp, Timeline};
 
 /// What an operation does with a resource. A write may read too.

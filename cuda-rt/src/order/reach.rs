@@ -11,6 +11,11 @@ use super::resource::Key;
 pub(crate) trait Mapping: Send + Sync {
     /// Lets `device` use the memory. It is called often, with the directory locked.
     fn open_to(&self, device: CUdevice) -> Result<(), DriverError>;
+
+    /// How many of the resource's addresses have memory behind them, if not all.
+    fn mapped_bytes(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// Who may use a resource.

@@ -48,6 +48,16 @@ pub(crate) enum Release {
     Blocking(Box<dyn Send + Sync>),
 }
 
+/// The data that a write to a resource may change.
+pub(crate) enum Contents {
+    /// None of its own: it is an object, or a view of its backing.
+    Nothing,
+    /// Memory at an address.
+    Linear { address: u64, bytes: usize },
+    /// Memory that other addresses reach too.
+    Aliased,
+}
+
 impl Resource {
     /// Tracks `bytes` of memory at `address`. On an error, a [`Release::Drop`] is dropped.
     pub(crate) fn memory(
@@ -245,6 +255,20 @@ impl Resource {
     #[inline]
     pub(crate) fn is_pinned(&self) -> bool {
         self.pinned
+    }
+
+    pub(crate) fn contents(&self) -> Contents {
+        let Some(context) = self.context().filter(|_| self.bytes > 0) else {
+            return Contents::Nothing;
+        };
+        if self.backing.is_some() {
+            return Contents::Aliased;
+        }
+        let mapped = match lock(&context.platform().directory).entry(self.key) {
+            Some(Entry { reach: Reach::Mapped(mapping), .. }) => mapping.mapped_bytes(),
+            _ => None,
+        };
+        Contents::Linear { address: self.key, bytes: mapped.unwrap_or(self.bytes) }
     }
 
     /// The error for a bad index in another stream's kernel that wrote this, if not yet reported.

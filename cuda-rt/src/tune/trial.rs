@@ -1,0 +1,55 @@
+//! Timing one candidate, in a way that leaves no trace in memory.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use super::backup::Backup;
+use crate::{Event, EventOptions, Graph, KernelHandle, Result, Stream};
+
+/// How long the device waits for the host to issue a run. It runs out only where a launch blocks.
+const MAX_HOLD: Duration = Duration::from_millis(20);
+
+pub(super) struct Trial {
+    /// A stream of its own, so that a candidate's bad index is not reported to the user's.
+    stream: Stream,
+    graph: Graph,
+    backup: Backup,
+    start: Event,
+    end: Event,
+}
+
+impl Trial {
+    /// Captures `issue`, which launches `kernels`.
+    pub(super) fn new(
+        users_stream: &Stream,
+        kernels: &[KernelHandle],
+        issue: impl FnOnce(&Stream) -> Result<()>,
+    ) -> Result<Self> {
+        let context = users_stream.context();
+        let (graph, stream) = (users_stream.capture(issue)?, context.new_stream()?);
+        let backup = Backup::new(&stream, graph.written(), kernels)?;
+        let event = || context.new_event(EventOptions::new().timed(true));
+        Ok(Self { stream, graph, backup, start: event()?, end: event()? })
+    }
+
+    /// Runs the work once, and gives the time that the device took.
+    pub(super) fn time(&self) -> Result<Duration> {
+        // Holding the stream until everything is queued keeps the host's pace out of the time.
+        let (hold, released) = mpsc::channel::<()>();
+        if !self.stream.context().debugging().is_synchronous() {
+            self.stream.run_on_host(move || _ = released.recv_timeout(MAX_HOLD))?;
+        }
+        let (backup, start, end) = (&self.backup, self.start.as_raw(), self.end.as_raw());
+        // As one operation, this cannot undo another thread's write to the rest of an allocation.
+        // SAFETY: the backup's memory is among the uses, and the events are of this context.
+        self.graph.launch_within(&self.stream, backup.uses(), |driver, raw, replay| unsafe {
+            backup.save(driver, raw)?;
+            let ran = driver.cuEventRecord(start, raw).and_then(|()| replay());
+            let ran = ran.and_then(|()| driver.cuEventRecord(end, raw));
+            ran.and(backup.restore(driver, raw))
+        })?;
+        drop(hold);
+        self.stream.synchronize()?;
+        self.end.elapsed_since(&self.start)
+    }
+}
