@@ -1,21 +1,23 @@
-//! The manual's pages whose examples read files of this checkout, as doctests.
+//! The README and the manual, as doctests.
 
-#[cfg(doctest)]
-#[doc = include_str!("porting.md")]
-mod porting_page {}
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
 
-#[cfg(doctest)]
-#[doc = include_str!("testing.md")]
-mod testing_page {}
-
-#[cfg(doctest)]
-#[doc = include_str!("deployment.md")]
-mod deployment_page {}
-
-#[cfg(doctest)]
-#[doc = include_str!("debugging.md")]
-mod debugging_page {}
-
-#[cfg(doctest)]
-#[doc = include_str!("tuning.md")]
-mod tuning_page {}
+pages! {
+    readme: "../README.md",
+    coming_from: "coming-from.md",
+    debugging: "debugging.md",
+    deployment: "deployment.md",
+    graphs: "graphs.md",
+    kernels: "kernels.md",
+    memory: "memory.md",
+    porting: "porting.md",
+    safety: "safety.md",
+    testing: "testing.md",
+    tuning: "tuning.md",
+}

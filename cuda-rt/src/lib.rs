@@ -59,7 +59,3 @@ pub mod prelude {
     pub use crate::{Context, DeviceBuffer, DeviceSlice, LaunchConfig, Stream};
     pub use crate::{DeviceConstPtr, DeviceCopy, DevicePtr, bf16, f16, kernel, kernels};
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/kernels.md")]
-mod kernels_page {}
