@@ -3,6 +3,7 @@
 //! `cargo bench --bench peers` runs everything; words after `--` select groups by name.
 
 mod allocation;
+mod kernels;
 mod launches;
 mod measure;
 mod transfers;
@@ -17,6 +18,7 @@ type Group = fn(&Context) -> Outcome;
 const GROUPS: &[(&str, Group)] = &[
     // One group a line.
     ("launches", launches::run),
+    ("kernels", kernels::run),
     ("allocation", allocation::run),
     ("transfers", transfers::run),
 ];
