@@ -9,14 +9,17 @@ use cudarc::driver::{CudaContext, CudaStream};
 use crate::Outcome;
 use crate::measure::{compare, time};
 
-const SIZES: [(&str, usize); 11] = [
+const SIZES: [(&str, usize); 14] = [
     ("4 bytes", 4),
     ("256 bytes", 256),
     ("4 KiB", 4 << 10),
     ("16 KiB", 16 << 10),
     ("64 KiB", 64 << 10),
     ("256 KiB", 256 << 10),
+    ("512 KiB", 512 << 10),
+    ("768 KiB", 768 << 10),
     ("1 MiB", 1 << 20),
+    ("2 MiB", 2 << 20),
     ("4 MiB", 4 << 20),
     ("16 MiB", 16 << 20),
     ("64 MiB", 64 << 20),
@@ -44,7 +47,7 @@ fn in_a_row<E>(
 fn one_size(ours: &Stream, theirs: &Arc<CudaStream>, size: &str, data: &[u8]) -> Outcome {
     let bytes = data.len();
     let (count, rounds) = match bytes {
-        ..=SMALL => (20, 31),
+        ..=SMALL => (20, 21),
         _ => (1, ((1 << 30) / bytes).clamp(5, 41)),
     };
     let (mut our_buffer, mut their_buffer) = (ours.zeros(bytes)?, theirs.alloc_zeros(bytes)?);

@@ -9,6 +9,7 @@ use cuda_rt_sys::driver::*;
 
 use super::crew::{run_with_helpers, spin};
 use super::staging::{Part, SLOT_BYTES};
+use super::uncached::copy_uncached;
 use crate::Stream;
 use crate::error::Result;
 use crate::handle::lock;
@@ -19,10 +20,12 @@ const BYTES_FOR_TWO_THREADS: usize = 1 << 20;
 const MAX_THREADS: usize = 12;
 /// A smaller chunk costs more in calls than its overlap saves.
 const MIN_CHUNK: usize = 256 << 10;
+/// The same where threads take turns at those calls.
+const MIN_SHARED_CHUNK: usize = 512 << 10;
 const MAX_CHUNK: usize = SLOT_BYTES;
 /// Each thread's share is cut into this many stripes, so that a slow one holds up little. A stripe
 /// is consecutive chunks, which keeps threads from faulting in the same huge page.
-const STRIPES_PER_THREAD: usize = 8;
+const STRIPES_PER_THREAD: usize = 4;
 
 /// How long a thread stays awake for its turn or its chunk.
 const PATIENCE: Duration = Duration::from_millis(2);
@@ -69,7 +72,8 @@ impl<'a> Transfer<'a> {
             wanted => wanted.min(MAX_THREADS).min(*CORES),
         };
         let share = bytes.div_ceil(threads * STRIPES_PER_THREAD);
-        let chunk = share.next_power_of_two().clamp(MIN_CHUNK, MAX_CHUNK);
+        let least = if threads == 1 { MIN_CHUNK } else { MIN_SHARED_CHUNK };
+        let chunk = share.next_power_of_two().clamp(least, MAX_CHUNK);
         let (stripe, is_split) = (share.next_multiple_of(chunk), bytes > chunk);
         Self {
             stream,
@@ -176,7 +180,11 @@ impl<'a> Transfer<'a> {
         drop(turn);
         let staged = part.bytes();
         // SAFETY: no copy uses a part that was just borrowed.
-        unsafe { &mut *staged }.copy_from_slice(chunk);
+        let bytes = unsafe { &mut *staged };
+        match self.threads {
+            1 => bytes.copy_from_slice(chunk),
+            _ => copy_uncached(chunk, bytes),
+        }
         let _turn = self.take_turn();
         self.staged(&mut part, copy_from(staged.cast()))?;
         drop(part);

@@ -24,6 +24,7 @@ mod registered;
 mod slice;
 mod staging;
 mod transfer;
+mod uncached;
 
 pub(crate) use allocator::Allocator;
 pub use batch::BatchedCopy;
