@@ -122,5 +122,5 @@ fn types_that_a_device_cannot_hold_are_refused_with_a_remedy() {
         "--> src/lib.rs:6:",
     ];
     let output = user.assert_says(false, &parts);
-    assert!(output.contains("due to 4 previous errors"), "{output}");
+    assert_eq!(output.matches("error[").count(), 4, "one for each mistake in:\n{output}");
 }

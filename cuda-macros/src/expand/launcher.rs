@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
 use syn::{Attribute, GenericParam, Generics, Ident, Path, Type, WherePredicate};
 
-use super::{StaticLifetimes, with_static_lifetimes};
+use super::{StaticLifetimes, described, with_static_lifetimes};
 use crate::ast::{Function, bare, conditions};
 use crate::valid;
 
@@ -17,7 +17,9 @@ pub(super) fn functions(runtime: &Path, function: &Function, handle: TokenStream
     let arguments = function.parameters.iter().map(|parameter| {
         let (name, ty) = (&parameter.name, with_static_lifetimes(&parameter.ty));
         let span = Span::call_site().located_at(parameter.ty.span());
-        quote_spanned!(span=> #private::pass::<#ty, _>(&#name).argument())
+        let described = described(runtime, &parameter.ty);
+        let layout = quote!(const { #private::Layout::of(&#described) });
+        quote_spanned!(span=> #private::pass::<#ty, _>(&#name).argument(#layout))
     });
     let (handle_name, generics) = (handle_name(function), function.generic_names());
     let kernel = quote!(&#handle_name::<#(#generics),*>());

@@ -8,6 +8,7 @@ pub use cuda_rt_compile::signature::{
 pub use super::decimal::Decimal;
 use super::{DeviceVariable, KernelHandle};
 use crate::launch::Argument;
+pub use crate::launch::Layout;
 pub use crate::types::argument::pass;
 use crate::{KernelParam, LaunchConfig, Result, Stream};
 

@@ -2,6 +2,7 @@
 
 use cuda_rt_compile::signature::Type;
 
+use crate::launch::Layout;
 use crate::types::argument::pass;
 use crate::{Function, KernelArg, KernelParam, LaunchConfig, Result, Stream};
 
@@ -63,7 +64,9 @@ macro_rules! tuples {
                 let ($($arg,)*) = self;
                 // SAFETY: the caller's duty.
                 unsafe {
-                    stream.launch(&kernel.loaded, config, &mut [$(pass::<$param, _>($arg).argument()),*])
+                    stream.launch(&kernel.loaded, config, &mut [$(
+                        pass::<$param, _>($arg).argument(const { Layout::of(&$param::TYPE) })
+                    ),*])
                 }
             }
         }

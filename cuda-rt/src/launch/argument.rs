@@ -19,20 +19,20 @@ pub struct Argument<'a> {
 }
 
 /// What a launch has to do about a parameter's value.
+#[doc(hidden)]
 #[derive(Clone, Copy)]
-pub(crate) enum Layout {
+pub enum Layout {
     Plain,
     Slice,
-    Pointer(Access),
+    Pointer { mutable: bool },
     HoldsPointers,
 }
 
 impl Layout {
-    pub(crate) const fn of(ty: &Type) -> Self {
+    pub const fn of(ty: &Type) -> Self {
         match ty {
             Type::Slice { .. } => Self::Slice,
-            Type::Pointer { mutable: true, .. } => Self::Pointer(Access::Write),
-            Type::Pointer { mutable: false, .. } => Self::Pointer(Access::Read),
+            &Type::Pointer { mutable, .. } => Self::Pointer { mutable },
             _ if ty.holds_pointer() => Self::HoldsPointers,
             _ => Self::Plain,
         }

@@ -9,8 +9,9 @@ mod tensor_map;
 
 use std::ffi::c_void;
 
+pub use argument::Layout;
 pub(crate) use argument::Signature;
-pub(crate) use argument::{Argument, Layout, RawSlice};
+pub(crate) use argument::{Argument, RawSlice};
 use config::Extras;
 pub use config::{Dim3, LaunchConfig};
 pub(crate) use extended::Extended;

@@ -106,7 +106,8 @@ unsafe fn stamp(
         match (argument.tracked, argument.layout) {
             (Some(used), _) => lane.stamp_quickly(used),
             (None, Layout::Plain | Layout::Slice) => true,
-            (None, Layout::Pointer(access)) => {
+            (None, Layout::Pointer { mutable }) => {
+                let access = if mutable { Access::Write } else { Access::Read };
                 argument.pointer_at(0, access).is_none_or(|used| lane.stamp_quickly(used))
             }
             (None, Layout::HoldsPointers) => stamp_inside(lane, kernel, position, argument),

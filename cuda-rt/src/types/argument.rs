@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ops::{Deref, DerefMut};
 
-use super::{DeviceConstPtr, DeviceCopy, DevicePtr, KernelParam};
+use super::{DeviceConstPtr, DeviceCopy, DevicePtr};
 use crate::DeviceSlice;
 use crate::launch::{Argument, Layout, RawSlice};
 use crate::order::{Access, Use};
@@ -158,10 +158,10 @@ pub fn pass<P, A: KernelArg<P>>(argument: &A) -> Passed<'_, P, A> {
     Passed { raw: argument.raw(), argument }
 }
 
-impl<P: KernelParam, A: KernelArg<P>> Passed<'_, P, A> {
-    /// The argument, as a launch takes it.
+impl<P, A: KernelArg<P>> Passed<'_, P, A> {
+    /// The argument, as a launch takes it. `layout` must be that of `P`.
     #[inline]
-    pub fn argument(&mut self) -> Argument<'_> {
-        Argument::new(&mut self.raw, self.argument.tracked().0, const { Layout::of(&P::TYPE) })
+    pub fn argument(&mut self, layout: Layout) -> Argument<'_> {
+        Argument::new(&mut self.raw, self.argument.tracked().0, layout)
     }
 }
