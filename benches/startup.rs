@@ -11,8 +11,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use cuda_rt::compile::{Bundle, KernelSource};
 use cuda_rt::prelude::*;
-use cuda_rt::{Bundle, KernelSource};
 use cudarc::driver::PushKernelArg;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;

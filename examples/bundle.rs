@@ -9,8 +9,9 @@
 
 use std::env;
 
+use cuda_rt::Result;
+use cuda_rt::compile::Bundle;
 use cuda_rt::prelude::*;
-use cuda_rt::{Bundle, Result};
 
 #[kernel(unsafe(trusted))]
 fn scale<T: DeviceCopy>(factor: T, data: &mut [T]) {
@@ -58,6 +59,9 @@ fn main() -> Result<()> {
 #[test]
 fn examples_bundle() -> Result<()> {
     run(Bundle::from_bytes(&build()?.to_bytes())?)?;
-    assert_eq!(scale_handle::<i64>().image("sm_90")?.provenance(), cuda_rt::Provenance::Bundle);
+    assert_eq!(
+        scale_handle::<i64>().image("sm_90")?.provenance(),
+        cuda_rt::compile::Provenance::Bundle
+    );
     Ok(())
 }

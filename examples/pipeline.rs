@@ -5,7 +5,7 @@
 use std::error::Error;
 use std::time::{Duration, Instant};
 
-use cuda_rt::PinnedBuffer;
+use cuda_rt::memory::PinnedBuffer;
 use cuda_rt::prelude::*;
 
 const CHUNKS: usize = 12;

@@ -61,7 +61,7 @@ impl Script {
         dtype: &str,
         len: usize,
     ) -> Outcome<DeviceBuffer<T>> {
-        let (buffer, handle) = context.alloc_shared(len)?;
+        let (buffer, handle) = context.alloc_ipc(len)?;
         let hex = handle.as_raw().reserved.map(|byte| format!("{byte:02x}")).concat();
         self.ask(&format!("share {name} {dtype} {len} {hex}"))?;
         Ok(buffer)

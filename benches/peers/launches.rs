@@ -276,7 +276,7 @@ fn graphs(context: &Context, cubin: &[u8]) -> Outcome {
     let by_capture = captured.stream.capture(|stream| {
         (0..KERNELS).try_for_each(|_| launch(stream, &captured.x, &mut captured.y))
     })?;
-    let mut builder = cuda_rt::GraphBuilder::new(context)?;
+    let mut builder = cuda_rt::graph::GraphBuilder::new(context)?;
     for _ in 0..KERNELS {
         builder.add(&[], |stream| launch(stream, &built.x, &mut built.y))?;
     }
@@ -286,7 +286,7 @@ fn graphs(context: &Context, cubin: &[u8]) -> Outcome {
         let start = Instant::now();
         work().map(|()| start.elapsed() / (KERNELS * REPLAYS))
     };
-    let replay = |graph: &cuda_rt::Graph, stream: &Stream| {
+    let replay = |graph: &cuda_rt::graph::Graph, stream: &Stream| {
         per_kernel(&mut || {
             (0..REPLAYS).try_for_each(|_| graph.launch(stream))?;
             Ok(stream.synchronize()?)

@@ -18,9 +18,9 @@ const SYNCHRONOUS_VARIABLE: &str = "CUDA_RT_SYNCHRONOUS";
 /// The runtime may hold locks meanwhile, so the hook must not call it. A panic in it is caught.
 ///
 /// ```
-/// cuda_rt::set_driver_hook(|function, status| eprintln!("{function} returned {status}"));
+/// cuda_rt::debug::set_driver_hook(|function, status| eprintln!("{function} returned {status}"));
 /// cuda_rt::Context::auto()?.synchronize()?;
-/// cuda_rt::remove_driver_hook();
+/// cuda_rt::debug::remove_driver_hook();
 /// # Ok::<(), cuda_rt::Error>(())
 /// ```
 pub fn set_driver_hook(hook: impl Fn(&'static str, CUresult) + Send + Sync + 'static) {

@@ -4,8 +4,9 @@ use std::process::Command;
 use std::sync::mpsc;
 use std::{env, fs};
 
+use cuda_rt::compile::{Bundle, KernelSource, Provenance};
 use cuda_rt::prelude::*;
-use cuda_rt::{Bundle, ErrorKind, KernelHandle, KernelSource, Provenance, Result, RuntimeKernel};
+use cuda_rt::{ErrorKind, KernelHandle, Result, TypedKernel};
 
 #[kernel(unsafe(trusted))]
 fn store<const N: u32>(out: &mut [u32]) {
@@ -31,7 +32,7 @@ mod library {
     pub fn twice<T: DeviceCopy>(x: DevicePtr<T>);
 }
 
-type Generated = RuntimeKernel<(DevicePtr<u32>,)>;
+type Generated = TypedKernel<(DevicePtr<u32>,)>;
 
 fn generated(statement: &str) -> Generated {
     let text = format!(
@@ -213,7 +214,7 @@ fn a_bad_bundle_file_is_named() {
 fn a_kernel_shows_its_source_and_its_line_info_names_this_file() -> Result<()> {
     let kernel = store_handle::<1>();
     assert!(kernel.source()?.contains("out[0] = N;"));
-    assert!(kernel.ptx("sm_80")?.contains(&format!("{:?}", file!())));
+    assert!(kernel.image("sm_80")?.ptx().contains(&format!("{:?}", file!())));
     assert!((1..=32).contains(&kernel.resources("sm_80")?.registers));
     assert_eq!(kernel.resources("sm_250").unwrap_err().kind(), ErrorKind::Unsupported);
     Ok(())

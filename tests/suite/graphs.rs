@@ -2,8 +2,9 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use cuda_rt::graph::GraphBuilder;
 use cuda_rt::prelude::*;
-use cuda_rt::{ErrorKind, GraphBuilder, Result};
+use cuda_rt::{ErrorKind, Result};
 
 use crate::support::{Gate, assert_refused, own_context, stream};
 

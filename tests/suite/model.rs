@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use cuda_rt::Result;
+use cuda_rt::graph::Graph;
 use cuda_rt::prelude::*;
-use cuda_rt::{Graph, Result};
 
 use crate::support::own_context;
 

@@ -3,9 +3,11 @@
 use std::fs;
 use std::sync::{Arc, Mutex};
 
+use cuda_rt::compile::KernelSource;
 use cuda_rt::prelude::*;
 use cuda_rt::sim::Simulator;
-use cuda_rt::{Device, ErrorKind, KernelHandle, KernelSource, Result, Tuner, TuningStep};
+use cuda_rt::tune::{Tuner, TuningStep};
+use cuda_rt::{Device, ErrorKind, KernelHandle, Result};
 
 use crate::support::{assert_refused, own_context, stream};
 
@@ -96,7 +98,7 @@ fn every_kind_of_memory_is_put_back_before_each_run() -> Result<()> {
     let stream = stream()?;
     let context = stream.context();
     let (mut pinned, mut managed) = (context.alloc_pinned(2)?, context.alloc_managed(2)?);
-    let (mut growable, mut plain) = (context.reserve(1 << 36)?, stream.alloc(2)?);
+    let (mut growable, mut plain) = (context.alloc_growable(1 << 36)?, stream.alloc(2)?);
     growable.resize(2)?;
     let mut all: [&mut DeviceSlice<u32>; 4] =
         [&mut pinned, &mut managed, &mut growable, &mut plain];

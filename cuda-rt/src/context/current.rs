@@ -9,6 +9,7 @@ use crate::handle::out;
 
 /// The context that is current on a thread. See [`Device::current_context`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum CurrentContext {
     /// There is none.
     None,

@@ -10,6 +10,7 @@ use crate::handle::{Tenure, lock, out};
 
 /// What a host thread does while it waits for the device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Waiting {
     /// It spins, unless the process has more contexts than the machine has cores.
     #[default]
@@ -32,7 +33,8 @@ const WAITING_FLAGS: [(Waiting, CUctx_flags); 4] = [
 /// A context's flags.
 ///
 /// ```
-/// # use cuda_rt::{Context, ContextOptions, Waiting};
+/// # use cuda_rt::context::{ContextOptions, Waiting};
+/// # use cuda_rt::Context;
 /// # let device = Context::auto()?.device().clone();
 /// let context = device.new_context_with(ContextOptions::new().waiting(Waiting::Sleep))?;
 /// # Ok::<(), cuda_rt::Error>(())

@@ -39,7 +39,7 @@ pub struct DeviceProperties {
     /// Whether its memory corrects errors.
     pub ecc: bool,
     /// The number of streaming multiprocessors.
-    pub multiprocessors: u32,
+    pub multiprocessor_count: u32,
     /// The threads of a warp.
     pub warp_size: u32,
     /// The most blocks along each axis of a grid.
@@ -85,7 +85,7 @@ impl Device {
             compute_capability: self.compute_capability()?,
             total_memory: self.total_memory()?,
             ecc: get("ecc_enabled") != 0,
-            multiprocessors: get("multiprocessor_count"),
+            multiprocessor_count: get("multiprocessor_count"),
             warp_size: get("warp_size"),
             max_grid: axes("max_grid_dim"),
             max_block: axes("max_block_dim"),

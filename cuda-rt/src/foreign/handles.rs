@@ -5,7 +5,8 @@ use cuda_rt_sys::driver::*;
 use super::Ownership;
 use crate::error::{Error, Result};
 use crate::handle::{Handle, Owned, Tenure, out};
-use crate::{Context, Device, Event, Function, Module, Stream};
+use crate::module::{Function, Module};
+use crate::{Context, Device, Event, Stream};
 
 impl Device {
     /// The driver's handle.

@@ -27,7 +27,7 @@ impl Stream {
     /// The memory must stay allocated as `ownership` says, until the buffer is dropped and the work
     /// on it is done. Other code's access to it must be ordered with that work. Buffers that
     /// overlap must not be the two sides of one copy.
-    pub unsafe fn adopt<T: DeviceCopy>(
+    pub unsafe fn adopt_memory<T: DeviceCopy>(
         &self,
         pointer: DevicePtr<T>,
         len: usize,

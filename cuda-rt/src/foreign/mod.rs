@@ -13,6 +13,7 @@ pub use work::ForeignWork;
 ///
 /// If an adoption is refused, nothing is destroyed, and an owner is dropped.
 #[derive(Clone)]
+#[non_exhaustive]
 pub enum Ownership {
     /// This crate destroys it.
     Owned,

@@ -20,7 +20,8 @@ use crate::{Context, Stream};
 /// or they touch the same buffer and one writes it.
 ///
 /// ```
-/// # use cuda_rt::{GraphBuilder, prelude::*};
+/// # use cuda_rt::graph::GraphBuilder;
+/// # use cuda_rt::prelude::*;
 /// # let context = Context::auto()?;
 /// # let stream = context.new_stream()?;
 /// let (mut first, mut second) = (stream.zeros::<u32>(2)?, stream.zeros::<u32>(2)?);

@@ -15,7 +15,7 @@ use crate::{DeviceCopy, Error, ErrorKind, Result};
 ///
 /// ```
 /// # use cuda_rt::prelude::*;
-/// use cuda_rt::Bundle;
+/// use cuda_rt::compile::Bundle;
 ///
 /// #[kernel]
 /// fn clear<T: DeviceCopy>(data: &mut [T]) {

@@ -9,8 +9,9 @@ pub use super::decimal::Decimal;
 use super::{DeviceVariable, KernelHandle};
 use crate::launch::Argument;
 pub use crate::launch::Layout;
+use crate::types::KernelParam;
 pub use crate::types::argument::pass;
-use crate::{KernelParam, LaunchConfig, Result, Stream};
+use crate::{LaunchConfig, Result, Stream};
 
 /// The handle of a kernel that a macro described.
 #[inline]

@@ -9,7 +9,8 @@ use cuda_rt_compile::{Image, Target};
 use super::DeviceVariable;
 use super::runtime::{OwnedKernel, Siblings};
 use crate::launch::{Argument, Signature};
-use crate::{Context, DeviceCopy, Function, LaunchConfig, Module, Result, Stream};
+use crate::module::{Function, Module};
+use crate::{Context, DeviceCopy, LaunchConfig, Result, Stream};
 
 /// A kernel, or one instance of a generic kernel: what `saxpy_handle()` returns for `saxpy`.
 ///
@@ -55,12 +56,7 @@ impl KernelHandle {
         self.image(arch).map(drop)
     }
 
-    /// The PTX for an architecture such as `"sm_80"`, of this kernel and the rest of its module.
-    pub fn ptx(&self, arch: &str) -> Result<String> {
-        Ok(self.image(arch)?.ptx().to_owned())
-    }
-
-    /// All that the compiler makes of the kernel's module for an architecture such as `"sm_80"`.
+    /// The PTX, machine code and log of the kernel's module, for an architecture such as `"sm_80"`.
     pub fn image(&self, arch: &str) -> Result<Arc<Image>> {
         Ok(self.compile(&Target::cubin(arch.parse()?))?.image)
     }

@@ -1,7 +1,7 @@
 //! Kernels, from their descriptions to loaded functions.
 //!
 //! - `handle` is everything about a kernel but its launch, and `variable` its globals.
-//! - `source` and `runtime` are for kernels made while the program runs, typed by `tuples`.
+//! - `source` and `runtime` are for kernels made while the program runs, and `typed` launches them.
 //! - `warm_up` and `bundle` compile ahead of time, and `inspect` shows what the compiler made.
 //! - `expansion` is what the macros' output calls.
 
@@ -12,14 +12,13 @@ mod handle;
 mod inspect;
 mod runtime;
 mod source;
-mod tuples;
+mod typed;
 mod variable;
 mod warm_up;
 
 pub use bundle::Bundle;
 pub use handle::KernelHandle;
-pub use runtime::RuntimeKernel;
 pub use source::KernelSource;
-pub use tuples::{KernelArgs, KernelParams};
+pub use typed::TypedKernel;
 pub use variable::DeviceVariable;
 pub use warm_up::{WarmUp, WarmUpProgress};

@@ -1,8 +1,6 @@
 //! Kernels that are made while the program runs.
 
-use std::fmt::{self, Display};
-use std::marker::PhantomData;
-use std::ops::Deref;
+use std::fmt::Display;
 use std::sync::Mutex;
 
 use cuda_rt_compile::Target;
@@ -12,43 +10,11 @@ use cuda_rt_compile::signature::{
 };
 
 use super::handle::launch_signature;
-use super::{KernelArgs, KernelHandle, KernelParams};
+use super::{KernelHandle, TypedKernel};
 use crate::handle::lock;
-use crate::{Context, Error, Function, LaunchConfig, Module, Result, Stream};
-
-/// A kernel that was made at run time, with the parameters `Params`.
-///
-/// It comes from [`KernelSource::kernel`](super::KernelSource::kernel) or
-/// [`KernelHandle::with_defines`], and dereferences to its [`KernelHandle`]. It is compiled and proved
-/// at its first use, and unloaded once it and its clones are dropped and its launches are done.
-pub struct RuntimeKernel<Params> {
-    handle: KernelHandle,
-    parameters: PhantomData<fn(Params) -> Params>,
-}
-
-impl<Params> RuntimeKernel<Params> {
-    /// `description` must have the parameters `Params`.
-    pub(super) fn new(description: Description) -> Self {
-        let kernel = OwnedKernel { description, proved: Mutex::default(), loads: Mutex::default() };
-        Self { handle: KernelHandle::of_owned(kernel), parameters: PhantomData }
-    }
-
-    /// Launches the kernel with a tuple of arguments.
-    ///
-    /// # Safety
-    /// The kernel's C++ must be sound for these arguments and this launch shape.
-    #[inline]
-    pub unsafe fn launch(
-        &self,
-        stream: &Stream,
-        config: LaunchConfig,
-        arguments: impl KernelArgs<Params>,
-    ) -> Result<()> {
-        let function = self.handle.load(stream.context())?;
-        // SAFETY: the kernel has these parameters, and the caller vouches for the rest.
-        unsafe { arguments.launch(&function, stream, &config) }
-    }
-}
+use crate::module::{Function, Module};
+use crate::types::KernelParams;
+use crate::{Context, Error, Result};
 
 impl KernelHandle {
     /// This kernel with more defines, which replace any of the same name.
@@ -73,7 +39,7 @@ impl KernelHandle {
     pub fn with_defines<Params: KernelParams>(
         &self,
         defines: impl IntoIterator<Item = (impl Into<String>, impl Display)>,
-    ) -> Result<RuntimeKernel<Params>> {
+    ) -> Result<TypedKernel<Params>> {
         let mut description = self.describe(|kernel| Description::copy_of(kernel, self.siblings()));
         let declared: Vec<_> = description.parameters.iter().map(|&(_, ty, _)| ty).collect();
         if declared != Params::TYPES {
@@ -89,7 +55,7 @@ impl KernelHandle {
         for (name, value) in defines {
             set(&mut description.defines, name.into(), value.to_string());
         }
-        Ok(RuntimeKernel::new(description))
+        Ok(description.into_kernel())
     }
 }
 
@@ -97,26 +63,6 @@ impl KernelHandle {
 pub(super) fn set(list: &mut Vec<(String, String)>, name: String, value: String) {
     list.retain(|(known, _)| *known != name);
     list.push((name, value));
-}
-
-impl<Params> Deref for RuntimeKernel<Params> {
-    type Target = KernelHandle;
-
-    fn deref(&self) -> &KernelHandle {
-        &self.handle
-    }
-}
-
-impl<Params> Clone for RuntimeKernel<Params> {
-    fn clone(&self) -> Self {
-        Self { handle: self.handle.clone(), parameters: PhantomData }
-    }
-}
-
-impl<Params> fmt::Debug for RuntimeKernel<Params> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("RuntimeKernel").field(&self.name()).finish()
-    }
 }
 
 /// A [`Kernel`] and its [`Unit`], with everything owned.
@@ -164,6 +110,12 @@ impl OwnedText {
 }
 
 impl Description {
+    /// It must have the parameters `Params`.
+    pub(super) fn into_kernel<Params>(self) -> TypedKernel<Params> {
+        let (proved, loads) = Default::default();
+        TypedKernel::new(KernelHandle::of_owned(OwnedKernel { description: self, proved, loads }))
+    }
+
     fn copy_of(kernel: &Kernel<'_>, siblings: Siblings) -> Self {
         let (unit, parameters) = (kernel.unit, kernel.parameters.iter());
         Self {

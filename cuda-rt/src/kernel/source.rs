@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use cuda_rt_compile::source::{Reader, SourceError, line_directive};
 
 use super::runtime::{Description, OwnedText, set};
-use super::{KernelParams, RuntimeKernel};
-use crate::{Error, ErrorKind, Result};
+use crate::types::KernelParams;
+use crate::{Error, ErrorKind, Result, TypedKernel};
 
 /// What diagnostics call a text that came from no file.
 const TEXT_NAME: &str = "source.cu";
@@ -16,7 +16,7 @@ const TEXT_NAME: &str = "source.cu";
 /// CUDA C++ that is only known at run time. Its kernels are typed and proved like any other.
 ///
 /// ```
-/// use cuda_rt::KernelSource;
+/// use cuda_rt::compile::KernelSource;
 /// use cuda_rt::prelude::*;
 ///
 /// let text = "__global__ void map(float a, float* x) { x[threadIdx.x] OPERATOR a; }";
@@ -88,7 +88,7 @@ impl KernelSource {
     /// The kernel with this C++ name, such as `scale` or `ops::scale<float>`, and with the parameter
     /// types in the tuple `Params`. Each kernel made this way is a module of its own.
     #[track_caller]
-    pub fn kernel<Params: KernelParams>(&self, name: &str) -> Result<RuntimeKernel<Params>> {
+    pub fn kernel<Params: KernelParams>(&self, name: &str) -> Result<TypedKernel<Params>> {
         let unreadable = |error: SourceError| {
             let message = format_args!("could not read the source of `{name}`: {error}");
             Error::new(ErrorKind::Compile, message)
@@ -109,7 +109,7 @@ impl KernelSource {
         headers.extend(included.into_iter().map(|header| (header.name, header.text)));
 
         let place = Location::caller();
-        Ok(RuntimeKernel::new(Description {
+        let description = Description {
             name: name.to_owned(),
             file: place.file().to_owned(),
             line: place.line(),
@@ -119,6 +119,7 @@ impl KernelSource {
             options: self.options.clone(),
             parameters: Params::TYPES.iter().map(|&ty| (String::new(), ty, false)).collect(),
             ..Description::default()
-        }))
+        };
+        Ok(description.into_kernel())
     }
 }

@@ -1,5 +1,6 @@
 //! Typed access to `__constant__` and `__device__` variables.
 
+use std::any::type_name;
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Mutex;
@@ -11,13 +12,15 @@ use cuda_rt_compile::signature::{self, Kernel, Proved, Variable};
 use super::KernelHandle;
 use crate::handle::lock;
 use crate::memory::Span;
+use crate::module::Module;
 use crate::order::Access;
-use crate::{Context, DeviceCopy, Result, Stream};
+use crate::{Context, DeviceCopy, Error, Result, Stream};
 
 /// A `__constant__` or `__device__` variable of a kernel's source. Each context has its own value.
 ///
-/// Reads, writes and the launches of the module's kernels happen in the order in which they were
-/// issued, on whatever streams.
+/// It comes from a `static` in a `#[kernels]` module, [`KernelHandle::variable`] or
+/// [`Module::variable`]. Reads, writes and the launches of the module's kernels happen in the
+/// order in which they were issued, on whatever streams.
 ///
 /// ```
 /// # use cuda_rt::prelude::*;
@@ -46,7 +49,16 @@ pub struct DeviceVariable<T> {
 
 enum Origin {
     Static(&'static Variable<'static>),
-    Named { kernel: KernelHandle, name: String, place: &'static Location<'static> },
+    Named {
+        kernel: KernelHandle,
+        name: String,
+        place: &'static Location<'static>,
+    },
+    /// In code that was compiled elsewhere, so that only its size could be checked.
+    Loaded {
+        module: Module,
+        name: String,
+    },
 }
 
 impl<T> DeviceVariable<T> {
@@ -61,6 +73,23 @@ impl<T> DeviceVariable<T> {
 
     const fn new(origin: Origin) -> Self {
         Self { origin, proved: Mutex::new(Vec::new()), value: PhantomData }
+    }
+}
+
+impl Module {
+    /// The variable with this symbol name, which must have the size of `T`.
+    pub fn variable<T: DeviceCopy>(&self, name: &str) -> Result<DeviceVariable<T>> {
+        let Span { address, len: bytes, .. } = self.variable_span(name)?;
+        if bytes != size_of::<T>() || !address.is_multiple_of(align_of::<T>() as u64) {
+            return Err(Error::invalid(format_args!(
+                "could not use the variable `{name}`, of {bytes} bytes at {address:#x}, as `{}`, \
+                 which has {} and is aligned to {}",
+                type_name::<T>(),
+                size_of::<T>(),
+                align_of::<T>()
+            )));
+        }
+        Ok(DeviceVariable::new(Origin::Loaded { module: self.clone(), name: name.to_owned() }))
     }
 }
 
@@ -81,12 +110,18 @@ impl<T: DeviceCopy> DeviceVariable<T> {
 
     /// The variable's memory in `context`, as one element.
     fn span(&self, context: &Context) -> Result<Span> {
-        let proved = self.prove(context.target())?;
-        let module = match &self.origin {
-            Origin::Static(_) => context.cached_module(&proved.image)?,
-            Origin::Named { kernel, .. } => kernel.module(context)?,
+        let span = match &self.origin {
+            Origin::Static(_) => {
+                let proved = self.prove(context.target())?;
+                context.cached_module(&proved.image)?.variable_span(&proved.symbol)?
+            }
+            Origin::Named { kernel, .. } => {
+                let proved = self.prove(context.target())?;
+                kernel.module(context)?.variable_span(&proved.symbol)?
+            }
+            Origin::Loaded { module, name } => module.variable_span(name)?,
         };
-        Ok(Span { len: 1, ..module.variable(&proved.symbol)? })
+        Ok(Span { len: 1, ..span })
     }
 
     pub(super) fn prove(&self, target: &Target) -> Result<Proved> {
@@ -103,6 +138,11 @@ impl<T: DeviceCopy> DeviceVariable<T> {
                     signature::prove_variable(kernel, &variable, &image, target)
                 })?
             }
+            Origin::Loaded { name, .. } => {
+                return Err(Error::invalid(format_args!(
+                    "could not compile the variable `{name}`: it is in a module that has no source"
+                )));
+            }
         };
         lock(&self.proved).push((*target, proved.clone()));
         Ok(proved)
@@ -113,7 +153,7 @@ impl<T> fmt::Debug for DeviceVariable<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = match &self.origin {
             Origin::Static(variable) => variable.name,
-            Origin::Named { name, .. } => name,
+            Origin::Named { name, .. } | Origin::Loaded { name, .. } => name,
         };
         f.debug_tuple("DeviceVariable").field(&name).finish()
     }

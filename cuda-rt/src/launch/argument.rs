@@ -10,6 +10,7 @@ use crate::order::{Access, Label, Lane, Target, Timeline, Use};
 /// One argument of a launch.
 #[doc(hidden)]
 #[derive(Clone, Copy)]
+#[expect(missing_debug_implementations, reason = "only the macros' output has one")]
 pub struct Argument<'a> {
     pub(super) value: *mut c_void,
     /// What the value refers to. Without it, the pointers in the value are looked up by address.
@@ -20,7 +21,7 @@ pub struct Argument<'a> {
 
 /// What a launch has to do about a parameter's value.
 #[doc(hidden)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Layout {
     Plain,
     Slice,
@@ -82,6 +83,7 @@ impl<'a> Argument<'a> {
 #[doc(hidden)]
 #[derive(Clone, Copy)]
 #[repr(C)]
+#[expect(missing_debug_implementations, reason = "only the macros' output has one")]
 pub struct RawSlice {
     address: u64,
     len: u64,

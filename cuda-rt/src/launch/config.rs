@@ -133,7 +133,7 @@ impl LaunchConfig {
     }
 
     /// Runs all blocks at once, so that they can wait for each other with `this_grid().sync()`.
-    /// [`Function::resident_config`](crate::Function::resident_config) gives a shape that fits.
+    /// [`Function::resident_config`](crate::module::Function::resident_config) gives a shape that fits.
     #[inline]
     pub fn cooperative(mut self) -> Self {
         self.extras.cooperative = true;

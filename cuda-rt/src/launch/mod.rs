@@ -5,18 +5,15 @@ mod config;
 mod extended;
 mod quick;
 mod shape;
-mod tensor_map;
 
 use std::ffi::c_void;
 
 pub use argument::Layout;
-pub(crate) use argument::Signature;
-pub(crate) use argument::{Argument, RawSlice};
+pub(crate) use argument::{Argument, RawSlice, Signature};
 use config::Extras;
 pub use config::{Dim3, LaunchConfig};
 pub(crate) use extended::Extended;
 pub(crate) use shape::{Limits, Shape};
-pub use tensor_map::{L2Promotion, Swizzle, TensorElement, TensorLayout, TensorMap, TensorMapMut};
 
 use cuda_rt_sys::driver::DriverError;
 

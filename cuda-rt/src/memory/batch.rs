@@ -48,7 +48,8 @@ impl Stream {
     /// From CUDA 12.8 on this is one call of the driver, except in a capture or between contexts.
     ///
     /// ```
-    /// # use cuda_rt::{BatchedCopy, prelude::*};
+    /// # use cuda_rt::memory::BatchedCopy;
+    /// # use cuda_rt::prelude::*;
     /// # let stream = Context::auto()?.new_stream()?;
     /// let (ids, weights) = (stream.upload(&[1_u32, 2])?, stream.upload(&[0.5_f32])?);
     /// let (mut old_ids, mut old_weights) = (stream.alloc(2)?, stream.alloc(1)?);

@@ -21,7 +21,7 @@ use crate::{Context, DeviceCopy};
 /// # use cuda_rt::prelude::*;
 /// # let context = Context::auto()?;
 /// # let stream = context.new_stream()?;
-/// let mut log = context.reserve::<u32>(1 << 24)?;
+/// let mut log = context.alloc_growable::<u32>(1 << 24)?;
 /// for entry in 0..3 {
 ///     log.resize(entry + 1)?;
 ///     stream.fill(&mut log.slice_mut(entry..), entry as u32)?;
@@ -42,7 +42,7 @@ deref_to_slice!(GrowableBuffer<T>, span);
 
 impl Context {
     /// An empty buffer that can grow to `max_len` elements, which may exceed the device's memory.
-    pub fn reserve<T: DeviceCopy>(&self, max_len: usize) -> Result<GrowableBuffer<T>> {
+    pub fn alloc_growable<T: DeviceCopy>(&self, max_len: usize) -> Result<GrowableBuffer<T>> {
         let page = self.page_size()?;
         let bytes = round_up(size_of_array::<T>(max_len)?.max(1), page)?;
         let range = AddressRange::reserve(self, bytes, page)?;
@@ -99,7 +99,7 @@ impl<T> GrowableBuffer<T> {
     /// # Safety
     /// Work through different mappings of the same memory is not ordered, so you must keep it from
     /// racing. Nothing may write to a [`Protection::ReadOnly`] part, and a
-    /// [`Tuner`](crate::Tuner) writes all of a buffer whose views its candidates write.
+    /// [`Tuner`](crate::tune::Tuner) writes all of a buffer whose views its candidates write.
     pub unsafe fn map(&mut self, memory: &PhysicalMemory, protection: Protection) -> Result<()> {
         let room = self.range.bytes - self.range.mapped();
         let refuse = |reason: &dyn std::fmt::Display| {

@@ -128,13 +128,13 @@ macro_rules! host_visible_buffer {
         impl<$($parameter),+> $name<$($parameter),+> {
             /// Waits for the work that writes this buffer, and lets the host read it. Reports a
             /// bad index in that work.
-            pub fn read(&self) -> $crate::Result<$crate::HostRef<'_, T>> {
+            pub fn read(&self) -> $crate::Result<$crate::memory::HostRef<'_, T>> {
                 self.memory.read()
             }
 
             /// Waits for the work that uses this buffer, and lets the host change it. Reports a
             /// bad index in the work that wrote it.
-            pub fn write(&mut self) -> $crate::Result<$crate::HostMut<'_, T>> {
+            pub fn write(&mut self) -> $crate::Result<$crate::memory::HostMut<'_, T>> {
                 self.memory.write()
             }
         }

@@ -15,22 +15,22 @@ use crate::{Context, DeviceBuffer, DeviceCopy};
 /// Starts a handle's bytes. The last is the version of their format.
 const MAGIC: [u8; 8] = *b"cuipcm\0\x01";
 
-/// Names a buffer to another process on the same machine. See [`Context::alloc_shared`].
+/// Names a buffer to another process on the same machine. See [`Context::alloc_ipc`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SharedMemoryHandle {
+pub struct IpcMemoryHandle {
     driver: [u8; 64],
     len: u64,
     element_size: u64,
 }
 
-impl SharedMemoryHandle {
+impl IpcMemoryHandle {
     /// The handle as bytes, to send over a pipe, a socket or a file.
     pub fn to_bytes(&self) -> Vec<u8> {
         [&MAGIC[..], &self.len.to_le_bytes(), &self.element_size.to_le_bytes(), &self.driver]
             .concat()
     }
 
-    /// Reads what [`SharedMemoryHandle::to_bytes`] wrote.
+    /// Reads what [`IpcMemoryHandle::to_bytes`] wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let parse = || {
             let (len, rest) = bytes.strip_prefix(&MAGIC)?.split_first_chunk()?;
@@ -40,7 +40,7 @@ impl SharedMemoryHandle {
         };
         parse().ok_or_else(|| {
             Error::invalid(format_args!(
-                "these {} bytes are no handle to shared memory: pass exactly what `to_bytes` gave",
+                "these {} bytes are no handle to a buffer: pass exactly what `to_bytes` gave",
                 bytes.len()
             ))
         })
@@ -54,11 +54,11 @@ impl SharedMemoryHandle {
 
 impl Context {
     /// A buffer of `len` unspecified elements, at least one, and the handle with which other
-    /// processes [open](Context::open_shared) it. Ordinary buffers cannot be shared.
-    pub fn alloc_shared<T: DeviceCopy>(
+    /// processes [open](Context::open_ipc_memory) it. Ordinary buffers cannot be shared.
+    pub fn alloc_ipc<T: DeviceCopy>(
         &self,
         len: usize,
-    ) -> Result<(DeviceBuffer<T>, SharedMemoryHandle)> {
+    ) -> Result<(DeviceBuffer<T>, IpcMemoryHandle)> {
         let bytes = size_of_array::<T>(len)?;
         if bytes == 0 {
             return Err(Error::invalid(
@@ -70,7 +70,7 @@ impl Context {
             // SAFETY: the pointer is valid for the write.
             out(|raw| unsafe { d.cuIpcGetMemHandle(raw, span.address) })
         })?;
-        let handle = SharedMemoryHandle {
+        let handle = IpcMemoryHandle {
             driver: raw.reserved.map(|byte| byte as u8),
             len: len as u64,
             element_size: size_of::<T>() as u64,
@@ -84,13 +84,13 @@ impl Context {
     /// The handle must be unaltered, and its process must keep the buffer until the work on it here
     /// is done and the result is dropped. Work in different processes is not ordered: use shared
     /// events, or wait on the host.
-    pub unsafe fn open_shared<T: DeviceCopy>(
+    pub unsafe fn open_ipc_memory<T: DeviceCopy>(
         &self,
-        handle: &SharedMemoryHandle,
+        handle: &IpcMemoryHandle,
     ) -> Result<DeviceBuffer<T>> {
         if handle.element_size != size_of::<T>() as u64 {
             return Err(Error::invalid(format_args!(
-                "could not open shared memory as `{}`, of {} bytes: its elements have {}",
+                "could not open another process's memory as `{}`, of {} bytes: its elements have {}",
                 type_name::<T>(),
                 size_of::<T>(),
                 handle.element_size

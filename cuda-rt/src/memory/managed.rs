@@ -33,6 +33,7 @@ host_visible_buffer!(ManagedBuffer<T>);
 
 /// A processor that can hold managed pages. A `&Device` converts to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Location {
     /// The CPU.
     Host,
@@ -70,6 +71,7 @@ pub struct ManagedHints {
 
 /// Who is expected to use a managed buffer. See [`Stream::attach`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Attachment {
     /// Any stream on any device. A new buffer starts so.
     Everyone,
@@ -192,7 +194,7 @@ impl Context {
         if memory.size_in_bytes() == 0 {
             return Ok(None);
         }
-        match self.describe(memory.ptr())? {
+        match self.pointer_info(memory.ptr())? {
             Some(found) if found.kind == super::MemoryKind::Managed => {
                 Ok(Some((memory.span().address, memory.size_in_bytes())))
             }

@@ -1,6 +1,15 @@
 //! Memory that the device can reach: buffers of each kind, their views, and copies.
 //!
-//! Every buffer dereferences to a [`DeviceSlice`], and is a resource that `order` tracks.
+//! Every buffer dereferences to a [`DeviceSlice`], so kernels and copies take them all alike.
+//!
+//! | Buffer | Lives | Comes from |
+//! |---|---|---|
+//! | [`DeviceBuffer`] | on the device | `Stream::alloc`, `zeros`, `upload`, `alloc_in` |
+//! | [`PitchedBuffer`] | on the device, in padded rows | `Stream::alloc_pitched` |
+//! | [`GrowableBuffer`] | on the device, and grows in place | `Context::alloc_growable` |
+//! | [`PinnedBuffer`] | on the host, locked in place | `Context::alloc_pinned` |
+//! | [`RegisteredBuffer`] | in host memory that you had already | `Context::register` |
+//! | [`ManagedBuffer`] | wherever it was last used | `Context::alloc_managed` |
 
 mod allocator;
 mod batch;
@@ -31,7 +40,7 @@ pub use batch::BatchedCopy;
 pub use buffer::DeviceBuffer;
 pub use growable::GrowableBuffer;
 pub use host::{HostMut, HostRef};
-pub use ipc::SharedMemoryHandle;
+pub use ipc::IpcMemoryHandle;
 pub use managed::{Advice, Attachment, Location, ManagedBuffer, ManagedHints};
 pub use multicast::MulticastBuffer;
 pub use peer::PeerLink;

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::handle::{lock, out};
 use crate::{Context, Device};
 
-/// What one device can do with another's memory. See [`Device::link_to`].
+/// What one device can do with another's memory. See [`Device::peer_link`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PeerLink {
@@ -23,7 +23,7 @@ pub struct PeerLink {
 impl Device {
     /// The link over which this device's kernels can use `peer`'s memory. `None` if they cannot,
     /// or if `peer` is this device.
-    pub fn link_to(&self, peer: &Device) -> Result<Option<PeerLink>> {
+    pub fn peer_link(&self, peer: &Device) -> Result<Option<PeerLink>> {
         if self == peer || !Arc::ptr_eq(&self.platform, &peer.platform) {
             return Ok(None);
         }

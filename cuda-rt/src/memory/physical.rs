@@ -16,7 +16,7 @@ use crate::order::Mapping;
 /// The handle of physical memory or a multicast object. A mapping outlives it.
 pub(super) type Mappable = Owned<CUmemGenericAllocationHandle>;
 
-/// Device memory that has no address until a [`GrowableBuffer`](crate::GrowableBuffer) maps it,
+/// Device memory that has no address until a [`GrowableBuffer`](crate::memory::GrowableBuffer) maps it,
 /// in this process or another.
 pub struct PhysicalMemory {
     pub(super) raw: Mappable,
@@ -25,6 +25,7 @@ pub struct PhysicalMemory {
 
 /// What the device may do with mapped memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Protection {
     /// A write is a fault that ruins the context.
     ReadOnly,

@@ -39,7 +39,8 @@ pub struct PitchedLayout {
 /// at `(z * height + y) * pitch + x`.
 ///
 /// ```
-/// # use cuda_rt::{PitchedLayout, prelude::*};
+/// # use cuda_rt::memory::PitchedLayout;
+/// # use cuda_rt::prelude::*;
 /// # let stream = Context::auto()?.new_stream()?;
 /// let image = stream.upload_pitched(&[1, 2, 3, 4, 5, 6], [3, 2])?;
 /// let mut right = stream.alloc(4)?;

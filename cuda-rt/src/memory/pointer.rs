@@ -21,7 +21,7 @@ pub enum MemoryKind {
     Managed,
 }
 
-/// What the driver knows about an address. See [`Context::describe`].
+/// What the driver knows about an address. See [`Context::pointer_info`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PointerInfo {
@@ -44,14 +44,15 @@ impl Context {
     /// not know the address.
     ///
     /// ```
-    /// # use cuda_rt::{MemoryKind, prelude::*};
+    /// # use cuda_rt::memory::MemoryKind;
+    /// # use cuda_rt::prelude::*;
     /// # let context = Context::auto()?;
     /// let buffer = context.alloc_pinned::<u32>(100)?;
-    /// let info = context.describe(buffer.ptr().offset(10))?.unwrap();
+    /// let info = context.pointer_info(buffer.ptr().offset(10))?.unwrap();
     /// assert_eq!((info.kind, info.allocation.start), (MemoryKind::Pinned, buffer.ptr().address()));
     /// # Ok::<(), cuda_rt::Error>(())
     /// ```
-    pub fn describe<T>(
+    pub fn pointer_info<T>(
         &self,
         pointer: impl Into<DeviceConstPtr<T>>,
     ) -> Result<Option<PointerInfo>> {

@@ -48,6 +48,7 @@ pub struct PoolUsage {
 
 /// When a [`MemoryPool`] may hand one stream the memory that another freed. All are on at first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct PoolReuse {
     /// If the stream already waits for the free.
     pub after_dependency: bool,

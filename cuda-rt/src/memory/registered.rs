@@ -14,7 +14,7 @@ use crate::order::Reach;
 use crate::{Context, DeviceCopy};
 
 /// Host memory of your own, such as a `Vec` or a mapped file, pinned in place. It works like a
-/// [`PinnedBuffer`](crate::PinnedBuffer).
+/// [`PinnedBuffer`](crate::memory::PinnedBuffer).
 ///
 /// ```
 /// # use cuda_rt::prelude::*;

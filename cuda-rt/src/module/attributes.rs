@@ -44,6 +44,7 @@ pub struct FunctionAttributes {
 /// How a kernel would like on-chip memory split between shared memory and the L1 cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(u32)]
+#[non_exhaustive]
 pub enum CachePreference {
     /// The driver decides.
     #[default]

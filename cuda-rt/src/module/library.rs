@@ -9,10 +9,11 @@ use cuda_rt_sys::driver::*;
 use super::image::Code;
 use super::jit::RawOptions;
 use super::{JitOptions, Module};
+use crate::Context;
 use crate::device::Platform;
 use crate::error::{Error, Result};
+use crate::foreign::Ownership;
 use crate::handle::{lock, out, outside_host_function};
-use crate::{Context, Ownership};
 
 /// PTX, a cubin or a fatbin that any context can use. Each gets its own copy of the variables.
 ///

@@ -17,7 +17,8 @@ impl Context {
     /// archive. The names appear in errors.
     ///
     /// ```no_run
-    /// # use cuda_rt::{Context, JitOptions};
+    /// # use cuda_rt::module::JitOptions;
+    /// # use cuda_rt::Context;
     /// let context = Context::new(0)?;
     /// let (main, helpers) = (std::fs::read("main.ptx")?, std::fs::read("libhelpers.a")?);
     /// let inputs = [("main.ptx", &main), ("libhelpers.a", &helpers)];

@@ -1,14 +1,18 @@
-//! Compiled code that is loaded into a context.
+//! Compiled code that is loaded into a context: PTX, cubins, fatbins and what they link to.
+//!
+//! A [`Module`] comes from [`Context::load_ptx`], [`Context::load_module`] or a [`Library`]. A
+//! [`Function`] is one loaded kernel, of a module or of a `#[kernel]`, and knows its attributes and
+//! occupancy.
 
 mod attributes;
 mod cache;
 mod function;
 mod image;
 mod jit;
-mod kernel;
 mod library;
 mod link;
 mod occupancy;
+mod reflection;
 mod variable;
 
 use std::ffi::CString;
@@ -23,7 +27,6 @@ pub use function::Function;
 pub(crate) use function::Loaded;
 use image::Code;
 pub use jit::{JitOptions, JitReport};
-pub use kernel::ModuleKernel;
 pub use library::Library;
 pub use occupancy::Occupancy;
 

@@ -38,7 +38,7 @@ pub struct Event {
     recording: Option<Arc<Recording>>,
 }
 
-/// How to make a reusable event. See [`Context::new_event`].
+/// How to make a reusable event. See [`Context::new_event_with`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct EventOptions {
@@ -63,7 +63,7 @@ impl EventOptions {
         Self { sleeping, ..self }
     }
 
-    /// Whether [`Event::share`] may hand the event to another process. It cannot be timed then.
+    /// Whether [`Event::ipc_handle`] may hand the event to another process. It cannot be timed then.
     pub fn interprocess(self, interprocess: bool) -> Self {
         Self { interprocess, ..self }
     }
@@ -73,7 +73,12 @@ impl Context {
     /// An event for [`Stream::record_into`]. Until it is first recorded, it counts as reached.
     ///
     /// Waiting for it reports a fault of the device, but no bad index: that belongs to a stream.
-    pub fn new_event(&self, options: EventOptions) -> Result<Event> {
+    pub fn new_event(&self) -> Result<Event> {
+        self.new_event_with(EventOptions::new())
+    }
+
+    /// Like [`Context::new_event`], with options.
+    pub fn new_event_with(&self, options: EventOptions) -> Result<Event> {
         if options.timed && options.interprocess {
             return Err(Error::invalid(
                 "could not create an event: CUDA cannot time one that is shared between processes",
@@ -85,20 +90,6 @@ impl Context {
             | flag(options.interprocess, CU_EVENT_INTERPROCESS);
         let raw = self.call("create an event", |_| Owned::event(self.handle(), flags))?;
         Ok(Event::reusable(self, raw, options.timed))
-    }
-
-    /// The event behind bytes that [`Event::share`] gave in another process.
-    ///
-    /// # Safety
-    /// That process must keep its event until the result is dropped.
-    pub unsafe fn open_shared_event(&self, bytes: [u8; 64]) -> Result<Event> {
-        let handle = CUipcEventHandle { reserved: bytes.map(|byte| byte as _) };
-        // SAFETY: an event may be destroyed while work on it is pending.
-        let raw = self.call("open another process's event", |_| unsafe {
-            let open = |d: &Driver, raw| d.cuIpcOpenEventHandle(raw, handle);
-            Owned::create(self.handle(), open, Driver::cuEventDestroy_v2)
-        })?;
-        Ok(Event::reusable(self, raw, false))
     }
 }
 
@@ -232,16 +223,6 @@ impl Event {
             out(|time| unsafe { d.cuEventElapsedTime(time, start.as_raw(), self.as_raw()) })
         })?;
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
-    }
-
-    /// The bytes that name this event to [`Context::open_shared_event`] in another process.
-    pub fn share(&self) -> Result<[u8; 64]> {
-        let doing = "share an event, which needs the option `interprocess`";
-        // SAFETY: the event is alive, and the pointer is valid for the write.
-        let handle = self.context.call(doing, |d| unsafe {
-            out(|handle| d.cuIpcGetEventHandle(handle, self.as_raw()))
-        })?;
-        Ok(handle.reserved.map(|byte| byte.to_ne_bytes()[0]))
     }
 
     /// The driver's handle, which is valid while this event is alive. Other code may record it only

@@ -1,8 +1,9 @@
-//! Streams: queues of work for the device.
+//! Streams, which are queues of work for the device, and events and futures for points in them.
 
 mod event;
 mod future;
 mod host;
+mod ipc;
 mod options;
 
 use std::fmt::{self, Display};
@@ -13,6 +14,7 @@ use std::sync::{Arc, MutexGuard};
 use cuda_rt_sys::driver::*;
 pub use event::{Event, EventOptions};
 pub use future::Completion;
+pub use ipc::IpcEventHandle;
 pub use options::StreamOptions;
 
 use crate::Context;

@@ -11,9 +11,10 @@ use crate::handle::{Owned, out};
 /// How to make a stream. The default is that of [`Context::new_stream`].
 ///
 /// ```
-/// # use cuda_rt::{Context, StreamOptions};
+/// # use cuda_rt::stream::StreamOptions;
+/// # use cuda_rt::Context;
 /// # let context = Context::auto()?;
-/// let urgent = context.new_stream_with(StreamOptions::new().priority(context.max_priority()?))?;
+/// let urgent = context.new_stream_with(StreamOptions::new().priority(context.max_stream_priority()?))?;
 /// # Ok::<(), cuda_rt::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -30,7 +31,7 @@ impl StreamOptions {
     }
 
     /// Pending blocks of a stream with a higher priority start first. It runs from 0 up to
-    /// [`Context::max_priority`], and more counts as that. (CUDA's own numbers run downwards.)
+    /// [`Context::max_stream_priority`], and more counts as that. (CUDA's own numbers run downwards.)
     pub fn priority(self, priority: u32) -> Self {
         Self { priority, ..self }
     }
@@ -65,7 +66,7 @@ impl Context {
     }
 
     /// The highest priority that a stream can have. It is 0 if the device has no priorities.
-    pub fn max_priority(&self) -> Result<u32> {
+    pub fn max_stream_priority(&self) -> Result<u32> {
         self.priority_range().map(|(least, greatest)| least.abs_diff(greatest))
     }
 

@@ -87,7 +87,8 @@ fn room(stream: &Stream, bytes: usize) -> Result<Span> {
 fn variables(stream: &Stream, kernel: &KernelHandle) -> Result<Vec<Span>> {
     let context = stream.context();
     let (image, module) = (kernel.compile(context.target())?.image, kernel.load(context)?.module());
-    let found = image.ptx().lines().filter_map(declared_variable).map(|name| module.variable(name));
+    let found =
+        image.ptx().lines().filter_map(declared_variable).map(|name| module.variable_span(name));
     // The assembler drops those that nothing can reach.
     let dropped = |error: &Error| error.kind() == ErrorKind::NotFound;
     found.filter(|found| !found.as_ref().is_err_and(dropped)).collect()

@@ -30,7 +30,7 @@ use crate::{Device, Error, KernelHandle, Result, Stream};
 /// the numbers on which the best choice depends, such as a matrix's sides.
 ///
 /// ```
-/// use cuda_rt::Tuner;
+/// use cuda_rt::tune::Tuner;
 /// use cuda_rt::prelude::*;
 ///
 /// #[kernel(unsafe(trusted))]

@@ -4,7 +4,9 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use super::backup::Backup;
-use crate::{Event, EventOptions, Graph, KernelHandle, Result, Stream};
+use crate::graph::Graph;
+use crate::stream::EventOptions;
+use crate::{Event, KernelHandle, Result, Stream};
 
 /// How long the device waits for the host to issue a run. It runs out only where a launch blocks.
 const MAX_HOLD: Duration = Duration::from_millis(20);
@@ -28,7 +30,7 @@ impl Trial {
         let context = users_stream.context();
         let (graph, stream) = (users_stream.capture(issue)?, context.new_stream()?);
         let backup = Backup::new(&stream, graph.written(), kernels)?;
-        let event = || context.new_event(EventOptions::new().timed(true));
+        let event = || context.new_event_with(EventOptions::new().timed(true));
         Ok(Self { stream, graph, backup, start: event()?, end: event()? })
     }
 

@@ -48,6 +48,7 @@ pub unsafe trait KernelArg<P> {
 
 /// The resource that an argument refers to, and how the kernel may use it.
 #[doc(hidden)]
+#[expect(missing_debug_implementations, reason = "only the macros' output has one")]
 pub struct Tracked<'a>(pub(crate) Option<Use<'a>>);
 
 #[diagnostic::do_not_recommend]
@@ -146,6 +147,7 @@ impl OfMemory for RawSlice {
 
 /// An argument in the form that the kernel receives.
 #[doc(hidden)]
+#[expect(missing_debug_implementations, reason = "only the macros' output has one")]
 pub struct Passed<'a, P, A: KernelArg<P>> {
     raw: A::Raw,
     argument: &'a A,

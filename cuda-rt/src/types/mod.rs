@@ -1,4 +1,7 @@
-//! The types that cross between Rust and a kernel.
+//! The types that cross between Rust and a kernel, and the traits that say which may.
+//!
+//! [`DeviceCopy`] is for what device memory can hold, [`KernelParam`] for what a kernel's signature
+//! may declare, and [`KernelArg`] for what a caller may pass for that.
 
 pub(crate) mod argument;
 mod complex;
@@ -6,13 +9,14 @@ mod device_copy;
 mod fp8;
 mod param;
 mod pointer;
-pub mod vector;
+mod tuples;
 
 pub use argument::KernelArg;
 pub use complex::{Complex32, Complex64};
+#[doc(inline)]
 pub use cuda_rt_compile::signature::Type;
 pub use device_copy::{Bool, DeviceCopy};
 pub use fp8::{F8E4M3, F8E5M2};
-pub use half::{bf16, f16};
 pub use param::KernelParam;
 pub use pointer::{DeviceConstPtr, DevicePtr, Pointee};
+pub use tuples::{KernelArgs, KernelParams};

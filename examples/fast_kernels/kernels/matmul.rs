@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 
 use cuda_rt::prelude::*;
-use cuda_rt::{L2Promotion, Swizzle, TensorLayout, TensorMap, TensorMapMut, Tuner};
+use cuda_rt::tensor_map::{L2Promotion, Swizzle, TensorLayout, TensorMap, TensorMapMut};
+use cuda_rt::tune::Tuner;
 
 use super::shape::expect_matrix;
 use crate::Outcome;
@@ -142,7 +143,8 @@ pub(crate) fn matmul(
 
 #[test]
 fn examples_hopper_product_compiles_to_wgmma_and_tma() -> Outcome {
-    let ptx = multiply_handle::<128, 256, 4, 2>().ptx("sm_90a")?;
+    let image = multiply_handle::<128, 256, 4, 2>().image("sm_90a")?;
+    let ptx = image.ptx();
     assert!(ptx.contains("wgmma.mma_async") && ptx.contains("multicast::cluster"));
     multiply_handle::<128, 256, 4, 1>().check("sm_90a")?;
     multiply_handle::<128, 128, 6, 2>().check("sm_90a")?;

@@ -8,7 +8,8 @@ mod program;
 mod record;
 mod values;
 
-use cuda_rt::{Context, DeviceConstPtr, DevicePtr, KernelSource, LaunchConfig};
+use cuda_rt::compile::KernelSource;
+use cuda_rt::{Context, DeviceConstPtr, DevicePtr, LaunchConfig};
 use program::{Form, Program};
 use record::{Answers, SAMPLING};
 use values::CASES;

@@ -105,7 +105,8 @@ fn launch_bounds_reach_the_compiler() -> Result<()> {
     fn bounded() {
         ""
     }
-    let ptx = bounded_handle().ptx("sm_80")?;
+    let image = bounded_handle().image("sm_80")?;
+    let ptx = image.ptx();
     assert!(ptx.contains(".maxntid 128") && ptx.contains(".minnctapersm 2"), "{ptx}");
     Ok(())
 }

@@ -2,9 +2,11 @@
 
 use std::ffi::c_void;
 
+use cuda_rt::Result;
+use cuda_rt::compile::KernelSource;
 use cuda_rt::prelude::*;
+use cuda_rt::types::{Bool, Complex32, KernelParams};
 use cuda_rt::vector::{Double4, Float2, Float4};
-use cuda_rt::{Bool, Complex32, KernelParams, KernelSource, Result};
 
 use super::assert_fails;
 

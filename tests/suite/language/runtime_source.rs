@@ -1,8 +1,9 @@
 //! Kernels whose source or defines are chosen while the program runs.
 
+use cuda_rt::compile::KernelSource;
 use cuda_rt::prelude::*;
 use cuda_rt::sim::{Resource, Simulator};
-use cuda_rt::{Device, KernelSource, Result};
+use cuda_rt::{Device, Result};
 
 use super::{assert_fails, stream, threads};
 

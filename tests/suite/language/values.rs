@@ -2,9 +2,10 @@
 
 use std::ffi::c_void;
 
+use cuda_rt::Result;
 use cuda_rt::prelude::*;
+use cuda_rt::types::{Bool, Complex64, F8E4M3, F8E5M2};
 use cuda_rt::vector::*;
-use cuda_rt::{Bool, Complex64, F8E4M3, F8E5M2, Result};
 
 use super::{stream, threads};
 

@@ -1,8 +1,9 @@
 //! Batched copies.
 
+use cuda_rt::Result;
+use cuda_rt::memory::BatchedCopy;
 use cuda_rt::prelude::*;
 use cuda_rt::sim::Simulator;
-use cuda_rt::{BatchedCopy, Result};
 
 use super::context_on;
 use crate::support::{assert_refused, stream};

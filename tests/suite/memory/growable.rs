@@ -1,7 +1,8 @@
 //! Buffers on virtual memory.
 
+use cuda_rt::memory::{GrowableBuffer, Protection};
 use cuda_rt::prelude::*;
-use cuda_rt::{GrowableBuffer, Protection, Result, sys};
+use cuda_rt::{Result, sys};
 
 use super::add;
 use crate::support::{assert_refused, stream};
@@ -10,7 +11,7 @@ use crate::support::{assert_refused, stream};
 fn a_buffer_grows_in_place_and_keeps_its_elements() -> Result<()> {
     let stream = stream()?;
     let page = stream.context().page_size()? / size_of::<u32>();
-    let mut buffer = stream.context().reserve::<u32>(100 * page)?;
+    let mut buffer = stream.context().alloc_growable::<u32>(100 * page)?;
     let start = buffer.ptr();
     assert_eq!((buffer.len(), buffer.capacity()), (0, 0));
     buffer.resize(page - 1)?;
@@ -32,7 +33,7 @@ fn a_buffer_grows_in_place_and_keeps_its_elements() -> Result<()> {
 /// One page that is mapped twice in a row, the second time for reading only.
 fn ring(stream: &Stream) -> Result<(GrowableBuffer<u8>, usize)> {
     let (context, page) = (stream.context(), stream.context().page_size()?);
-    let (memory, mut ring) = (context.alloc_physical(1)?, context.reserve::<u8>(2 * page)?);
+    let (memory, mut ring) = (context.alloc_physical(1)?, context.alloc_growable::<u8>(2 * page)?);
     // SAFETY: both mappings are in one buffer, which orders them, and only the first is written.
     unsafe {
         ring.map(&memory, Protection::ReadWrite)?;

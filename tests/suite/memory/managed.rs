@@ -1,6 +1,7 @@
 //! Managed memory.
 
-use cuda_rt::{Advice, Attachment, ErrorKind, Location, ManagedHints, Result};
+use cuda_rt::memory::{Advice, Attachment, Location, ManagedHints};
+use cuda_rt::{ErrorKind, Result};
 
 use super::add;
 use crate::support::{assert_refused, stream};

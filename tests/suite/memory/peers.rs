@@ -1,8 +1,9 @@
 //! Memory of other contexts and devices. What needs two GPUs runs on the simulator.
 
+use cuda_rt::Result;
+use cuda_rt::memory::{BatchedCopy, MulticastBuffer};
 use cuda_rt::prelude::*;
 use cuda_rt::sim::Simulator;
-use cuda_rt::{BatchedCopy, MulticastBuffer, Result};
 
 use super::{add, assert_clean, context_on};
 use crate::support::{assert_refused, own_context};
@@ -53,7 +54,7 @@ fn copies_cross_devices_in_order() -> Result<()> {
 #[test]
 fn a_device_is_not_its_own_peer_and_needs_no_access_to_itself() -> Result<()> {
     let context = Context::auto()?;
-    assert_eq!(context.device().link_to(context.device())?, None);
+    assert_eq!(context.device().peer_link(context.device())?, None);
     context.enable_peer_access(&context)?;
     context.disable_peer_access(&context)
 }
@@ -61,10 +62,10 @@ fn a_device_is_not_its_own_peer_and_needs_no_access_to_itself() -> Result<()> {
 #[test]
 fn peer_access_covers_every_kind_of_buffer_one_way_until_it_is_disabled() -> Result<()> {
     let (_simulator, [here, there]) = two_devices()?;
-    assert!(here.device().link_to(there.device())?.is_some());
+    assert!(here.device().peer_link(there.device())?.is_some());
     let (near, far) = (here.new_stream()?, there.new_stream()?);
     let (mut plain, mut pooled) = (far.alloc(1)?, far.alloc_in(&there.new_memory_pool()?, 1)?);
-    let (mut growable, page) = (there.reserve(1 << 24)?, there.page_size()? / 4);
+    let (mut growable, page) = (there.alloc_growable(1 << 24)?, there.page_size()? / 4);
     growable.resize(1)?;
 
     here.enable_peer_access(&there)?;
@@ -96,7 +97,7 @@ fn machines_share_nothing() -> Result<()> {
     let (stream, strange) = (here.new_stream()?, there.new_stream()?.zeros::<u8>(1)?);
     assert_refused(stream.copy(&strange, &mut stream.alloc(1)?), &["another machine"]);
     assert_refused(here.enable_peer_access(&there), &["another machine"]);
-    assert_eq!(here.device().link_to(there.device())?, None);
+    assert_eq!(here.device().peer_link(there.device())?, None);
     Ok(())
 }
 

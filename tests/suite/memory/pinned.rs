@@ -1,8 +1,9 @@
 //! Pinned and registered memory, and the guards through which the host uses it.
 
+use cuda_rt::memory::{BatchedCopy, PitchedLayout};
 use cuda_rt::prelude::*;
 use cuda_rt::sim::{Resource, Simulator};
-use cuda_rt::{BatchedCopy, ErrorKind, PitchedLayout, Result, sys};
+use cuda_rt::{ErrorKind, Result, sys};
 
 use super::{add, add_to_each, assert_clean, context_on};
 use crate::support::{Gate, assert_refused, own_context, stream};

@@ -1,6 +1,7 @@
 //! Pitched buffers, and copies of rectangles and boxes.
 
-use cuda_rt::{PitchedLayout, Result};
+use cuda_rt::Result;
+use cuda_rt::memory::PitchedLayout;
 
 use crate::support::{assert_refused, stream};
 

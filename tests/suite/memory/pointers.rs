@@ -1,7 +1,8 @@
 //! Describing addresses.
 
+use cuda_rt::Result;
+use cuda_rt::memory::MemoryKind;
 use cuda_rt::prelude::*;
-use cuda_rt::{MemoryKind, Result};
 
 use crate::support::stream;
 
@@ -18,7 +19,7 @@ fn each_kind_of_memory_is_told_apart_and_its_allocation_found() -> Result<()> {
         (&managed, MemoryKind::Managed, Some(managed.read()?[7..].as_ptr().addr())),
     ] {
         let (start, inside) = (slice.ptr().address(), slice.ptr().offset(7));
-        let info = context.describe(inside)?.unwrap();
+        let info = context.pointer_info(inside)?.unwrap();
         assert_eq!((info.kind, info.device), (kind, context.device().ordinal()));
         assert_eq!((info.device_address, info.host_address), (Some(inside.address()), host));
         assert_eq!(info.allocation, start..start + 400, "{kind:?}");
@@ -31,7 +32,7 @@ fn each_kind_of_memory_is_told_apart_and_its_allocation_found() -> Result<()> {
 fn addresses_that_the_driver_does_not_know_have_no_description() -> Result<()> {
     let (context, local) = (Context::auto()?, 0_u32);
     for address in [0, (&raw const local).addr() as u64] {
-        assert_eq!(context.describe(DevicePtr::<u32>::from_address(address))?, None);
+        assert_eq!(context.pointer_info(DevicePtr::<u32>::from_address(address))?, None);
     }
     Ok(())
 }

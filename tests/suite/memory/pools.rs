@@ -1,7 +1,7 @@
 //! Pools, and what the context's own keeps.
 
+use cuda_rt::Result;
 use cuda_rt::sim::Simulator;
-use cuda_rt::{PoolReuse, Result};
 
 use super::{add, assert_clean, context_on};
 use crate::support::{assert_refused, own_context, stream};
@@ -33,8 +33,9 @@ fn a_pool_counts_keeps_and_gives_back_its_memory() -> Result<()> {
 fn each_reuse_policy_is_set_on_its_own() -> Result<()> {
     let pool = stream()?.context().new_memory_pool()?;
     for on in 0..3 {
-        let reuse =
-            PoolReuse { after_dependency: on == 0, when_finished: on == 1, by_waiting: on == 2 };
+        let mut reuse = pool.reuse()?;
+        (reuse.after_dependency, reuse.when_finished, reuse.by_waiting) =
+            (on == 0, on == 1, on == 2);
         pool.set_reuse(reuse)?;
         assert_eq!(pool.reuse()?, reuse);
     }
@@ -105,7 +106,7 @@ fn what_is_kept_or_dropped_is_given_back_before_memory_runs_out() -> Result<()> 
     let free = context.free_memory()?;
     for _ in 0..2 {
         drop(stream.zeros::<u8>(40 * MIB)?);
-        let mut growable = context.reserve::<u8>(40 * MIB)?;
+        let mut growable = context.alloc_growable::<u8>(40 * MIB)?;
         growable.resize(40 * MIB)?;
         assert!(context.free_memory()? <= free - 40 * MIB);
     }
@@ -119,7 +120,7 @@ fn every_kind_of_memory_is_released_after_its_work() -> Result<()> {
     let simulator = Simulator::builder().build().unwrap();
     {
         let context = context_on(&simulator, 0)?;
-        let (stream, mut growable) = (context.new_stream()?, context.reserve(10)?);
+        let (stream, mut growable) = (context.new_stream()?, context.alloc_growable(10)?);
         growable.resize(1)?;
         add(&stream, 1, &mut growable)?;
         add(&stream, 1, &mut context.alloc_pinned(1)?)?;

@@ -3,8 +3,9 @@
 use std::io::{Read, Write};
 use std::process::{Child, Command, Stdio};
 
+use cuda_rt::Result;
+use cuda_rt::memory::IpcMemoryHandle;
 use cuda_rt::prelude::*;
-use cuda_rt::{Result, SharedMemoryHandle};
 
 use super::add;
 use crate::support::{assert_refused, stream};
@@ -36,14 +37,14 @@ fn another_process_opens_a_buffer_by_its_handle() -> Result<()> {
     if is_child() {
         let mut bytes = Vec::new();
         std::io::stdin().read_to_end(&mut bytes).unwrap();
-        let handle = SharedMemoryHandle::from_bytes(&bytes)?;
+        let handle = IpcMemoryHandle::from_bytes(&bytes)?;
         for _ in 0..2 {
             // SAFETY: the parent keeps the buffer, and leaves it alone until this process ends.
-            add(&context.new_stream()?, 10, &mut unsafe { context.open_shared(&handle)? })?;
+            add(&context.new_stream()?, 10, &mut unsafe { context.open_ipc_memory(&handle)? })?;
         }
         return context.synchronize();
     }
-    let (mut buffer, handle) = context.alloc_shared::<u32>(3)?;
+    let (mut buffer, handle) = context.alloc_ipc::<u32>(3)?;
     stream.upload_into(&[1, 2, 3], &mut buffer)?;
     stream.synchronize()?;
     let mut child = spawn_child(Stdio::piped());
@@ -66,9 +67,9 @@ fn another_process_maps_exported_physical_memory() -> Result<()> {
         true => unsafe { context.import_physical(std::io::stdin().as_fd(), page)? },
         false => context.alloc_physical(page)?,
     };
-    let mut buffer = context.reserve::<u32>(3)?;
+    let mut buffer = context.alloc_growable::<u32>(3)?;
     // SAFETY: the processes take turns.
-    unsafe { buffer.map(&memory, cuda_rt::Protection::ReadWrite)? };
+    unsafe { buffer.map(&memory, cuda_rt::memory::Protection::ReadWrite)? };
     if is_child() {
         add(&stream, 10, &mut buffer)?;
         return stream.synchronize();
@@ -83,15 +84,18 @@ fn another_process_maps_exported_physical_memory() -> Result<()> {
 #[test]
 fn damaged_handles_and_wrong_types_are_refused() -> Result<()> {
     let stream = stream()?;
-    let (_buffer, handle) = stream.context().alloc_shared::<u32>(3)?;
+    let (_buffer, handle) = stream.context().alloc_ipc::<u32>(3)?;
     let bytes = handle.to_bytes();
-    assert_eq!(SharedMemoryHandle::from_bytes(&bytes)?, handle);
+    assert_eq!(IpcMemoryHandle::from_bytes(&bytes)?, handle);
     for damaged in [&[][..], &bytes[1..], &bytes[..bytes.len() - 1], &[&bytes[..], b"\n"].concat()]
     {
-        assert_refused(SharedMemoryHandle::from_bytes(damaged), &["no handle"]);
+        assert_refused(IpcMemoryHandle::from_bytes(damaged), &["no handle"]);
     }
     // SAFETY: the buffer is alive, and no work uses it.
-    assert_refused(unsafe { stream.context().open_shared::<u64>(&handle) }, &["`u64`", "have 4"]);
-    assert_refused(stream.context().alloc_shared::<u32>(0), &["empty"]);
+    assert_refused(
+        unsafe { stream.context().open_ipc_memory::<u64>(&handle) },
+        &["`u64`", "have 4"],
+    );
+    assert_refused(stream.context().alloc_ipc::<u32>(0), &["empty"]);
     Ok(())
 }

@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
+use cuda_rt::Result;
+use cuda_rt::context::{ContextOptions, CurrentContext, Limit, Waiting};
+use cuda_rt::device::Version;
 use cuda_rt::sim::Simulator;
 use cuda_rt::sys::*;
-use cuda_rt::{Context, ContextOptions, CurrentContext, Device, ErrorKind, Limit};
-use cuda_rt::{Result, Version, Waiting};
+use cuda_rt::{Context, Device, ErrorKind};
 
 use super::{assert_fails, isolated};
 use crate::support::{assert_refused, own_context};
@@ -16,7 +18,7 @@ fn properties_agree_with_single_queries_and_print_as_a_table() -> Result<()> {
     let properties = device.properties()?;
     assert_eq!((properties.warp_size, properties.max_threads_per_block), (32, 1024));
     assert_eq!(properties.max_grid, [i32::MAX as u32, 65535, 65535]);
-    assert_eq!(properties.multiprocessors, device.multiprocessor_count()?);
+    assert_eq!(properties.multiprocessor_count, device.multiprocessor_count()?);
     let l2 = device.attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?;
     assert_eq!(properties.attributes["l2_cache_size"], l2);
     assert!(properties.attributes.len() >= 115 && properties.uuid != [0; 16]);

@@ -14,17 +14,19 @@ fn the_hook_sees_each_call_and_its_panic_is_contained() -> Result<()> {
         static CALLS: Mutex<Vec<(&str, u32)>> = Mutex::new(Vec::new());
         let stream = ready_stream(&Context::auto()?)?;
         let mut data = stream.zeros(1)?;
-        cuda_rt::set_driver_hook(|function, status| CALLS.lock().unwrap().push((function, status)));
+        cuda_rt::debug::set_driver_hook(|function, status| {
+            CALLS.lock().unwrap().push((function, status))
+        });
         shared::add(&stream, threads(1), &mut data, 1)?;
         stream.context().device().attribute(100_000).unwrap_err();
-        cuda_rt::remove_driver_hook();
+        cuda_rt::debug::remove_driver_hook();
         stream.synchronize()?;
         let calls = CALLS.lock().unwrap().clone();
         assert!(calls.contains(&("cuLaunchKernel", CUDA_SUCCESS)), "{calls:?}");
         assert!(calls.contains(&("cuDeviceGetAttribute", CUDA_ERROR_INVALID_VALUE)), "{calls:?}");
         assert!(!calls.contains(&("cuStreamSynchronize", CUDA_SUCCESS)), "{calls:?}");
 
-        cuda_rt::set_driver_hook(|_, _| panic!("in the hook"));
+        cuda_rt::debug::set_driver_hook(|_, _| panic!("in the hook"));
         assert_eq!(stream.download(&data)?, [1]);
         Ok(())
     })

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use cuda_rt::context::CurrentContext;
+use cuda_rt::foreign::Ownership;
 use cuda_rt::prelude::*;
 use cuda_rt::sim::{Resource, Simulator};
 use cuda_rt::sys::*;
-use cuda_rt::{CurrentContext, Device, Ownership, Result};
+use cuda_rt::{Device, Result};
 
 use super::modules::ptx;
 use super::{ready_stream, shared, threads};
@@ -74,7 +76,7 @@ fn only_what_is_owned_is_destroyed() -> Result<()> {
             let module =
                 raw(&context, |d, module| d.cuModuleLoadData(module, code.as_ptr().cast()));
             context.adopt_module(module, ownership.clone())?;
-            stream.fill(&mut stream.adopt(tensor(&context, 4), 4, ownership)?, 1)?;
+            stream.fill(&mut stream.adopt_memory(tensor(&context, 4), 4, ownership)?, 1)?;
         }
         context.synchronize()?;
         assert_eq!(kinds.map(|kind| simulator.live(kind)), before.map(|count| count + left));
@@ -108,7 +110,7 @@ fn overlapping_adoptions_are_ordered_with_each_other() -> Result<()> {
     let (first, second) = (ready_stream(&context)?, context.new_stream()?);
     let tensor = tensor(&context, 6);
     let adopt = |stream: &Stream, start, len| unsafe {
-        stream.adopt(skip(tensor, start), len, Ownership::Borrowed)
+        stream.adopt_memory(skip(tensor, start), len, Ownership::Borrowed)
     };
     let (mut left, mut right) = (adopt(&first, 0, 4)?, adopt(&second, 2, 4)?);
     let gate = Gate::close(&first)?;
@@ -131,7 +133,7 @@ fn an_owner_outlives_a_launch_through_a_pointer() -> Result<()> {
     let context = own_context()?;
     let (stream, keeper) = (ready_stream(&context)?, Arc::new(()));
     let buffer =
-        unsafe { stream.adopt(tensor(&context, 1), 1, Ownership::KeptBy(keeper.clone()))? };
+        unsafe { stream.adopt_memory(tensor(&context, 1), 1, Ownership::KeptBy(keeper.clone()))? };
     let gate = Gate::close(&stream)?;
     unsafe { shared::add_through(&stream, threads(1), buffer.ptr(), 1)? };
     drop(buffer);
@@ -146,7 +148,7 @@ fn an_owner_outlives_a_launch_through_a_pointer() -> Result<()> {
 fn our_own_memory_can_come_back_as_foreign() -> Result<()> {
     let (first, second) = (stream()?, stream()?);
     let buffer = first.upload(&[1_u32, 2, 3])?;
-    let mut tail = unsafe { second.adopt(skip(buffer.ptr(), 1), 2, Ownership::Borrowed)? };
+    let mut tail = unsafe { second.adopt_memory(skip(buffer.ptr(), 1), 2, Ownership::Borrowed)? };
     shared::add(&second, threads(2), &mut tail, 10)?;
     assert_eq!(first.download(&buffer)?, [1, 12, 13]);
     drop(buffer);
@@ -158,7 +160,7 @@ fn our_own_memory_can_come_back_as_foreign() -> Result<()> {
 fn threads_adopt_and_drop_the_same_memory_at_once() -> Result<()> {
     let context = own_context()?;
     let tensor = tensor(&context, 1);
-    let adopt = |stream: &Stream| unsafe { stream.adopt(tensor, 1, Ownership::Borrowed) };
+    let adopt = |stream: &Stream| unsafe { stream.adopt_memory(tensor, 1, Ownership::Borrowed) };
     let work = || {
         let stream = context.new_stream()?;
         (0..50).try_for_each(|_| shared::add(&stream, threads(1), &mut adopt(&stream)?, 1))
@@ -175,7 +177,8 @@ fn threads_adopt_and_drop_the_same_memory_at_once() -> Result<()> {
 fn bad_adoptions_are_refused() -> Result<()> {
     let context = own_context()?;
     let (stream, tensor, host) = (context.new_stream()?, tensor(&context, 256), [0_u32; 4]);
-    let adopt = |pointer, len| unsafe { stream.adopt::<u32>(pointer, len, Ownership::Owned) };
+    let adopt =
+        |pointer, len| unsafe { stream.adopt_memory::<u32>(pointer, len, Ownership::Owned) };
     assert_refused(adopt(DevicePtr::from_address(host.as_ptr() as u64), 4), &["host memory"]);
     assert_refused(adopt(DevicePtr::from_address(0), 4), &["knows no memory"]);
     assert_refused(adopt(DevicePtr::from_address(tensor.address() + 1), 4), &["aligned"]);

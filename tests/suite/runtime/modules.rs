@@ -1,8 +1,9 @@
 //! Code that was compiled elsewhere: modules, linking and libraries.
 
+use cuda_rt::module::{JitOptions, JitReport, Module};
 use cuda_rt::prelude::*;
 use cuda_rt::sim::Simulator;
-use cuda_rt::{Device, ErrorKind, JitOptions, JitReport, Module, Result};
+use cuda_rt::{Device, ErrorKind, Result};
 
 use super::{assert_fails, shared, threads};
 use crate::support::{assert_refused, own_context, stream};
@@ -115,16 +116,17 @@ fn a_small_stack_is_enough_to_load_ptx() -> Result<()> {
 fn variables_are_ordered_with_launches_on_other_streams() -> Result<()> {
     let (first, second) = (stream()?, stream()?);
     let module = first.context().load_ptx(ptx(STORE))?;
-    module.write_variable(&first, "offsets", &[0_u32, 30])?;
+    module.variable("offsets")?.write(&first, &[0_u32, 30])?;
     let (store, mut target) = (module.kernel::<Store>("store")?, second.zeros(1)?);
     unsafe { store.launch(&second, threads(1), (&mut target, 7))? };
-    assert_eq!(module.read_variable::<u32>(&first, "launches")?, [1]);
+    assert_eq!(module.variable::<u32>("launches")?.read(&first)?, 1);
     assert_eq!(second.download(&target)?, [37]);
     assert_eq!(module.variable_address::<u16>("offsets")?.1, 4);
 
-    assert_refused(module.read_variable::<u64>(&first, "launches"), &["4 bytes", "u64"]);
-    assert_refused(module.write_variable(&first, "offsets", &[1_u32]), &["`offsets`"]);
-    assert_fails(module.read_variable::<u8>(&first, "nope"), ErrorKind::NotFound, &["`nope`"]);
+    assert_refused(module.variable::<u64>("launches"), &["4 bytes", "u64"]);
+    assert_refused(module.variable::<[u32; 1]>("offsets"), &["`offsets`"]);
+    assert_refused(module.variable_address::<u64>("launches"), &["4 bytes", "u64"]);
+    assert_fails(module.variable::<u8>("nope"), ErrorKind::NotFound, &["`nope`"]);
     Ok(())
 }
 
@@ -186,7 +188,7 @@ fn a_library_serves_each_context_with_variables_of_its_own() -> Result<()> {
     assert!(here == library.module(&first)? && here != there);
     assert_refused(library.module(&Context::simulated()?), &["another machine"]);
     drop(library);
-    there.write_variable(&second.new_stream()?, "offsets", &[0_u32, 1])?;
+    there.variable("offsets")?.write(&second.new_stream()?, &[0_u32, 1])?;
     assert_eq!((stored_by(&here)?, stored_by(&there)?), (107, 8));
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! A kernel's attributes and occupancy.
 
+use cuda_rt::Result;
+use cuda_rt::module::CachePreference;
 use cuda_rt::prelude::*;
-use cuda_rt::{CachePreference, Result};
 
 use super::shared;
 use crate::support::{assert_refused, own_context, stream};
@@ -40,7 +41,7 @@ fn occupancy_follows_the_devices_threads_and_shared_memory() -> Result<()> {
     let config = LaunchConfig::new(1, 256);
     let full = add.occupancy(config)?;
     assert_eq!((full.blocks_per_multiprocessor, full.fraction), (blocks, 1.0));
-    assert_eq!(full.resident_blocks, blocks * device.multiprocessors);
+    assert_eq!(full.resident_blocks, blocks * device.multiprocessor_count);
 
     let with =
         |bytes| add.occupancy(config.shared_bytes(bytes)).map(|it| it.blocks_per_multiprocessor);

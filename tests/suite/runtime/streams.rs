@@ -3,14 +3,15 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Command, Stdio};
 
-use cuda_rt::{Context, EventOptions, Result, StreamOptions};
+use cuda_rt::stream::{EventOptions, IpcEventHandle, StreamOptions};
+use cuda_rt::{Context, Result};
 
 use crate::support::{Gate, assert_refused, own_context, stream};
 
 #[test]
 fn a_stream_has_the_options_that_it_was_given() -> Result<()> {
     let context = Context::auto()?;
-    let most = context.max_priority()?;
+    let most = context.max_stream_priority()?;
     assert!(most > 0);
     assert_eq!(context.new_stream()?.options()?, StreamOptions::new());
     for (asked, given) in [(1, 1), (most, most), (u32::MAX, most)] {
@@ -56,7 +57,7 @@ fn a_stream_id_is_never_used_again() -> Result<()> {
 fn a_reusable_event_follows_its_latest_recording() -> Result<()> {
     let context = own_context()?;
     let (producer, consumer) = (context.new_stream()?, context.new_stream()?);
-    let event = context.new_event(EventOptions::new().sleeping(true))?;
+    let event = context.new_event_with(EventOptions::new().sleeping(true))?;
     assert!(event.is_reached()?);
     for _ in 0..2 {
         let gate = Gate::close(&producer)?;
@@ -74,7 +75,7 @@ fn a_reusable_event_follows_its_latest_recording() -> Result<()> {
 fn timed_events_span_the_work_between_them() -> Result<()> {
     let stream = stream()?;
     let [start, end] =
-        [(); 2].map(|()| stream.context().new_event(EventOptions::new().timed(true)));
+        [(); 2].map(|()| stream.context().new_event_with(EventOptions::new().timed(true)));
     let (start, end) = (start?, end?);
     stream.record_into(&start)?;
     let _zeros = stream.zeros::<u8>(1 << 20)?;
@@ -88,10 +89,13 @@ fn timed_events_span_the_work_between_them() -> Result<()> {
 fn misused_events_are_refused() -> Result<()> {
     let stream = stream()?;
     let (context, options) = (stream.context(), EventOptions::new());
-    assert_refused(context.new_event(options.timed(true).interprocess(true)), &["processes"]);
+    assert_refused(context.new_event_with(options.timed(true).interprocess(true)), &["processes"]);
     assert_refused(stream.record_into(&stream.record()?), &["new_event"]);
-    assert_refused(stream.record_into(&own_context()?.new_event(options)?), &["context"]);
-    assert_refused(context.new_event(options)?.elapsed_since(&stream.record_timed()?), &["timed"]);
+    assert_refused(stream.record_into(&own_context()?.new_event_with(options)?), &["context"]);
+    assert_refused(
+        context.new_event_with(options)?.elapsed_since(&stream.record_timed()?),
+        &["timed"],
+    );
     Ok(())
 }
 
@@ -100,8 +104,7 @@ fn misused_events_are_refused() -> Result<()> {
 fn a_graph_waits_for_and_records_events_from_outside() -> Result<()> {
     let context = own_context()?;
     let (outside, replay) = (context.new_stream()?, context.new_stream()?);
-    let (go, done) =
-        (context.new_event(EventOptions::new())?, context.new_event(EventOptions::new())?);
+    let (go, done) = (context.new_event()?, context.new_event()?);
     let graph = replay.capture(|stream| stream.wait(&go).and(stream.record_into(&done)))?;
     graph.preload(&replay)?;
     let gate = Gate::close(&outside)?;
@@ -119,15 +122,15 @@ fn another_process_sees_a_shared_event() -> Result<()> {
     const NAME: &str = "runtime::streams::another_process_sees_a_shared_event";
     let context = own_context()?;
     if std::env::var_os(super::IN_CHILD).is_some() {
-        let mut bytes = [0; 64];
-        std::io::stdin().read_exact(&mut bytes).unwrap();
-        let event = unsafe { context.open_shared_event(bytes)? };
+        let mut bytes = Vec::new();
+        std::io::stdin().read_to_end(&mut bytes).unwrap();
+        let event = unsafe { context.open_ipc_event(&IpcEventHandle::from_bytes(&bytes)?)? };
         eprintln!("{}", event.is_reached()?);
         return event.synchronize();
     }
     let stream = context.new_stream()?;
-    let event = context.new_event(EventOptions::new().interprocess(true))?;
-    let bytes = event.share()?;
+    let event = context.new_event_with(EventOptions::new().interprocess(true))?;
+    let bytes = event.ipc_handle()?.to_bytes();
     let gate = Gate::close(&stream)?;
     stream.record_into(&event)?;
     let mut child = Command::new(std::env::current_exe().unwrap())

@@ -1,7 +1,8 @@
 //! Tensor maps as kernel parameters.
 
 use cuda_rt::prelude::*;
-use cuda_rt::{ErrorKind, L2Promotion, Result, Swizzle, TensorLayout, TensorMap, TensorMapMut};
+use cuda_rt::tensor_map::{L2Promotion, Swizzle, TensorLayout, TensorMap, TensorMapMut};
+use cuda_rt::{ErrorKind, Result};
 
 use super::{assert_fails, threads};
 use crate::support::{Gate, assert_refused, own_context};
@@ -31,7 +32,8 @@ fn move_tile(from: TensorMap<bf16>, to: TensorMapMut<bf16>, x: i32, y: i32, show
 
 #[test]
 fn a_map_is_a_grid_constant_that_is_never_copied() -> Result<()> {
-    let ptx = move_tile_handle().ptx("sm_90")?;
+    let image = move_tile_handle().image("sm_90")?;
+    let ptx = image.ptx();
     assert!(ptx.contains("cvta.param") && !ptx.contains(".local"), "{ptx}");
     Ok(())
 }

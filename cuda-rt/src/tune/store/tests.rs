@@ -2,7 +2,7 @@ use std::thread;
 
 use super::super::{Tuner, fingerprint};
 use super::*;
-use crate::KernelSource;
+use crate::compile::KernelSource;
 
 /// As version 1 wrote it. Neither may ever change.
 const VERSION_1: &str = include_str!("version-1.txt");

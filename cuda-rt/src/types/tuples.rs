@@ -3,8 +3,10 @@
 use cuda_rt_compile::signature::Type;
 
 use crate::launch::Layout;
+use crate::module::Function;
 use crate::types::argument::pass;
-use crate::{Function, KernelArg, KernelParam, LaunchConfig, Result, Stream};
+use crate::types::{KernelArg, KernelParam};
+use crate::{LaunchConfig, Result, Stream};
 
 mod sealed {
     pub trait Tuple {}

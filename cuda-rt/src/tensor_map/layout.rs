@@ -38,6 +38,7 @@ pub enum Swizzle {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(u32)]
 #[allow(missing_docs, reason = "each name says all")]
+#[non_exhaustive]
 pub enum L2Promotion {
     #[default]
     None = CU_TENSOR_MAP_L2_PROMOTION_NONE,

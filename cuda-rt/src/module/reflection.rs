@@ -1,9 +1,6 @@
-//! Typed launches of the kernels of a module that was compiled elsewhere.
+//! What the driver can tell of a module that was compiled elsewhere: its kernels and their parameters.
 
 use std::ffi::CStr;
-use std::fmt;
-use std::marker::PhantomData;
-use std::ops::Deref;
 
 use cuda_rt_compile::signature::Type;
 use cuda_rt_sys::driver::*;
@@ -12,34 +9,23 @@ use super::{Function, Module};
 use crate::error::{Error, ErrorKind, Result};
 use crate::handle::out;
 use crate::launch::Signature;
-use crate::{KernelArgs, KernelParams, LaunchConfig, Stream};
 
 /// From this version on the driver lists a module's kernels and their parameters.
 const REFLECTION: u32 = 12040;
 /// How many of a module's kernels an error names.
 const MAX_NAMED: usize = 20;
 
-/// A kernel of a [`Module`], with the parameters `Params`. It dereferences to its [`Function`].
-pub struct ModuleKernel<Params> {
-    function: Function,
-    parameters: PhantomData<fn(Params) -> Params>,
-}
-
 impl Module {
-    /// The kernel with this symbol name, which is mangled unless the kernel is `extern "C"`, and
-    /// with the parameter types in the tuple `Params`.
-    ///
-    /// Compiled code has no types. A driver for CUDA 12.4 or later lets this check the number of
-    /// parameters and their sizes.
-    pub fn kernel<Params: KernelParams>(&self, name: &str) -> Result<ModuleKernel<Params>> {
-        let names: Vec<_> = (1..=Params::TYPES.len()).map(|number| format!("#{number}")).collect();
-        let parameters = names.iter().map(String::as_str).zip(Params::TYPES.iter().copied());
+    /// The kernel with this symbol name, which is said to have parameters of these types.
+    pub(crate) fn declared_function(&self, name: &str, types: &[Type]) -> Result<Function> {
+        let names: Vec<_> = (1..=types.len()).map(|number| format!("#{number}")).collect();
+        let parameters = names.iter().map(String::as_str).zip(types.iter().copied());
         let function = self.function(name, Signature::new(name, parameters));
         let function = function.map_err(|error| self.with_kernel_names(error))?;
         if self.context.platform().version >= REFLECTION {
-            function.check_parameters(Params::TYPES)?;
+            function.check_parameters(types)?;
         }
-        Ok(ModuleKernel { function, parameters: PhantomData })
+        Ok(function)
     }
 
     /// The symbol names of the module's kernels, sorted. It needs a driver for CUDA 12.4.
@@ -97,43 +83,5 @@ impl Function {
              {ours:?}; for a C++ pointer, declare `DevicePtr<T>` or `DeviceConstPtr<T>`",
             self.name()
         )))
-    }
-}
-
-impl<Params> ModuleKernel<Params> {
-    /// Launches the kernel with a tuple of arguments, on a stream of its module's context.
-    ///
-    /// # Safety
-    /// The kernel must have the parameters `Params`, and be sound for these arguments and this
-    /// launch shape. It must not write through a pointer that `Params` declares constant.
-    #[inline]
-    pub unsafe fn launch(
-        &self,
-        stream: &Stream,
-        config: LaunchConfig,
-        arguments: impl KernelArgs<Params>,
-    ) -> Result<()> {
-        // SAFETY: the caller's duty.
-        unsafe { arguments.launch(&self.function, stream, &config) }
-    }
-}
-
-impl<Params> Deref for ModuleKernel<Params> {
-    type Target = Function;
-
-    fn deref(&self) -> &Function {
-        &self.function
-    }
-}
-
-impl<Params> Clone for ModuleKernel<Params> {
-    fn clone(&self) -> Self {
-        Self { function: self.function.clone(), parameters: PhantomData }
-    }
-}
-
-impl<Params> fmt::Debug for ModuleKernel<Params> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ModuleKernel").field(&self.name()).finish()
     }
 }

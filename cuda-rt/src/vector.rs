@@ -13,7 +13,7 @@ use std::mem::offset_of;
 
 use cuda_rt_compile::signature::{Field, Origin, Struct, Type};
 
-use super::{DeviceCopy, bf16, f16};
+use crate::{DeviceCopy, bf16, f16};
 
 macro_rules! vectors {
     ($(

@@ -15,7 +15,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::handle::out;
 use crate::order::{Access, Resource};
 use crate::types::argument::Tracked;
-use crate::{Context, DeviceCopy, DeviceSlice, F8E4M3, F8E5M2, KernelArg, KernelParam};
+use crate::types::{F8E4M3, F8E5M2, KernelArg, KernelParam};
+use crate::{Context, DeviceCopy, DeviceSlice};
 
 /// An element type that a tensor map can describe.
 pub trait TensorElement: DeviceCopy {
@@ -51,7 +52,8 @@ elements! {
 /// The map keeps its buffer's memory alive, and a launch with it is ordered as a read of that buffer.
 ///
 /// ```no_run
-/// # use cuda_rt::{Swizzle, TensorLayout, TensorMap, bf16, prelude::*};
+/// # use cuda_rt::tensor_map::{Swizzle, TensorLayout, TensorMap};
+/// # use cuda_rt::{bf16, prelude::*};
 /// #[kernel]
 /// fn prefetch(matrix: TensorMap<bf16>) {
 ///     r#"asm("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {0, 0}];" :: "l"(&matrix));"#
