@@ -116,7 +116,9 @@ def rms_norm(rows, columns, a, b, c, **_):
 
     x, weights, y = matrix(a, rows, columns), b[:columns], matrix(c, rows, columns)
     return y, norm(x.double(), weights.double()), {
-        "Triton": lambda: through_triton(rms_norm_kernel, (rows,), y, x, weights, y, EPSILON, columns),
+        "Triton": lambda: through_triton(
+            rms_norm_kernel, (rows,), y, x, weights, y, EPSILON, columns
+        ),
         "torch.compile": compiled(norm, x, weights),
     }
 

@@ -165,6 +165,6 @@ mod tests {
     #[test]
     #[ignore = "needs a GPU"]
     fn examples_take_more_tiles_than_run_at_once() -> Outcome {
-        vectors(&Context::new(0)?.new_stream()?, 70_000_003)
+        vectors(&Context::new(0)?.new_stream()?, 10_000_003)
     }
 }

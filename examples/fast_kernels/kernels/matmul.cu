@@ -52,7 +52,8 @@ __device__ void write_rows(float (&sums)[TILE_N / 2], unsigned staging, const CU
 #pragma unroll
         for (unsigned piece = 0; piece < BOX / 16; piece++) {
             unsigned swizzled = (piece * 2 + lane / 16) ^ lane % 8;
-            store_piece(at + lane % 16 * ROW_BYTES + swizzled * 16, &sums[box * BOX / 2 + piece * 8]);
+            store_piece(at + lane % 16 * ROW_BYTES + swizzled * 16,
+                        &sums[box * BOX / 2 + piece * 8]);
         }
         fence_for_copy_engine();
         __syncwarp();
@@ -78,11 +79,12 @@ multiply(const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensor
     }
     sync_cluster();
 
-    // The shuffle shows the compiler that a warp's threads agree, so addresses stay in uniform registers.
-    unsigned warp = __shfl_sync(0xffffffff, threadIdx.x / WARP, 0), group = warp / (WARPGROUP / WARP);
+    // The shuffle shows the compiler that a warp agrees, so addresses stay in uniform registers.
+    unsigned warp = __shfl_sync(0xffffffff, threadIdx.x / WARP, 0);
+    unsigned group = warp / (WARPGROUP / WARP);
     Cursor<STAGES> next;
     if (group == GROUPS) {
-        if (threadIdx.x % WARP == 0) for_each_tile<TILE_M, TILE_N, CLUSTER>(m, n, [&](unsigned row, unsigned column) {
+        auto load_tile = [&](unsigned row, unsigned column) {
             for (unsigned depth = 0; depth < k; depth += BOX, next.advance()) {
                 unsigned stage = ring + next.stage * STAGE_BYTES;
                 Barrier& arrival = filled[next.stage];
@@ -92,14 +94,17 @@ multiply(const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensor
 #pragma unroll
                 for (unsigned share = 0; share < B_BOXES; share += CLUSTER) {
                     unsigned box = share + blockIdx.x % CLUSTER;
-                    load_box<CLUSTER>(stage + A_BYTES + box * BOX_BYTES, b, depth, column + box * BOX, arrival);
+                    load_box<CLUSTER>(stage + A_BYTES + box * BOX_BYTES, b, depth,
+                                      column + box * BOX, arrival);
                 }
             }
-        });
+        };
+        if (threadIdx.x % WARP == 0) for_each_tile<TILE_M, TILE_N, CLUSTER>(m, n, load_tile);
     } else {
         unsigned staging = ring + STAGES * STAGE_BYTES + warp * OUT_BOXES * WARP_ROWS * ROW_BYTES;
         auto release = [&](unsigned stage) {
-            if (threadIdx.x % WARPGROUP < CLUSTER) drained[stage].arrive_in(threadIdx.x % WARPGROUP);
+            unsigned rank = threadIdx.x % WARPGROUP;
+            if (rank < CLUSTER) drained[stage].arrive_in(rank);
         };
         float sums[TILE_N / 2];
         for_each_tile<TILE_M, TILE_N, CLUSTER>(m, n, [&](unsigned row, unsigned column) {
@@ -113,8 +118,8 @@ multiply(const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensor
 #pragma unroll
                 for (unsigned step = 0; step < BOX; step += WGMMA_DEPTH) {
                     // A description counts addresses in units of 16 bytes.
-                    wgmma(sums, a_tile + step * sizeof(__nv_bfloat16) / 16, b_tile + step * ROW_BYTES / 16,
-                          depth + step > 0);
+                    wgmma(sums, a_tile + step * sizeof(__nv_bfloat16) / 16,
+                          b_tile + step * ROW_BYTES / 16, depth + step > 0);
                 }
                 commit_products();
                 // This batch keeps the tensor cores busy while the one before gives its stage back.

@@ -68,9 +68,10 @@ scan_tiles(const float* x, float* y, size_t len, Word* scratch) {
 
     if (warp == 0) {
         float own, earlier_warps = warp_scan(lane < THREADS / WARP ? of_warp[lane] : 0, own);
-        if (lane == 0) published[size_t(tile) * SPACING] = encode(OWN_SUM, own);
+        volatile Word& word = published[size_t(tile) * SPACING];
+        if (lane == 0) word = encode(OWN_SUM, own);
         float earlier_tiles = look_back(published, tile);
-        if (lane == 0) published[size_t(tile) * SPACING] = encode(SUM_FROM_START, earlier_tiles + own);
+        if (lane == 0) word = encode(SUM_FROM_START, earlier_tiles + own);
         of_warp[lane] = earlier_tiles + earlier_warps;
     }
     __syncthreads();

@@ -29,7 +29,7 @@ pub(crate) fn prefix_sum(
     }
     let tiles = x.len().div_ceil(TILE);
     let mut scratch = stream.zeros::<u64>((1 + tiles) * SPACING)?;
-    // SAFETY: both have that length, and the scratch has a cleared line for the counter and each tile.
+    // SAFETY: both have that length, and the counter and each tile have a cleared line.
     Ok(unsafe {
         scan_tiles(stream, LaunchConfig::new(tiles, THREADS), x, y, x.len(), &mut scratch)
     }?)

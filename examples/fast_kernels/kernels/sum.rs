@@ -26,7 +26,8 @@ fn sum_tiles(x: &[f32], sums: &mut [f32]) {
         Floats packs[PACKS];
         #pragma unroll
         for (unsigned p = 0; p < PACKS; p++) {
-            packs[p] = Floats::load(x.data(), tile + (p * THREADS + threadIdx.x) * Floats::SIZE, x.size());
+            size_t first = tile + (p * THREADS + threadIdx.x) * Floats::SIZE;
+            packs[p] = Floats::load(x.data(), first, x.size());
         }
         #pragma unroll
         for (Floats& pack : packs) sum += (pack[0] + pack[1]) + (pack[2] + pack[3]);

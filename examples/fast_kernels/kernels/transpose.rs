@@ -33,7 +33,9 @@ fn transpose_tiles(x: DeviceConstPtr<f32>, y: DevicePtr<f32>, rows: u32, columns
     __syncthreads();
     #pragma unroll
     for (unsigned i = 0, column = first; i < STEPS; i++, column += STEP) {
-        if (column < width && along < height) y[size_t(column) * rows + along] = tile[along][column];
+        if (column < width && along < height) {
+            y[size_t(column) * rows + along] = tile[along][column];
+        }
     }
     "#
 }
