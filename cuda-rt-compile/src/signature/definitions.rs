@@ -207,6 +207,17 @@ impl<'a> Definitions<'a> {
             }
             let (spelling, name) = (self.spell_unordered(ty), identifier(field.name));
             let _ = writeln!(fields, "    {spelling} {name}{extents};");
+            // Packing would not help: the operators of `complex` assume that it is aligned.
+            if let Type::Complex(_) = ty
+                && (definition.align < ty.size() || !field.offset.is_multiple_of(ty.size()))
+            {
+                let (owner, size) = (identifier(definition.name), ty.size());
+                let _ = writeln!(
+                    fields,
+                    "    static_assert(false, \"`{owner}::{name}` is a complex number, which must \
+                     be aligned to {size} bytes: put it first, and add #[repr(align({size}))]\");"
+                );
+            }
             if let Type::Struct(inner @ Struct { origin: Origin::Derived, .. }) = ty {
                 self.define_struct(inner);
             }
