@@ -21,3 +21,8 @@ pages! {
     testing: "testing.md",
     tuning: "tuning.md",
 }
+
+#[cfg(feature = "interop")]
+pages! {
+    interop: "interop.md",
+}

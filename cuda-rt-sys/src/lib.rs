@@ -2,4 +2,8 @@
 
 pub mod driver;
 
+pub mod nccl;
+
 pub mod nvrtc;
+
+pub mod nvtx;

@@ -45,6 +45,8 @@ pub enum ErrorKind {
     BadIndex,
     /// A host closure panicked. The context still works.
     HostPanic,
+    /// Ranks could not reach each other, or their communicator was aborted. The context still works.
+    Communication,
     /// Work on the device failed in a way that ruins its context.
     Fault,
     /// Any other failure of the driver.

@@ -67,6 +67,7 @@ mod error;
 pub mod foreign;
 pub mod graph;
 mod handle;
+pub mod interop;
 mod kernel;
 mod launch;
 pub mod memory;

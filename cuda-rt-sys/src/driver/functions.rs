@@ -54,6 +54,7 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
     fn cuCtxPopCurrent_v2(ctx: *mut CUcontext);
     fn cuCtxGetDevice(device: *mut CUdevice);
     fn cuCtxSynchronize();
+    fn cuCtxRecordEvent(ctx: CUcontext, event: CUevent) since 12050;
     fn cuCtxGetLimit(pvalue: *mut usize, limit: CUlimit);
     fn cuCtxSetLimit(limit: CUlimit, value: usize);
     fn cuCtxGetStreamPriorityRange(least_priority: *mut c_int, greatest_priority: *mut c_int);

@@ -16,4 +16,5 @@ pub use host::user_cache_dir;
 pub use install::Install;
 pub use library::{Job, Library, Output};
 pub use pip::install;
+pub(crate) use search::wheel_folders;
 pub use search::{Place, Verdict, find, survey};

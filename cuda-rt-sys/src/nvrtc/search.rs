@@ -228,5 +228,10 @@ fn pip_folders(host: &Host) -> Vec<PathBuf> {
         .collect()
 }
 
+/// The folders in which pip may have put NVIDIA's wheels on this machine.
+pub(crate) fn wheel_folders() -> Vec<PathBuf> {
+    pip_folders(&Host::current())
+}
+
 #[cfg(all(test, unix, target_arch = "x86_64"))]
 mod tests;

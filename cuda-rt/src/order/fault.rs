@@ -84,7 +84,7 @@ impl FaultRecords {
                 None => supply.grow(handle)?,
             }
         };
-        let record = FaultRecord { supply: self.0.clone(), host, device, panic: Mutex::default() };
+        let record = FaultRecord { supply: self.0.clone(), host, device, raised: Mutex::default() };
         record.clear();
         Ok(Arc::new(record))
     }
@@ -123,8 +123,8 @@ pub(crate) struct FaultRecord {
     host: usize,
     /// The address that kernels write to.
     pub(crate) device: CUdeviceptr,
-    /// The message, if the report is of a host closure's panic.
-    panic: Mutex<Option<String>>,
+    /// The error, if it is the host that made the report.
+    raised: Mutex<Option<Error>>,
 }
 
 impl FaultRecord {
@@ -141,9 +141,15 @@ impl FaultRecord {
 
     /// Reports a panic of the host closure that is operation `number`, unless a fault came first.
     pub(crate) fn report_panic(&self, number: u64, message: String) {
+        let message = format!("a host closure panicked: {message}\nLater work still ran.");
+        self.raise(number, Error::new(ErrorKind::HostPanic, message));
+    }
+
+    /// Reports that operation `number` failed, unless a fault came first.
+    pub(crate) fn raise(&self, number: u64, error: Error) {
         let report = self.report();
         if report.state.compare_exchange(0, 1, Ordering::AcqRel, Ordering::Relaxed).is_ok() {
-            *lock(&self.panic) = Some(message);
+            *lock(&self.raised) = Some(error);
             report.site.store(Label(0).site(number), Ordering::Relaxed);
             report.state.store(Report::COMPLETE, Ordering::Release);
         }
@@ -155,14 +161,13 @@ impl FaultRecord {
     }
 
     fn clear(&self) {
-        *lock(&self.panic) = None;
+        *lock(&self.raised) = None;
         self.report().state.store(0, Ordering::Release);
     }
 
     fn error(&self) -> Error {
-        if let Some(message) = &*lock(&self.panic) {
-            let message = format!("a host closure panicked: {message}\nLater work still ran.");
-            return Error::new(ErrorKind::HostPanic, message);
+        if let Some(error) = &*lock(&self.raised) {
+            return error.clone();
         }
         let Report { site, index, length, .. } = self.report();
         let slice = Label((site.load(Ordering::Relaxed) >> NUMBER_BITS) as u32).text();

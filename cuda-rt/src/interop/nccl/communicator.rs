@@ -1,0 +1,149 @@
+//! Making and ending communicators.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use cuda_rt_sys::driver::ImageKind;
+use cuda_rt_sys::nccl::{ncclComm_t, ncclConfig_t};
+
+use super::link::{ABORTED, Link, State};
+use super::{Rank, UniqueId, failure, has_finished, library};
+use crate::Context;
+use crate::error::{Error, ErrorKind, Result};
+use crate::handle::{Tenure, outside_host_function};
+
+const JOIN: &str = "join a communicator";
+
+/// One rank's end of a set of GPUs that work together. All ranks must issue matching operations, in
+/// the same order.
+///
+/// If NCCL reports an error, or an operation runs for longer than the time-out, the communicator
+/// aborts itself. Waits for its streams and downloads of what it was writing then return an error of
+/// the kind [`ErrorKind::Communication`], and so does every later operation.
+///
+/// Dropping it waits for its work. During a panic it aborts instead.
+pub struct Communicator {
+    pub(super) link: Arc<Link>,
+    /// `None` only while it is made or dropped.
+    watch: Option<(Sender<()>, JoinHandle<()>)>,
+}
+
+impl Communicator {
+    /// Joins as `rank`, and waits until all ranks have. Each needs a GPU of its own, and `context`
+    /// must be its primary context. `timeout` limits this wait, and each later operation.
+    pub fn new(context: &Context, id: UniqueId, rank: Rank, timeout: Duration) -> Result<Self> {
+        require_primary(context)?;
+        let mut communicator = Self::start(context, id, rank.checked()?, timeout)?;
+        communicator.await_peers().map(|()| communicator)
+    }
+
+    /// One communicator for each of `contexts`, in the order of their ranks, all in this process.
+    /// It enables peer access between them where they have a link.
+    ///
+    /// A thread that drives several must issue their matching operations in one [`group`](super::group).
+    pub fn for_each_of(contexts: &[Context], timeout: Duration) -> Result<Vec<Self>> {
+        for (index, context) in contexts.iter().enumerate() {
+            require_primary(context)?;
+            if contexts[..index].contains(context) {
+                let ordinal = context.device().ordinal();
+                return Err(Error::invalid(format_args!(
+                    "could not {JOIN}: GPU {ordinal} is given twice, and each rank needs its own"
+                )));
+            }
+        }
+        // Within a process NCCL may reach into a peer's buffers, and pools have to allow that.
+        for (from, to) in contexts.iter().flat_map(|from| contexts.iter().map(move |to| (from, to)))
+        {
+            if from.device().peer_link(to.device())?.is_some() {
+                from.enable_peer_access(to)?;
+            }
+        }
+        let (id, count) = (UniqueId::new()?, contexts.len());
+        let start = |(index, context)| {
+            Self::start(context, id, Rank { index, count, local: index }, timeout)
+        };
+        let mut all = contexts.iter().enumerate().map(start).collect::<Result<Vec<_>>>()?;
+        all.iter_mut().try_for_each(Self::await_peers)?;
+        Ok(all)
+    }
+
+    /// Sets NCCL off, which goes on in the background.
+    fn start(context: &Context, id: UniqueId, rank: Rank, timeout: Duration) -> Result<Self> {
+        let (nccl, mut raw) = (library()?, ncclComm_t(std::ptr::null_mut()));
+        let (index, count, mut config) =
+            (rank.index as i32, rank.count as i32, ncclConfig_t::NON_BLOCKING);
+        // SAFETY: both pointers are valid, and NCCL is done with them on return.
+        let status = context.while_current(|| unsafe {
+            (nccl.ncclCommInitRankConfig)(&mut raw, count, id.0, index, &mut config)
+        })?;
+        has_finished(nccl, status).map_err(|reason| failure(JOIN, reason))?;
+        let state = Mutex::new(State { raw: Ok(raw), pending: VecDeque::new() });
+        let link =
+            Link { nccl, context: context.clone(), rank, timeout, aborting: false.into(), state };
+        Ok(Self { link: Arc::new(link), watch: None })
+    }
+
+    fn await_peers(&mut self) -> Result<()> {
+        let mut state = self.link.lock();
+        let (link, (owner, hangs_up)) = (self.link.clone(), channel());
+        let watcher = self.link.settle(state.raw.clone()?).and_then(|()| {
+            let thread = thread::Builder::new().name("cuda-rt nccl".into());
+            thread.spawn(move || link.watch(&hangs_up)).map_err(|error| error.to_string())
+        });
+        self.watch =
+            Some((owner, watcher.map_err(|reason| self.link.abort(&mut state, JOIN, reason))?));
+        Ok(())
+    }
+
+    /// Which of how many ranks this is.
+    pub fn rank(&self) -> Rank {
+        self.link.rank
+    }
+
+    /// Fails if the communicator has been aborted, and says why. It waits for no work.
+    pub fn check(&self) -> Result<()> {
+        self.link.lock().raw.clone().map(drop)
+    }
+
+    /// Ends the unfinished operations, which then report an error. Any thread may call it.
+    pub fn abort(&self) {
+        self.link.aborting.store(true, Ordering::Relaxed);
+        let link = self.link.clone();
+        outside_host_function(move || drop(link.abort(&mut link.lock(), "communicate", ABORTED)));
+    }
+}
+
+fn require_primary(context: &Context) -> Result<()> {
+    let reason = if context.device().driver().image_kind() != ImageKind::Cubin {
+        "NCCL needs a real GPU, and this one is simulated"
+    } else if !matches!(context.handle().tenure, Tenure::Primary(_)) {
+        "NCCL works only in a GPU's primary context, which `Context::new` gives"
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::Unsupported, format_args!("could not {JOIN}: {reason}")))
+}
+
+impl Drop for Communicator {
+    fn drop(&mut self) {
+        if thread::panicking() || self.watch.is_none() {
+            self.abort();
+        }
+        if let Some((owner, watcher)) = self.watch.take() {
+            drop(owner);
+            outside_host_function(move || drop(watcher.join()));
+        }
+    }
+}
+
+impl fmt::Debug for Communicator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Link { rank, context, .. } = &*self.link;
+        f.debug_struct("Communicator").field("rank", rank).field("context", context).finish()
+    }
+}
