@@ -19,6 +19,7 @@ pages! {
     porting: "porting.md",
     safety: "safety.md",
     testing: "testing.md",
+    textures: "textures.md",
     tuning: "tuning.md",
 }
 

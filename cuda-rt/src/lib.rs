@@ -33,6 +33,7 @@
 //! | choose and configure a GPU | [`device`], [`context`] |
 //! | wait, await and time | [`stream`] |
 //! | use pinned, managed, pooled, virtual or another process's memory | [`memory`] |
+//! | sample images and volumes, and write them | [`texture`] |
 //! | load tiles with Hopper's copy engine | [`tensor_map`] |
 //! | record work once and replay it | [`graph`] |
 //! | compile at run time or ahead of time | [`compile`] |
@@ -75,6 +76,7 @@ pub mod module;
 mod order;
 pub mod stream;
 pub mod tensor_map;
+pub mod texture;
 pub mod tune;
 pub mod types;
 pub mod vector;

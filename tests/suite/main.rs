@@ -15,4 +15,5 @@ mod ordering;
 mod runtime;
 mod simulator;
 mod support;
+mod textures;
 mod tuning;

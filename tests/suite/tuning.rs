@@ -177,6 +177,19 @@ fn candidates_that_fail_are_skipped_and_reported() -> Result<()> {
 }
 
 #[test]
+fn a_fault_ends_the_tuning_and_names_its_candidate() -> Result<()> {
+    let stream = Context::simulated()?.new_stream()?;
+    let trap = KernelSource::new("__global__ void stop() { __trap(); }").kernel::<()>("stop")?;
+    // SAFETY: it ruins only a simulated device of its own.
+    let launch =
+        |stream: &Stream, _: &u32| unsafe { trap.launch(stream, LaunchConfig::new(1, 1), ()) };
+    let error = delays(&[0, 1]).run(&stream, &[], launch).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Fault);
+    assert!(error.to_string().ends_with("`delays` was timing \"delay 0\"."), "{error}");
+    Ok(())
+}
+
+#[test]
 fn mistakes_are_explained_and_change_nothing() -> Result<()> {
     let stream = stream()?;
     let mut data = stream.zeros(1)?;

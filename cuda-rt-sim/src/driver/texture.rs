@@ -151,7 +151,9 @@ impl State {
         sampling: Out<CUDA_TEXTURE_DESC>,
         texture: CUtexObject,
     ) -> Result {
-        sampling.set(self.object(texture, true)?.sampling.unwrap_or_default())
+        let given = self.object(texture, true)?.sampling.unwrap_or_default();
+        // NVIDIA's driver does not report the border's colour.
+        sampling.set(CUDA_TEXTURE_DESC { borderColor: [0.0; 4], ..given })
     }
 
     pub(super) fn cuSurfObjectCreate(

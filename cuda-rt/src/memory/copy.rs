@@ -119,7 +119,7 @@ impl<'a> LinearCopy<'a> {
     }
 }
 
-pub(super) fn same_length(verb: &str, source: usize, target: usize) -> Result<()> {
+pub(crate) fn same_length(verb: &str, source: usize, target: usize) -> Result<()> {
     if source == target {
         return Ok(());
     }

@@ -145,6 +145,8 @@ impl PitchedLayout {
 pub(crate) enum Side {
     /// The box starts at `address`. Its rows are `pitch` bytes apart, and its planes `height` rows.
     Linear { address: CUdeviceptr, pitch: usize, height: usize },
+    /// The box starts at `origin` of an array: a byte of a row, a row and a plane.
+    Array { array: CUarray, origin: [usize; 3] },
 }
 
 /// Describes a copy of `extent` elements of `T` to the driver.
@@ -160,11 +162,19 @@ pub(crate) fn describe_copy<T>(source: Side, target: Side, extent: Extent) -> CU
             copy.srcMemoryType = CU_MEMORYTYPE_UNIFIED;
             (copy.srcDevice, copy.srcPitch, copy.srcHeight) = (address, pitch, height);
         }
+        Side::Array { array, origin } => {
+            (copy.srcMemoryType, copy.srcArray) = (CU_MEMORYTYPE_ARRAY, array);
+            [copy.srcXInBytes, copy.srcY, copy.srcZ] = origin;
+        }
     }
     match target {
         Side::Linear { address, pitch, height } => {
             copy.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
             (copy.dstDevice, copy.dstPitch, copy.dstHeight) = (address, pitch, height);
+        }
+        Side::Array { array, origin } => {
+            (copy.dstMemoryType, copy.dstArray) = (CU_MEMORYTYPE_ARRAY, array);
+            [copy.dstXInBytes, copy.dstY, copy.dstZ] = origin;
         }
     }
     copy

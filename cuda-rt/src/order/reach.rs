@@ -6,6 +6,7 @@ use cuda_rt_sys::driver::{CUdevice, DriverError};
 
 use super::Directory;
 use super::resource::Key;
+use crate::texture::RawArray;
 
 /// Memory that peer access does not cover until it is opened to the peer's device.
 pub(crate) trait Mapping: Send + Sync {
@@ -22,6 +23,8 @@ pub(crate) trait Mapping: Send + Sync {
 pub(crate) enum Reach {
     /// Its own context.
     Context,
+    /// The same, for an array.
+    Array(Box<RawArray>),
     /// Also any context's copies, and the kernels of those with peer access.
     Peers,
     /// The same, for memory from a pool or in a reserved address range.
@@ -36,7 +39,7 @@ impl Reach {
     /// Whether a context that does not reach the resource may use it all the same.
     pub(super) fn admit_stranger(&self, copied: bool) -> Result<(), &'static str> {
         match self {
-            Self::Context => Err("belongs to another context"),
+            Self::Context | Self::Array(_) => Err("belongs to another context"),
             _ if copied => Ok(()),
             _ => Err("belongs to another context; copy it to this one first, or call \
                       `enable_peer_access`"),

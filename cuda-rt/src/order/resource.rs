@@ -10,6 +10,7 @@ use crate::Context;
 use crate::device::Platform;
 use crate::error::{Error, Result};
 use crate::handle::{lock, outside_host_function, unique_id};
+use crate::texture::RawArray;
 
 /// Names a resource: its address or, if it has none, a number above all addresses.
 pub(super) type Key = u64;
@@ -54,6 +55,8 @@ pub(crate) enum Contents {
     Nothing,
     /// Memory at an address.
     Linear { address: u64, bytes: usize },
+    /// Memory without an address.
+    Array(RawArray),
     /// Memory that other addresses reach too.
     Aliased,
 }
@@ -146,6 +149,17 @@ impl Resource {
         Self::register(context, key, key, Reach::Context, backing, home).0
     }
 
+    /// Like [`Resource::object`], for an array, texture or surface, whose release may block.
+    pub(crate) fn opaque(
+        context: &Context,
+        owner: impl Send + Sync + 'static,
+        reach: Reach,
+        backing: Option<Arc<Resource>>,
+    ) -> Arc<Self> {
+        let (key, release) = (!unique_id(), Release::Blocking(Box::new(owner)));
+        Self::register(context, key, key, reach, backing, Home::Context(context.clone(), release)).0
+    }
+
     /// Tracks something without an address that any context may use, if it may use `backing`.
     pub(crate) fn shared(
         context: &Context,
@@ -184,7 +198,11 @@ impl Resource {
         home: Home,
     ) -> (Arc<Self>, bool) {
         let (mut home, mut added) = (Some(home), false);
-        let (bytes, host_visible) = ((end - key) as usize, matches!(reach, Reach::Host { .. }));
+        let bytes = match &reach {
+            Reach::Array(array) => array.extent.len(),
+            _ => (end - key) as usize,
+        };
+        let host_visible = matches!(reach, Reach::Host { .. });
         let pinned = matches!(reach, Reach::Host { pinned: true });
         let resource = Arc::new_cyclic(|resource| {
             let entry = Entry {
@@ -265,6 +283,7 @@ impl Resource {
             return Contents::Aliased;
         }
         let mapped = match lock(&context.platform().directory).entry(self.key) {
+            Some(Entry { reach: Reach::Array(array), .. }) => return Contents::Array(**array),
             Some(Entry { reach: Reach::Mapped(mapping), .. }) => mapping.mapped_bytes(),
             _ => None,
         };

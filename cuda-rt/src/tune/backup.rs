@@ -4,16 +4,30 @@ use std::sync::Arc;
 
 use cuda_rt_sys::driver::{CUstream, Driver, DriverError};
 
-use crate::memory::Span;
+use crate::memory::{Side, Span, describe_copy};
 use crate::order::{Access, Contents, Resource, Use};
+use crate::texture::RawArray;
 use crate::{Error, ErrorKind, KernelHandle, Result, Stream};
 
 pub(super) struct Backup(Vec<Part>);
 
 struct Part {
+    resource: Arc<Resource>,
+    original: Original,
     /// Its `len` is in bytes.
-    original: Span,
     copy: Span,
+}
+
+#[derive(Clone, Copy)]
+enum Original {
+    Address(u64),
+    Array(RawArray),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Direction {
+    Save,
+    Restore,
 }
 
 impl Backup {
@@ -23,12 +37,25 @@ impl Backup {
         written: impl Iterator<Item = &'a Arc<Resource>>,
         kernels: &[KernelHandle],
     ) -> Result<Self> {
-        let mut originals = Vec::new();
+        let mut parts = Vec::new();
+        let mut add = |resource: &Arc<Resource>, original, bytes| {
+            if bytes > 0 {
+                parts.push(Part {
+                    resource: resource.clone(),
+                    original,
+                    copy: room(stream, bytes)?,
+                });
+            }
+            Result::<()>::Ok(())
+        };
         for resource in written {
             match resource.contents() {
                 Contents::Nothing => {}
                 Contents::Linear { address, bytes } => {
-                    originals.push(Span { resource: Some(resource.clone()), address, len: bytes });
+                    add(resource, Original::Address(address), bytes)?;
+                }
+                Contents::Array(array) => {
+                    add(resource, Original::Array(array), array.extent.len())?
                 }
                 Contents::Aliased => {
                     let reason = "it writes multicast memory, which cannot be put back";
@@ -37,38 +64,55 @@ impl Backup {
             }
         }
         for kernel in kernels {
-            originals.extend(variables(stream, kernel)?);
+            for Span { resource, address, len } in variables(stream, kernel)? {
+                resource.map_or(Ok(()), |module| add(&module, Original::Address(address), len))?;
+            }
         }
-        originals.retain(|original| original.len > 0);
-        let part = |original: Span| Ok(Part { copy: room(stream, original.len)?, original });
-        originals.into_iter().map(part).collect::<Result<_>>().map(Self)
+        Ok(Self(parts))
     }
 
     pub(super) fn uses(&self) -> impl Iterator<Item = Use<'_>> + Clone {
-        let spans = self.0.iter().flat_map(|part| [&part.original, &part.copy]);
-        spans.filter_map(|span| Some(span.resource.as_ref()?.used(Access::Write)))
+        let both = self.0.iter().flat_map(|part| part.copy.resource.iter().chain([&part.resource]));
+        both.map(|resource| resource.used(Access::Write))
     }
 
     /// # Safety
     /// `stream` must be alive, and ordered for [`Backup::uses`].
-    pub(super) unsafe fn save(&self, driver: &Driver, stream: CUstream) -> Result<(), DriverError> {
-        // SAFETY: the caller's duty. The two have the same size.
-        self.0.iter().try_for_each(|Part { original, copy }| unsafe {
-            driver.cuMemcpyAsync(copy.address, original.address, original.len, stream)
-        })
-    }
-
-    /// # Safety
-    /// As for [`Backup::save`], which must have come before.
-    pub(super) unsafe fn restore(
+    pub(super) unsafe fn copy(
         &self,
+        direction: Direction,
         driver: &Driver,
         stream: CUstream,
     ) -> Result<(), DriverError> {
-        // SAFETY: the caller's duty. The two have the same size.
-        self.0.iter().try_for_each(|Part { original, copy }| unsafe {
-            driver.cuMemcpyAsync(original.address, copy.address, original.len, stream)
+        self.0.iter().try_for_each(|Part { original, copy, .. }| match *original {
+            Original::Address(address) => {
+                let (from, to) = direction.ends(address, copy.address);
+                // SAFETY: the caller's duty. The two have the same size.
+                unsafe { driver.cuMemcpyAsync(to, from, copy.len, stream) }
+            }
+            Original::Array(RawArray { raw, extent }) => {
+                let (from, to) = direction.ends(
+                    Side::Array { array: raw, origin: [0; 3] },
+                    Side::Linear {
+                        address: copy.address,
+                        pitch: extent.width,
+                        height: extent.height,
+                    },
+                );
+                // SAFETY: as above.
+                unsafe { driver.cuMemcpy3DAsync_v2(&describe_copy::<u8>(from, to, extent), stream) }
+            }
         })
+    }
+}
+
+impl Direction {
+    /// The source and the target.
+    fn ends<T>(self, original: T, copy: T) -> (T, T) {
+        match self {
+            Self::Save => (original, copy),
+            Self::Restore => (copy, original),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use super::backup::Backup;
+use super::backup::{Backup, Direction};
 use crate::graph::Graph;
 use crate::stream::EventOptions;
 use crate::{Event, KernelHandle, Result, Stream};
@@ -45,10 +45,10 @@ impl Trial {
         // As one operation, this cannot undo another thread's write to the rest of an allocation.
         // SAFETY: the backup's memory is among the uses, and the events are of this context.
         self.graph.launch_within(&self.stream, backup.uses(), |driver, raw, replay| unsafe {
-            backup.save(driver, raw)?;
+            backup.copy(Direction::Save, driver, raw)?;
             let ran = driver.cuEventRecord(start, raw).and_then(|()| replay());
             let ran = ran.and_then(|()| driver.cuEventRecord(end, raw));
-            ran.and(backup.restore(driver, raw))
+            ran.and(backup.copy(Direction::Restore, driver, raw))
         })?;
         drop(hold);
         self.stream.synchronize()?;
