@@ -1,12 +1,13 @@
 //! Warm-up, bundles and inspection.
 
-use std::process::Command;
 use std::sync::mpsc;
 use std::{env, fs};
 
 use cuda_rt::compile::{Bundle, KernelSource, Provenance};
 use cuda_rt::prelude::*;
 use cuda_rt::{ErrorKind, KernelHandle, Result, TypedKernel};
+
+use crate::support::{child, expect_pass, is_child};
 
 #[kernel(unsafe(trusted))]
 fn store<const N: u32>(out: &mut [u32]) {
@@ -88,6 +89,9 @@ fn launches_do_not_wait_for_a_warm_up() -> Result<()> {
 
 #[test]
 fn a_bundle_runs_in_a_process_without_nvrtc() -> Result<()> {
+    if is_child() {
+        return run_from_bundle();
+    }
     let (arch, kernel) = (arch(), generated("*x += step;"));
     // What this process has compiled already must get into the bundle all the same.
     library::shift_handle().check(&arch)?;
@@ -105,22 +109,13 @@ fn a_bundle_runs_in_a_process_without_nvrtc() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     bundle.save(folder.path().join("mes noyaux é.bundle"))?;
 
-    let output = Command::new(env::current_exe().unwrap())
-        .args(["--exact", "--ignored", "deployment::child_without_nvrtc"])
-        .env("BUNDLE", folder.path().join("mes noyaux é.bundle"))
-        .env("CUDA_RT_NVRTC", "none")
-        .output()
-        .unwrap();
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    assert!(stdout.contains("1 passed"), "{stdout}");
+    let path = folder.path().join("mes noyaux é.bundle");
+    expect_pass(child().env("BUNDLE", path).env("CUDA_RT_NVRTC", "none").spawn());
     Ok(())
 }
 
-#[test]
-#[ignore = "another test runs this in a process of its own"]
-fn child_without_nvrtc() -> Result<()> {
-    let Some(path) = env::var_os("BUNDLE") else { return Ok(()) };
-    Bundle::load(path)?.install();
+fn run_from_bundle() -> Result<()> {
+    Bundle::load(env::var_os("BUNDLE").unwrap())?.install();
     let (stream, one) = (Context::auto()?.new_stream()?, LaunchConfig::new(1, 1));
     let mut out = stream.zeros(1)?;
     let kernel = generated("*x += step;");

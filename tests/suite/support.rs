@@ -1,5 +1,6 @@
 //! What tests of every topic use.
 
+use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
@@ -22,6 +23,48 @@ pub fn assert_refused<T>(result: Result<T>, words: &[&str]) {
     let Err(error) = result else { panic!("no error, where one should say {words:?}") };
     assert_eq!(error.kind(), ErrorKind::InvalidInput, "{error}");
     assert!(words.iter().all(|word| error.to_string().contains(word)), "{words:?} in: {error}");
+}
+
+const IN_CHILD: &str = "CUDA_RT_TEST_CHILD";
+
+/// Whether this process was started by [`child`].
+pub fn is_child() -> bool {
+    std::env::var_os(IN_CHILD).is_some()
+}
+
+/// The command that runs the calling test again, in a process for which [`is_child`] holds.
+pub fn child() -> Command {
+    let thread = std::thread::current();
+    let test = thread.name().expect("the harness names a thread after its test");
+    let mut command = Command::new(std::env::current_exe().expect("the test binary"));
+    command.args(["--exact", test, "--include-ignored", "--nocapture"]).env(IN_CHILD, "1");
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+/// Checks that a [`child`] passes and exits cleanly, and gives all that it wrote.
+#[track_caller]
+pub fn expect_pass(child: std::io::Result<Child>) -> String {
+    let output = child.and_then(Child::wait_with_output).expect("a child process");
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && text.contains("1 passed"), "{}: {text}", output.status);
+    text
+}
+
+/// Runs `body` in a process of its own, and gives what that wrote. In that process it gives `None`.
+pub fn output_of(
+    variables: &[(&str, &str)],
+    body: impl FnOnce() -> Result<()>,
+) -> Result<Option<String>> {
+    if is_child() {
+        return body().map(|()| None);
+    }
+    Ok(Some(expect_pass(child().envs(variables.iter().copied()).spawn())))
+}
+
+/// Runs the body of a test in a process of its own, which it may ruin or hook.
+pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>) -> Result<()> {
+    output_of(variables, body).map(drop)
 }
 
 /// Holds back a stream's later work until it is opened or dropped.

@@ -1,30 +1,11 @@
 //! A kernel's `printf` and `assert` reach the user. Each runs in a process of its own, since one
 //! writes to the real standard output and the other ruins its context.
 
-use std::env;
-use std::process::Command;
-
 use cuda_rt::Result;
 use cuda_rt::prelude::*;
 
 use super::{stream, threads};
-
-const IN_CHILD: &str = "CUDA_RT_TEST_CHILD";
-
-/// Runs `work` in a new process, and gives what that wrote. In the new process it gives nothing.
-fn output_of(test: &str, work: impl FnOnce() -> Result<()>) -> Result<Option<String>> {
-    if env::var_os(IN_CHILD).is_some() {
-        return work().map(|()| None);
-    }
-    let output = Command::new(env::current_exe().expect("the test binary"))
-        .args(["--exact", &format!("language::device_output::{test}"), "--nocapture"])
-        .env(IN_CHILD, "1")
-        .output()
-        .expect("a child process");
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success(), "{text}");
-    Ok(Some(text))
-}
+use crate::support::output_of;
 
 #[test]
 fn printf_reaches_standard_output() -> Result<()> {
@@ -32,7 +13,7 @@ fn printf_reaches_standard_output() -> Result<()> {
     fn greet(value: f32) {
         r#"printf("thread %u has %.2f\n", threadIdx.x, value);"#
     }
-    let output = output_of("printf_reaches_standard_output", || {
+    let output = output_of(&[], || {
         let stream = stream();
         greet(&stream, threads(2), 1.5)?;
         stream.synchronize()
@@ -50,7 +31,7 @@ fn a_failed_assert_names_the_rust_line() -> Result<()> {
     fn insist(value: i32) {
         "assert(value > 0);"
     }
-    let output = output_of("a_failed_assert_names_the_rust_line", || {
+    let output = output_of(&[], || {
         let stream = stream();
         let error =
             insist(&stream, threads(1), -1).and_then(|()| stream.synchronize()).unwrap_err();

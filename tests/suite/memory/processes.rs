@@ -1,33 +1,14 @@
 //! Memory that is shared with a second process: a copy of this test binary.
 
 use std::io::{Read, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::Stdio;
 
 use cuda_rt::Result;
 use cuda_rt::memory::IpcMemoryHandle;
 use cuda_rt::prelude::*;
 
 use super::add;
-use crate::support::{assert_refused, stream};
-
-const CHILD: &str = "CUDA_RT_TEST_IS_CHILD";
-
-fn is_child() -> bool {
-    std::env::var_os(CHILD).is_some()
-}
-
-/// Runs the current test again in a process for which [`is_child`] holds.
-fn spawn_child(stdin: Stdio) -> Child {
-    let test = std::thread::current().name().unwrap().to_owned();
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--exact", &test, "--include-ignored"]).env(CHILD, "1");
-    command.stdin(stdin).stdout(Stdio::piped()).spawn().unwrap()
-}
-
-fn expect_success(child: Child) {
-    let output = child.wait_with_output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
-}
+use crate::support::{assert_refused, child, expect_pass, is_child, stream};
 
 #[test]
 #[ignore = "needs a GPU"]
@@ -47,9 +28,9 @@ fn another_process_opens_a_buffer_by_its_handle() -> Result<()> {
     let (mut buffer, handle) = context.alloc_ipc::<u32>(3)?;
     stream.upload_into(&[1, 2, 3], &mut buffer)?;
     stream.synchronize()?;
-    let mut child = spawn_child(Stdio::piped());
+    let mut child = child().stdin(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(&handle.to_bytes()).unwrap();
-    expect_success(child);
+    expect_pass(Ok(child));
     assert_eq!(stream.download(&buffer)?, [21, 22, 23]);
     Ok(())
 }
@@ -76,7 +57,7 @@ fn another_process_maps_exported_physical_memory() -> Result<()> {
     }
     stream.upload_into(&[1, 2, 3], &mut buffer)?;
     stream.synchronize()?;
-    expect_success(spawn_child(memory.export()?.into()));
+    expect_pass(child().stdin(memory.export()?).spawn());
     assert_eq!(stream.download(&buffer)?, [11, 12, 13]);
     Ok(())
 }

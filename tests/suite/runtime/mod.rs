@@ -11,28 +11,10 @@ mod special_launches;
 mod streams;
 mod tensor_maps;
 
-use std::process::Command;
-
 use cuda_rt::prelude::*;
 use cuda_rt::{ErrorKind, Result};
 
-const IN_CHILD: &str = "CUDA_RT_TEST_CHILD";
-
-/// Runs the body of a test in a process of its own, which it may ruin or hook.
-fn isolated(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>) -> Result<()> {
-    if std::env::var_os(IN_CHILD).is_some() {
-        return body();
-    }
-    let (_crate, closure) = std::any::type_name_of_val(&body).split_once("::").expect("a path");
-    let output = Command::new(std::env::current_exe().expect("the test binary"))
-        .args(["--exact", closure.trim_end_matches("::{{closure}}"), "--include-ignored"])
-        .envs(variables.iter().copied().chain([(IN_CHILD, "1")]))
-        .output()
-        .expect("a child process");
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && text.contains("1 passed"), "{text}");
-    Ok(())
-}
+use crate::support::isolated;
 
 /// Checks that a call failed with `kind`, in a message that has all of `words`.
 #[track_caller]

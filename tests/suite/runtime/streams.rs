@@ -1,12 +1,12 @@
 //! The options of streams and events.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use cuda_rt::stream::{EventOptions, IpcEventHandle, StreamOptions};
 use cuda_rt::{Context, Result};
 
-use crate::support::{Gate, assert_refused, own_context, stream};
+use crate::support::{Gate, assert_refused, child, is_child, own_context, stream};
 
 #[test]
 fn a_stream_has_the_options_that_it_was_given() -> Result<()> {
@@ -119,9 +119,8 @@ fn a_graph_waits_for_and_records_events_from_outside() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn another_process_sees_a_shared_event() -> Result<()> {
-    const NAME: &str = "runtime::streams::another_process_sees_a_shared_event";
     let context = own_context()?;
-    if std::env::var_os(super::IN_CHILD).is_some() {
+    if is_child() {
         let mut bytes = Vec::new();
         std::io::stdin().read_to_end(&mut bytes).unwrap();
         let event = unsafe { context.open_ipc_event(&IpcEventHandle::from_bytes(&bytes)?)? };
@@ -133,14 +132,7 @@ fn another_process_sees_a_shared_event() -> Result<()> {
     let bytes = event.ipc_handle()?.to_bytes();
     let gate = Gate::close(&stream)?;
     stream.record_into(&event)?;
-    let mut child = Command::new(std::env::current_exe().unwrap())
-        .args(["--exact", NAME, "--include-ignored", "--nocapture"])
-        .env(super::IN_CHILD, "1")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut child = child().stdin(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(&bytes).unwrap();
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
     assert_eq!(lines.next().unwrap().unwrap(), "false");

@@ -1,11 +1,10 @@
 //! The machine model, against answers worked out on the host.
 
-use std::process::Command;
-
 use cuda_rt::Result;
 use cuda_rt::prelude::*;
 
 use super::{on_both, scrambled, simulated};
+use crate::support::{child, expect_pass, is_child};
 
 /// Three warps.
 const THREADS: usize = 96;
@@ -133,15 +132,12 @@ fn threads_fill_warps_along_x_then_y_then_z() -> Result<()> {
 /// Kernels print past the test harness, so this test runs itself again and reads that.
 #[test]
 fn printf_reaches_stdout() -> Result<()> {
-    const CHILD: &str = "CUDA_RT_TEST_PRINTS";
-    if std::env::var_os(CHILD).is_some() {
+    if is_child() {
         let stream = &Context::auto()?.new_stream()?;
         run!(printing, stream, LaunchConfig::new(1, 2), &[1, -10]);
         return stream.context().synchronize();
     }
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    let output = child.args(["--exact", "simulator::model::printf_reaches_stdout"]).env(CHILD, "1");
-    let text = String::from_utf8(output.output().unwrap().stdout).unwrap();
+    let text = expect_pass(child().spawn());
     assert!(text.contains("[thread 0:  0.25 gpu -1099511627776 z 0xff]\n"), "{text}");
     assert!(text.contains("[thread 1: -2.50 gpu -1099511627776 z 0xff]\n"), "{text}");
     Ok(())
