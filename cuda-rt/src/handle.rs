@@ -44,6 +44,8 @@ thread_local! {
     static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) };
     /// The context that this crate left current on the thread, and its handle's id.
     static LEFT_CURRENT: Cell<Option<(CUcontext, u64)>> = const { Cell::new(None) };
+    /// Whether the thread has a [`Bound`], whose context a further bind has to put back.
+    static IS_BOUND: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Runs `release` now or, inside a host function, where CUDA calls are banned, on another thread.
@@ -65,12 +67,17 @@ pub(crate) fn as_host_function(code: impl FnOnce()) -> Result<(), String> {
     let outcome = catch_unwind(AssertUnwindSafe(code)).map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let message = text.or(payload.downcast_ref().copied()).unwrap_or("no message").to_owned();
-        // The payload's own destructor may panic too.
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(std::mem::forget);
+        drop_quietly(payload);
         message
     });
     IN_HOST_FUNCTION.set(outer);
     outcome
+}
+
+/// Drops a value of the user's inside an unrelated call, which its destructor must not unwind.
+pub(crate) fn drop_quietly<T>(value: T) {
+    // The payload's own destructor may panic too.
+    let _ = catch_unwind(AssertUnwindSafe(|| drop(value))).map_err(std::mem::forget);
 }
 
 /// Fails inside a host function.
@@ -111,8 +118,8 @@ impl Handle {
 
     /// Makes the context current until the guard is dropped.
     ///
-    /// A context that other code made current is put back then. If there was none, this one
-    /// stays, which makes the next call cheaper.
+    /// A context that other code or an enclosing guard made current is put back then. If there was
+    /// none, this one stays, which makes the next call cheaper.
     #[inline]
     pub(crate) fn bind(&self) -> Result<Bound<'_>, DriverError> {
         may_call_cuda()?;
@@ -120,24 +127,25 @@ impl Handle {
         let current = out(|raw| unsafe { self.driver.cuCtxGetCurrent(raw) })?;
         let left = LEFT_CURRENT.get().filter(|(raw, _)| *raw == current);
         // The id tells this context from a destroyed one at the same address.
-        if current == self.raw && left.is_none_or(|(_, id)| id == self.id) {
-            return Ok(Bound { pushed: None });
-        }
-        self.switch(!current.is_null() && left.is_none())
+        let is_current = current == self.raw && left.is_none_or(|(_, id)| id == self.id);
+        let must_restore = IS_BOUND.get() || (!current.is_null() && left.is_none());
+        let pushed = if is_current { None } else { self.switch(must_restore)? };
+        Ok(Bound { pushed, is_nested: IS_BOUND.replace(true) })
     }
 
+    /// Gives the driver, if the context has to be popped again.
     #[cold]
-    fn switch(&self, from_foreign: bool) -> Result<Bound<'_>, DriverError> {
+    fn switch(&self, must_restore: bool) -> Result<Option<&Driver>, DriverError> {
         trace(format_args!("make context {} current", self.id));
-        if from_foreign {
+        if must_restore {
             // SAFETY: the context lives as long as `self`.
             unsafe { self.driver.cuCtxPushCurrent_v2(self.raw)? };
-            return Ok(Bound { pushed: Some(&self.driver) });
+            return Ok(Some(&self.driver));
         }
         // SAFETY: as above.
         unsafe { self.driver.cuCtxSetCurrent(self.raw)? };
         LEFT_CURRENT.set(Some((self.raw, self.id)));
-        Ok(Bound { pushed: None })
+        Ok(None)
     }
 
     /// Runs `scope` with the context pushed, as other code would, so that binds in it put it back.
@@ -149,7 +157,7 @@ impl Handle {
             }
         }
         may_call_cuda()?;
-        let _pushed = self.switch(true)?;
+        let _pushed = Bound { pushed: self.switch(true)?, is_nested: IS_BOUND.replace(true) };
         let _restore = Restore(LEFT_CURRENT.take());
         Ok(scope())
     }
@@ -183,11 +191,13 @@ impl Drop for Handle {
 /// Keeps a context current. See [`Handle::bind`].
 pub(crate) struct Bound<'a> {
     pushed: Option<&'a Driver>,
+    is_nested: bool,
 }
 
 impl Drop for Bound<'_> {
     #[inline]
     fn drop(&mut self) {
+        IS_BOUND.set(self.is_nested);
         if let Some(driver) = self.pushed {
             // SAFETY: the pointer is valid for the write.
             let _ = out(|popped| unsafe { driver.cuCtxPopCurrent_v2(popped) });
@@ -276,8 +286,7 @@ impl<T: Copy + Send + 'static> Drop for Owned<T> {
         let ownership = std::mem::replace(&mut self.ownership, Ownership::Borrowed);
         outside_host_function(move || {
             if !matches!(ownership, Ownership::Owned) {
-                // The other library's destructor runs inside some unrelated call.
-                return drop(catch_unwind(AssertUnwindSafe(|| drop(ownership))));
+                return drop_quietly(ownership);
             }
             let _bound = handle.bind();
             // SAFETY: the constructor's caller vouched for it. If it fails, the context is

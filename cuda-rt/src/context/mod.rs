@@ -19,7 +19,7 @@ pub use open::{ContextOptions, Waiting};
 use crate::debug::Debugging;
 use crate::device::{Device, Platform};
 use crate::error::{Error, Result};
-use crate::handle::{Handle, Tenure, out, outside_host_function};
+use crate::handle::{Handle, Tenure, lock, may_call_cuda, out, outside_host_function};
 use crate::launch::Limits;
 use crate::memory::Allocator;
 use crate::module::ModuleCache;
@@ -166,7 +166,9 @@ impl Context {
 
     /// Releases what was dropped while the device still used it.
     pub(crate) fn collect(&self) {
-        self.reaper().collect(&self.platform().directory);
+        if may_call_cuda().is_ok() {
+            self.reaper().collect(&self.platform().directory);
+        }
     }
 
     pub(crate) fn downgrade(&self) -> WeakContext {
@@ -241,10 +243,12 @@ impl Drop for Shared {
         else {
             return;
         };
+        let id = self.handle.id;
         outside_host_function(move || {
             // A wait fails if the context is ruined, and then nothing runs any more either.
             let _ = holdings.reaper.wait_for_all().or_else(|_| holdings.reaper.wait_for_all());
             holdings.reaper.collect(&platform.directory);
+            lock(&platform.directory).forget_peers_of(id);
         });
     }
 }

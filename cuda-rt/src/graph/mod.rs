@@ -115,8 +115,9 @@ impl Graph {
         let raw = lock(&self.raw);
         let uses = self.footprint.resources.iter().map(|(resource, access)| resource.used(*access));
         let uses = std::iter::once(self.executable.used(Access::Read)).chain(uses).chain(others);
+        let finished = stream.timeline().last_finished();
         let launched = stream.try_enqueue(uses, |driver, stream, lane| {
-            lane.watch(&self.fault);
+            lane.watch(&self.fault, finished);
             self.footprint
                 .kernels
                 .iter()

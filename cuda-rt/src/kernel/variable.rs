@@ -77,8 +77,16 @@ impl<T> DeviceVariable<T> {
 }
 
 impl Module {
-    /// The variable with this symbol name, which must have the size of `T`.
+    /// The variable with this symbol name, which must have the size of `T`. For one of a
+    /// `#[kernel]`, see [`KernelHandle::variable`].
     pub fn variable<T: DeviceCopy>(&self, name: &str) -> Result<DeviceVariable<T>> {
+        // A trusted kernel relies on the types of its variables, and on the compiler's own tables.
+        if self.is_cached() {
+            return Err(Error::invalid(format_args!(
+                "could not use the variable `{name}`: it belongs to a `#[kernel]`; call `variable` \
+                 on that kernel's handle, which proves the type"
+            )));
+        }
         let Span { address, len: bytes, .. } = self.variable_span(name)?;
         if bytes != size_of::<T>() || !address.is_multiple_of(align_of::<T>() as u64) {
             return Err(Error::invalid(format_args!(

@@ -52,5 +52,5 @@ pub(crate) use pitched::{Side, describe_copy};
 pub use pointer::{MemoryKind, PointerInfo};
 pub use pool::{MemoryPool, PoolReuse, PoolUsage};
 pub use registered::{RegisteredBuffer, Returned};
-pub(crate) use slice::Span;
 pub use slice::{DeviceSlice, DeviceView, DeviceViewMut};
+pub(crate) use slice::{Memory, Span};

@@ -14,6 +14,8 @@ use crate::handle::{Owned, out};
 use crate::order::{Mapping, Reach, Release, Resource};
 use crate::{Context, DeviceCopy, DevicePtr, DeviceSlice};
 
+const DOING: &str = "create a multicast buffer";
+
 /// An array with a replica on each of several devices that an NVSwitch joins, and one more address
 /// at which PTX's `multimem` instructions store to, or reduce over, all replicas at once.
 ///
@@ -27,10 +29,7 @@ pub struct MulticastBuffer<T> {
 impl<T: DeviceCopy> MulticastBuffer<T> {
     /// `len` unspecified elements in each of `contexts`, which are on different devices.
     pub fn new(contexts: &[Context], len: usize) -> Result<Self> {
-        const DOING: &str = "create a multicast buffer";
-        let first = check_team(contexts).map_err(|(kind, reason)| {
-            Error::new(kind, format_args!("could not {DOING}: {reason}"))
-        })?;
+        let first = check_team(contexts)?;
         let mut properties = CUmulticastObjectProp {
             numDevices: contexts.len() as u32,
             size: size_of_array::<T>(len)?.max(1),
@@ -91,8 +90,9 @@ impl<T: DeviceCopy> MulticastBuffer<T> {
 }
 
 /// The first of `contexts`, if they can share a multicast object.
-fn check_team(contexts: &[Context]) -> Result<&Context, (ErrorKind, String)> {
-    let invalid = |reason: &str| Err((ErrorKind::InvalidInput, reason.to_owned()));
+fn check_team(contexts: &[Context]) -> Result<&Context> {
+    let refuse = |kind, reason: &str| Err(Error::new(kind, format!("could not {DOING}: {reason}")));
+    let invalid = |reason: &str| refuse(ErrorKind::InvalidInput, reason);
     let [first, _, ..] = contexts else { return invalid("it needs at least two contexts") };
     for (position, context) in contexts.iter().enumerate() {
         let device = context.device();
@@ -103,12 +103,14 @@ fn check_team(contexts: &[Context]) -> Result<&Context, (ErrorKind, String)> {
             return invalid(&format!("two of its contexts are on GPU {}", device.ordinal()));
         }
         // Drivers before CUDA 12.1 do not know the attribute.
-        if device.limit(CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED).unwrap_or(0) == 0 {
+        if context.platform().version < 12010
+            || device.limit(CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED)? == 0
+        {
             let reason = format!(
                 "GPU {} has no multicast, which needs an NVSwitch and a driver for CUDA 12.1",
                 device.ordinal()
             );
-            return Err((ErrorKind::Unsupported, reason));
+            return refuse(ErrorKind::Unsupported, &reason);
         }
     }
     Ok(first)

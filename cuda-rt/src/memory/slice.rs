@@ -46,6 +46,16 @@ pub struct DeviceSlice<T> {
     tail: [()],
 }
 
+mod sealed {
+    /// A buffer, a view or a reference, which dereferences to the same memory every time. Other
+    /// types could show a launch one buffer to order, and another to write.
+    pub trait Memory: std::ops::Deref {}
+}
+pub(crate) use sealed::Memory;
+
+impl<T> Memory for &DeviceSlice<T> {}
+impl<T> Memory for &mut DeviceSlice<T> {}
+
 /// A part of a buffer, for reading. It dereferences to a [`DeviceSlice`].
 #[derive(Clone)]
 pub struct DeviceView<'a, T> {
@@ -192,6 +202,8 @@ macro_rules! view {
             }
         }
 
+        impl<T> Memory for $name<'_, T> {}
+
         impl<T> Deref for $name<'_, T> {
             type Target = DeviceSlice<T>;
 
@@ -222,6 +234,8 @@ impl<T> DerefMut for DeviceViewMut<'_, T> {
 /// Makes an owner of `T`s dereference to the [`Span`] in one of its fields.
 macro_rules! deref_to_slice {
     ($name:ident<$($parameter:ident),+>, $($field:ident).+) => {
+        impl<$($parameter),+> $crate::memory::Memory for $name<$($parameter),+> {}
+
         impl<$($parameter),+> std::ops::Deref for $name<$($parameter),+> {
             type Target = $crate::DeviceSlice<T>;
 

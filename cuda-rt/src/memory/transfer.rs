@@ -98,6 +98,7 @@ impl Stream {
         if self.is_observed() {
             self.observe(&format_args!("download {}", Bytes(bytes)))?;
         }
+        self.context().collect();
         self.timeline().take_fault(number)?;
         source.take_writers_fault(self)
     }

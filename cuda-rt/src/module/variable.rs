@@ -8,6 +8,11 @@ use crate::memory::Span;
 use crate::{DeviceCopy, DevicePtr};
 
 impl Module {
+    /// Whether it holds `#[kernel]` functions, whose launchers may be safe.
+    pub(crate) fn is_cached(&self) -> bool {
+        self.resource.context().is_none()
+    }
+
     /// The address of a variable, and how many `T`s it holds, for other code or
     /// [`Stream::adopt_memory`](crate::Stream::adopt_memory). To read or write it, see [`Module::variable`].
     pub fn variable_address<T: DeviceCopy>(&self, name: &str) -> Result<(DevicePtr<T>, usize)> {

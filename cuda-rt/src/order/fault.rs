@@ -229,11 +229,15 @@ impl Timeline {
 }
 
 impl Lane {
-    /// Notes that the latest operation replays a graph whose kernels report to `record`.
-    pub(crate) fn watch(&mut self, record: &Arc<FaultRecord>) {
+    /// Notes that the latest operation replays a graph whose kernels report to `record`. The
+    /// operations up to `finished` are done.
+    pub(crate) fn watch(&mut self, record: &Arc<FaultRecord>, finished: u64) {
         match self.replayed.iter_mut().find(|(known, _)| Arc::ptr_eq(known, record)) {
             Some((_, [_, latest])) => *latest = self.issued,
-            None => self.replayed.push((record.clone(), [self.issued; 2])),
+            None => {
+                self.replayed.retain(|(old, [_, last])| *last > finished || old.site().is_some());
+                self.replayed.push((record.clone(), [self.issued; 2]));
+            }
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{Access, Resource, Stamp};
 use crate::Context;
-use crate::error::Result;
-use crate::handle::lock;
+use crate::error::{Error, Result};
+use crate::handle::{lock, may_call_cuda};
 
 /// The references that the host holds into one allocation.
 #[derive(Default)]
@@ -42,6 +42,9 @@ impl<'a> HostLease<'a> {
         resource: &'a Resource,
         access: Access,
     ) -> Result<Self> {
+        const DOING: &str = "wait for the work on a buffer";
+        // A launch may hold a lock while the driver makes it wait for this very host closure.
+        may_call_cuda().map_err(|error| Error::status(DOING, error))?;
         let (key, mut conflicts) = (resource.key(), Vec::new());
         if let Some(entry) = lock(&context.platform().directory).entry(key) {
             // Any conflicting lease that is still noted was forgotten.
@@ -60,7 +63,7 @@ impl<'a> HostLease<'a> {
         conflicts
             .iter()
             .try_for_each(Stamp::wait)
-            .map_err(|error| context.failure(&"wait for the work on a buffer", error))?;
+            .map_err(|error| context.failure(&DOING, error))?;
         resource.take_writers_fault(context)?;
         Ok(lease)
     }

@@ -66,6 +66,11 @@ impl Directory {
         self.peers.insert((context, peer), device);
     }
 
+    /// Forgets the access of a context that has ended, and that to it.
+    pub(crate) fn forget_peers_of(&mut self, context: u64) {
+        self.peers.retain(|&(from, to), _| from != context && to != context);
+    }
+
     /// Refuses `context` further use of `peer`'s memory. Returns whether it had access.
     pub(crate) fn remove_peer(&mut self, context: u64, peer: u64) -> bool {
         for (key, entry) in self.live.iter().filter(|(_, entry)| entry.context == peer) {

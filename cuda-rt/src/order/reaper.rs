@@ -8,9 +8,20 @@ use cuda_rt_sys::driver::*;
 use super::directory::Holders;
 use super::resource::end_leases;
 use super::{Directory, FaultRecords, Stamp, Timeline};
-use crate::handle::{Handle, Owned, lock};
+use crate::handle::{Handle, Owned, drop_quietly, lock};
 
-type Owner = Box<dyn Send + Sync>;
+/// From this many deferred owners on, each doubling looks for those that can go.
+const MIN_SWEEP: usize = 64;
+
+/// It may hold values of the user's. A panic in their destructors would drop the owners beside it,
+/// which are still in use.
+struct Owner(Option<Box<dyn Send + Sync>>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        drop_quietly(self.0.take());
+    }
+}
 
 /// Waits for an idle context, since dropping it may wait for all work on the device.
 struct Postponed {
@@ -75,21 +86,22 @@ impl Reaper {
     pub(super) fn free(&self, address: CUdeviceptr, holders: Holders) {
         if let [only] = &holders[..]
             && only.handle().id == self.stream.handle.id
+            && let Ok(_bound) = only.handle().bind()
             && let mut lane = only.lock()
             && let Some(stream) = lane.stream
         {
             lane.leases.remove(&address);
             lane.issued += 1;
             // SAFETY: the stream is alive, and is the only one that used the memory.
-            let _ = only.handle().call(|driver| unsafe { driver.cuMemFreeAsync(address, stream) });
+            let _ = unsafe { only.handle().driver.cuMemFreeAsync(address, stream) };
             return;
         }
         self.free_after(address, &end_leases(address, holders));
     }
 
     fn free_after(&self, address: CUdeviceptr, uses: &[Stamp]) {
-        // Memory that cannot be freed in order leaks, which is safe. The pool takes it along.
-        let _ = self.stream.handle.call(|driver| {
+        // Only a failure to order the free is tried again, and never the free itself.
+        let attempt = |driver: &Driver| {
             // A stream that already follows all other uses can reuse the memory at once.
             let latest = uses.iter().find(|last| !last.timeline.has_finished(last.number));
             for candidate in latest.into_iter().chain(uses.last()).map(|last| &last.timeline) {
@@ -102,7 +114,7 @@ impl Reaper {
                 if let Some(stream) = lane.stream.filter(|_| suits) {
                     lane.issued += 1;
                     // SAFETY: the stream is alive, and follows every use of the memory.
-                    return unsafe { driver.cuMemFreeAsync(address, stream) };
+                    return Ok(unsafe { driver.cuMemFreeAsync(address, stream) });
                 }
             }
             // No lease is ever held here, so nobody locks this lane while holding another.
@@ -112,15 +124,34 @@ impl Reaper {
             }
             lane.issued += 1;
             // SAFETY: the stream now follows every use of the memory.
-            unsafe { driver.cuMemFreeAsync(address, self.stream.raw) }
-        });
+            Ok(unsafe { driver.cuMemFreeAsync(address, self.stream.raw) })
+        };
+        // Memory that cannot be freed in order leaks, which is safe.
+        let _ = self.stream.handle.call(attempt).or_else(|_| self.stream.handle.call(attempt));
     }
 
     /// Drops `owner` now if `uses` are known to be done, or else in a later [`Reaper::collect`].
-    pub(super) fn defer(&self, owner: Owner, mut uses: Vec<Stamp>) {
+    pub(super) fn defer(&self, owner: Box<dyn Send + Sync>, mut uses: Vec<Stamp>) {
+        let owner = Owner(Some(owner));
         uses.retain(|last| !last.timeline.has_finished(last.number));
-        if !uses.is_empty() {
-            lock(&self.deferred).push((owner, uses));
+        if uses.is_empty() {
+            return;
+        }
+        let mut deferred = lock(&self.deferred);
+        deferred.push((owner, uses));
+        let count = deferred.len();
+        drop(deferred);
+        // A program need never wait.
+        if count >= MIN_SWEEP && count.is_power_of_two() {
+            self.release_deferred();
+        }
+    }
+
+    fn release_deferred(&self) {
+        let mut deferred = std::mem::take(&mut *lock(&self.deferred));
+        deferred.retain(|(_, uses)| !uses.iter().all(is_done));
+        if !deferred.is_empty() {
+            lock(&self.deferred).append(&mut deferred);
         }
     }
 
@@ -140,8 +171,8 @@ impl Reaper {
     }
 
     /// Keeps `owner`, which holds `bytes`, until [`Reaper::release_postponed`].
-    pub(super) fn postpone(&self, owner: Owner, bytes: usize, uses: Vec<Stamp>) {
-        lock(&self.postponed).push(Postponed { _owner: owner, bytes, uses });
+    pub(super) fn postpone(&self, owner: Box<dyn Send + Sync>, bytes: usize, uses: Vec<Stamp>) {
+        lock(&self.postponed).push(Postponed { _owner: Owner(Some(owner)), bytes, uses });
     }
 
     /// The last uses of all that is postponed.
@@ -158,7 +189,6 @@ impl Reaper {
         if postponed.is_empty() {
             return;
         }
-        let is_done = |stamp: &Stamp| stamp.poll() == Ok(true);
         let bytes: usize = postponed.iter().map(|each| each.bytes.max(PAGE)).sum();
         if bytes > tolerated || self.timelines().iter().all(|each| is_done(&each.now())) {
             postponed.retain(|each| !each.uses.iter().all(is_done));
@@ -173,14 +203,7 @@ impl Reaper {
 
     /// Drops what waited for work that has finished since.
     pub(crate) fn collect(&self, directory: &Mutex<Directory>) {
-        let is_done = |stamp: &Stamp| stamp.poll() == Ok(true);
-
-        let mut deferred = std::mem::take(&mut *lock(&self.deferred));
-        deferred.retain(|(_, uses)| !uses.iter().all(is_done));
-        if !deferred.is_empty() {
-            lock(&self.deferred).append(&mut deferred);
-        }
-
+        self.release_deferred();
         self.release_postponed(usize::MAX);
         lock(&self.abandoned).retain(|(_, last)| !last.timeline.has_finished(last.number));
 
@@ -193,6 +216,10 @@ impl Reaper {
             }
         }
     }
+}
+
+fn is_done(stamp: &Stamp) -> bool {
+    stamp.poll() == Ok(true)
 }
 
 impl Drop for Reaper {

@@ -14,7 +14,7 @@ use cuda_rt_sys::driver::*;
 use super::host::add_raw_callback;
 use super::{Event, Stream};
 use crate::error::{Error, ErrorKind, Result};
-use crate::handle::{Owned, as_host_function, lock};
+use crate::handle::{Owned, as_host_function, drop_quietly, lock};
 use crate::order::Stamp;
 use crate::{Context, DeviceCopy, DeviceSlice};
 
@@ -198,7 +198,7 @@ unsafe fn signal_after(
 fn wake_elsewhere(waker: Waker) {
     static WAKERS: LazyLock<Sender<Waker>> = LazyLock::new(|| {
         let (sender, wakers) = channel::<Waker>();
-        let wake = |waker: Waker| drop(std::panic::catch_unwind(|| waker.wake()));
+        let wake = |waker: Waker| drop_quietly(std::panic::catch_unwind(|| waker.wake()));
         let thread = std::thread::Builder::new().name("cuda-rt wake".into());
         // Without the thread, each send fails.
         let _ = thread.spawn(move || wakers.into_iter().for_each(wake));

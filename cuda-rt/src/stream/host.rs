@@ -59,7 +59,7 @@ impl Stream {
             return self.run_on_host(closure);
         }
         let record = self.timeline().fault.clone();
-        let node = Arc::new(Repeatable { closure: Mutex::new(Some(Box::new(closure))), record });
+        let node = Arc::new(Repeatable { closure: Mutex::new(Box::new(closure)), record });
         let data = Arc::as_ptr(&node).cast_mut().cast();
         let owner = Resource::object(self.context(), node, None);
         self.try_enqueue(once(owner.used(Access::Read)), |driver, stream, _| {
@@ -92,6 +92,8 @@ impl Stream {
                 if let Err(message) = as_host_function(call) {
                     record.report_panic(number, message);
                 }
+                // After a fault this may be the last owner of pinned memory.
+                let _ = as_host_function(|| drop(record));
             });
             // SAFETY: the stream is alive, and its context is current.
             unsafe { add_raw_callback(driver, stream, run) }.map_err(|(error, run)| {
@@ -130,8 +132,7 @@ pub(super) unsafe fn add_raw_callback(
 
 /// The data of a graph's host node.
 struct Repeatable {
-    /// `None` only while the node is dropped.
-    closure: Mutex<Option<Box<dyn FnMut() + Send>>>,
+    closure: Mutex<Box<dyn FnMut() + Send>>,
     record: Arc<FaultRecord>,
 }
 
@@ -139,17 +140,8 @@ impl Repeatable {
     unsafe extern "C" fn run(data: *mut c_void) {
         // SAFETY: `data` is a node that its graph keeps alive.
         let node = unsafe { &*data.cast::<Self>() };
-        let call = || lock(&node.closure).iter_mut().for_each(|closure| closure());
-        if let Err(message) = as_host_function(call) {
+        if let Err(message) = as_host_function(|| lock(&node.closure)()) {
             node.record.report_panic(0, message);
         }
-    }
-}
-
-impl Drop for Repeatable {
-    fn drop(&mut self) {
-        // The user's destructors run inside some unrelated call, which they must not unwind.
-        let closure = lock(&self.closure).take();
-        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(closure)));
     }
 }

@@ -93,10 +93,11 @@ impl Stream {
     pub fn is_idle(&self) -> Result<bool> {
         const DOING: &str = "ask whether the stream is idle";
         self.refuse_while_recording(DOING)?;
-        let number = self.timeline().lock().issued;
-        // SAFETY: the stream is alive.
-        let idle =
-            self.context().call(DOING, |d| is_ready(unsafe { d.cuStreamQuery(self.raw()) }))?;
+        let (number, idle) = self.context().call(DOING, |d| {
+            let number = self.timeline().lock().issued;
+            // SAFETY: the stream is alive.
+            is_ready(unsafe { d.cuStreamQuery(self.raw()) }).map(|idle| (number, idle))
+        })?;
         if idle {
             self.timeline().finish(number);
             self.timeline().take_fault(number)?;
@@ -107,9 +108,11 @@ impl Stream {
     /// Blocks until all work issued so far is done, and returns the number of its last operation.
     pub(crate) fn finish(&self, doing: &str) -> Result<u64> {
         self.refuse_while_recording(doing)?;
-        let number = self.timeline().lock().issued;
-        // SAFETY: the stream is alive.
-        self.context().call(doing, |d| unsafe { d.cuStreamSynchronize(self.raw()) })?;
+        let number = self.context().call(doing, |d| {
+            let number = self.timeline().lock().issued;
+            // SAFETY: the stream is alive.
+            unsafe { d.cuStreamSynchronize(self.raw()) }.map(|()| number)
+        })?;
         self.timeline().finish(number);
         Ok(number)
     }

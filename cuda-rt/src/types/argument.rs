@@ -1,11 +1,12 @@
 //! What a caller may pass for each kind of parameter.
 
 use std::ffi::c_void;
-use std::ops::{Deref, DerefMut};
+use std::ops::DerefMut;
 
 use super::{DeviceConstPtr, DeviceCopy, DevicePtr};
 use crate::DeviceSlice;
 use crate::launch::{Argument, Layout, RawSlice};
+use crate::memory::Memory;
 use crate::order::{Access, Use};
 
 /// A value that can be passed for a kernel parameter of type `P`.
@@ -18,7 +19,8 @@ use crate::order::{Access, Use};
 /// | `&mut [T]` | `&mut` a buffer or a mutable view |
 /// | `&[T]` | a reference to a buffer or a view |
 ///
-/// A pointer to `c_void` takes a buffer of any type.
+/// A pointer to `c_void` takes a buffer of any type. For a type of your own that dereferences to a
+/// [`DeviceSlice`], pass `&*it` or `&mut *it`.
 ///
 /// # Safety
 ///
@@ -116,14 +118,14 @@ memory_arguments! {
     Read, [DeviceConstPtr<T> => u64, DeviceConstPtr<c_void> => u64, &[T] => RawSlice]:
     [] &DeviceSlice<T>;
     [] &mut DeviceSlice<T>;
-    [Owner: Deref<Target = DeviceSlice<T>>] &Owner;
-    [Owner: Deref<Target = DeviceSlice<T>>] &mut Owner;
+    [Owner: Memory<Target = DeviceSlice<T>>] &Owner;
+    [Owner: Memory<Target = DeviceSlice<T>>] &mut Owner;
 }
 
 memory_arguments! {
     Write, [DevicePtr<T> => u64, DevicePtr<c_void> => u64, &mut [T] => RawSlice]:
     [] &mut DeviceSlice<T>;
-    [Owner: DerefMut<Target = DeviceSlice<T>>] &mut Owner;
+    [Owner: Memory<Target = DeviceSlice<T>> + DerefMut] &mut Owner;
 }
 
 /// The two forms in which a kernel receives memory.
