@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use cuda_rt::Result;
 use cuda_rt::graph::Graph;
+use cuda_rt::memory::PinnedBuffer;
 use cuda_rt::prelude::*;
 
 use crate::support::own_context;
@@ -43,8 +44,8 @@ enum Kind {
 impl Step {
     fn issue(&self, stream: &Stream, slots: &mut [Slot]) -> Result<()> {
         let [source, target] = slots.get_disjoint_mut([self.source.0, self.target.0]).unwrap();
-        let source = source.buffer.slice(self.source.1.clone());
-        let mut target = target.buffer.slice_mut(self.target.1.clone());
+        let source = source.elements().slice(self.source.1.clone());
+        let mut target = target.elements().slice_mut(self.target.1.clone());
         let config = LaunchConfig::new(1, target.len());
         match self.kind {
             Kind::Slices => mix(stream, config, self.salt, &source, &mut target),
@@ -75,8 +76,22 @@ impl Step {
 }
 
 struct Slot {
-    buffer: DeviceBuffer<u32>,
+    buffer: Buffer,
     serial: usize,
+}
+
+enum Buffer {
+    Device(DeviceBuffer<u32>),
+    Pinned(PinnedBuffer<u32>),
+}
+
+impl Slot {
+    fn elements(&mut self) -> &mut DeviceSlice<u32> {
+        match &mut self.buffer {
+            Buffer::Device(buffer) => buffer,
+            Buffer::Pinned(buffer) => buffer,
+        }
+    }
 }
 
 struct Recorded {
@@ -99,8 +114,8 @@ impl Program {
         let random = fastrand::Rng::with_seed(seed);
         let mut program =
             Self { random, streams, slots: Vec::new(), graphs: Vec::new(), memory: Vec::new() };
-        for _ in 0..SLOTS {
-            let slot = program.allocate()?;
+        for slot in 0..SLOTS {
+            let slot = program.allocate(slot)?;
             program.slots.push(slot);
         }
         Ok(program)
@@ -110,10 +125,15 @@ impl Program {
         self.streams[self.random.usize(..self.streams.len())].clone()
     }
 
-    fn allocate(&mut self) -> Result<Slot> {
+    fn allocate(&mut self, slot: usize) -> Result<Slot> {
         let (stream, len) = (self.stream(), self.random.usize(1..=MAX_LEN));
         self.memory.push(vec![0; len]);
-        Ok(Slot { buffer: stream.zeros(len)?, serial: self.memory.len() - 1 })
+        // Pinning is slow, so only the last slot has such memory.
+        let buffer = match slot == SLOTS - 1 && self.random.bool() {
+            true => Buffer::Pinned(stream.context().alloc_pinned(len)?),
+            false => Buffer::Device(stream.zeros(len)?),
+        };
+        Ok(Slot { buffer, serial: self.memory.len() - 1 })
     }
 
     fn serials(&self) -> Vec<usize> {
@@ -124,7 +144,7 @@ impl Program {
         let random = &mut self.random;
         let source = random.usize(..SLOTS);
         let target = (source + random.usize(1..SLOTS)) % SLOTS;
-        let lens = [source, target].map(|slot| self.slots[slot].buffer.len());
+        let lens = [source, target].map(|slot| self.slots[slot].elements().len());
         let len = random.usize(1..=lens[0].min(lens[1]));
         let [from, to] = lens.map(|whole| random.usize(..=whole - len));
         let kinds =
@@ -134,8 +154,23 @@ impl Program {
     }
 
     fn check(&mut self, slot: usize) -> Result<()> {
-        let (stream, Slot { buffer, serial }) = (self.stream(), &self.slots[slot]);
-        assert_eq!(stream.download(buffer)?, self.memory[*serial], "buffer {serial}");
+        let (stream, slot) = (self.stream(), &mut self.slots[slot]);
+        let found = stream.download(slot.elements())?;
+        assert_eq!(found, self.memory[slot.serial], "buffer {}", slot.serial);
+        Ok(())
+    }
+
+    /// Reads or changes the pinned buffer in place, if there is one.
+    fn touch_on_host(&mut self) -> Result<()> {
+        let Slot { buffer: Buffer::Pinned(buffer), serial } = &mut self.slots[SLOTS - 1] else {
+            return Ok(());
+        };
+        if self.random.bool() {
+            assert_eq!(*buffer.read()?, self.memory[*serial], "pinned buffer {serial}");
+        } else {
+            buffer.write()?.reverse();
+            self.memory[*serial].reverse();
+        }
         Ok(())
     }
 
@@ -157,7 +192,7 @@ impl Program {
     fn operate(&mut self) -> Result<()> {
         let (stream, slot) = (self.stream(), self.random.usize(..SLOTS));
         match self.random.u32(..100) {
-            0..8 => self.slots[slot] = self.allocate()?,
+            0..8 => self.slots[slot] = self.allocate(slot)?,
             8..10 => self.streams[slot % 4] = stream.context().new_stream()?,
             10..13 => self.check(slot)?,
             13..16 => stream.wait(&self.stream().record()?)?,
@@ -168,6 +203,7 @@ impl Program {
                 graph.launch(&stream)?;
                 steps.iter().for_each(|step| step.model(serials, &mut self.memory));
             }
+            27..30 => self.touch_on_host()?,
             _ => {
                 let step = self.step();
                 step.issue(&stream, &mut self.slots)?;

@@ -1,0 +1,36 @@
+use cuda_rt::prelude::*;
+use cuda_rt::memory::PinnedBuffer;
+use cuda_rt::Result;
+
+#[kernel(unsafe(trusted))]
+fn add(source: &[u32], target: &mut [u32]) {
+    "target[0] += source[0];"
+}
+
+fn one_buffer_on_both_sides(stream: &Stream, mut data: DeviceBuffer<u32>) -> Result<()> {
+    add(stream, LaunchConfig::new(1, 1), &data, &mut data)
+}
+
+fn overlapping_views(stream: &Stream, mut data: DeviceBuffer<u32>) -> Result<()> {
+    stream.copy(&data.slice(..2), &mut data.slice_mut(1..3))
+}
+
+fn a_write_under_a_guard(stream: &Stream, mut pinned: PinnedBuffer<u32>) -> Result<u32> {
+    let guard = pinned.read()?;
+    stream.fill(&mut pinned, 1)?;
+    Ok(guard[0])
+}
+
+fn a_reference_past_its_guard(pinned: &PinnedBuffer<u32>) -> Result<&u32> {
+    Ok(&pinned.read()?[0])
+}
+
+fn a_closure_that_borrows(stream: &Stream, mut count: u32) -> Result<()> {
+    stream.run_on_host(|| count += 1)
+}
+
+fn pinning_borrowed_memory(context: &Context, memory: &mut [u32]) {
+    std::mem::forget(context.register(memory));
+}
+
+fn main() {}

@@ -1,0 +1,261 @@
+//! Each driver call fails in turn, in programs that use the whole runtime.
+//!
+//! A program checks every result that it is given. After a failure it runs once more in the same
+//! context, which shows that the failure left nothing half done.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use cuda_rt::compile::KernelSource;
+use cuda_rt::foreign::Ownership;
+use cuda_rt::graph::GraphBuilder;
+use cuda_rt::memory::{BatchedCopy, MulticastBuffer};
+use cuda_rt::prelude::*;
+use cuda_rt::sim::{Resource, Simulator};
+use cuda_rt::sys::{CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, CUDA_ERROR_UNKNOWN, CUcontext};
+use cuda_rt::{Device, Result};
+
+/// Calls that give something back. Their failure goes unreported, and that thing stays.
+const RELEASES: &[&str] = &["Destroy", "Free", "Release", "Unload", "Unmap", "Unregister"];
+
+/// Calls that destructors make too, or that the runtime can do without: binding a context, polls,
+/// markers, staging memory, and the pool's threshold.
+const DISPENSABLE: &[&str] = &[
+    "cuCtxGetCurrent",
+    "cuCtxSetCurrent",
+    "cuCtxPushCurrent_v2",
+    "cuCtxPopCurrent_v2",
+    "cuEventCreate",
+    "cuEventQuery",
+    "cuEventRecord",
+    "cuEventSynchronize",
+    "cuStreamWaitEvent",
+    "cuMemHostAlloc",
+    "cuMemHostGetDevicePointer_v2",
+    "cuMemPoolSetAttribute",
+];
+
+#[kernel(unsafe(trusted))]
+fn add(data: &mut [u32], amount: u32) {
+    "data[threadIdx.x] += amount;"
+}
+
+fn add_to(stream: &Stream, data: &mut DeviceSlice<u32>, amount: u32) -> Result<()> {
+    add(stream, LaunchConfig::new(1, data.len()), data, amount)
+}
+
+/// A machine with two devices, whose primary contexts stay so that they hide no leak.
+fn machine() -> Simulator {
+    let simulator = Simulator::builder().devices(2).build().unwrap();
+    let driver = simulator.driver();
+    // SAFETY: the pointer is valid for the write.
+    unsafe {
+        driver.cuInit(0).unwrap();
+        for device in 0..2 {
+            driver.cuDevicePrimaryCtxRetain(&mut CUcontext::default(), device).unwrap();
+        }
+    }
+    simulator
+}
+
+/// Fails each call that `program` makes, and each that dropping what `prepare` gave makes.
+fn fail_each_call<T>(prepare: fn(&Simulator) -> Result<T>, program: fn(&T) -> Result<()>) {
+    let mut wrong = Vec::new();
+    for nth in 1.. {
+        let simulator = machine();
+        let prepared = prepare(&simulator).unwrap();
+        simulator.fail_call(nth, CUDA_ERROR_UNKNOWN);
+        let outcome = program(&prepared);
+        if let Err(error) = &outcome {
+            assert_eq!(error.code(), Some(CUDA_ERROR_UNKNOWN), "call {nth}: {error}");
+            program(&prepared).unwrap_or_else(|again| panic!("{again}\nafter: {error}"));
+        }
+        drop(prepared);
+
+        let mut failures = simulator.failures();
+        // A second run may find what the first one enabled.
+        failures.retain(|failure| failure.code != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+        let Some((injected, others)) = failures.split_first() else {
+            assert_eq!(simulator.leaks(), [(Resource::Context, 2)]);
+            assert!(nth > 20, "the program made only {nth} calls");
+            break;
+        };
+        let function = injected.function;
+        let mut complain = |what: String| wrong.push(format!("call {nth}, {function}: {what}"));
+        let is_release = RELEASES.iter().any(|word| function.contains(word));
+        if outcome.is_ok() && !is_release && !DISPENSABLE.contains(&function) {
+            complain("no error came back".into());
+        }
+        if !is_release && !others.is_empty() {
+            complain(format!("the driver then refused {others:?}"));
+        }
+        if !is_release && simulator.leaks() != [(Resource::Context, 2)] {
+            complain(format!("{:?} remain", simulator.leaks()));
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+fn context(simulator: &Simulator) -> Result<Context> {
+    Device::simulated(simulator, 0)?.primary_context()
+}
+
+#[test]
+fn while_opening_contexts_and_loading_kernels() {
+    fail_each_call(
+        |simulator| Ok(simulator.clone()),
+        |simulator| {
+            let stream = Device::simulated(simulator, 0)?.new_context()?.new_stream()?;
+            let mut data = stream.zeros(1)?;
+            add_to(&stream, &mut data, 3)?;
+            assert_eq!(stream.download(&data)?, [3]);
+            Ok(())
+        },
+    );
+}
+
+#[test]
+fn while_streams_share_buffers() {
+    fail_each_call(context, |context| {
+        let (first, second) = (context.new_stream()?, context.new_stream()?);
+        let mut data = first.upload(&[1, 2])?;
+        let (mut left, mut right) = (first.alloc(2)?, second.alloc(2)?);
+        add_to(&second, &mut data, 10)?;
+        first.copy(&data, &mut left)?;
+        second.copy_batch([BatchedCopy::new(&data, &mut right)])?;
+        drop((data, second));
+        let start = first.record_timed()?;
+        let image = first.upload_pitched(&[1_u8, 2, 3, 4], [2, 2])?;
+        first.record_timed()?.elapsed_since(&start)?;
+        assert_eq!([first.download(&left)?, first.download(&right)?], [[11, 12]; 2]);
+        assert_eq!(first.download_pitched(&image)?, [1, 2, 3, 4]);
+        context.synchronize()
+    });
+}
+
+#[test]
+fn while_a_transfer_in_chunks_borrows_host_memory() {
+    fail_each_call(context, |context| {
+        let (stream, sent) = (context.new_stream()?, vec![7_u8; 300 << 10]);
+        assert!(stream.download(&*stream.upload(&sent)?)? == sent);
+        Ok(())
+    });
+}
+
+#[test]
+fn while_the_host_shares_memory() {
+    fail_each_call(context, |context| {
+        let stream = context.new_stream()?;
+        let (mut pinned, mut managed) = (context.alloc_pinned(1)?, context.alloc_managed(1)?);
+        let mut registered = context.register(vec![0])?;
+        pinned.write()?[0] = 5;
+        stream.copy(&pinned, &mut managed)?;
+        stream.prefetch(&managed, context.device())?;
+        add_to(&stream, &mut managed, 1)?;
+        stream.copy(&managed, &mut registered)?;
+        stream.copy(&managed, &mut pinned)?;
+        assert_eq!(*managed.read()?, [6]);
+        assert_eq!(registered.unregister()?, [6]);
+        stream.fill(&mut pinned, 0)
+    });
+}
+
+#[test]
+fn while_memory_is_pooled_mapped_and_adopted() {
+    fail_each_call(context, |context| {
+        let stream = context.new_stream()?;
+        let mut pooled = stream.alloc_in(&context.new_memory_pool()?, 1)?;
+        let mut growing = context.alloc_growable(1)?;
+        growing.resize(1)?;
+        stream.fill(&mut growing, 4)?;
+        stream.copy(&growing, &mut pooled)?;
+        let (mut shared, _) = context.alloc_ipc::<u32>(1)?;
+        // SAFETY: the memory is this crate's own, which the adoption keeps.
+        let adopted = unsafe { stream.adopt_memory(shared.ptr(), 1, Ownership::Borrowed)? };
+        stream.copy(&pooled, &mut shared)?;
+        assert_eq!(context.new_stream()?.download(&adopted)?, [4]);
+        Ok(())
+    });
+}
+
+#[test]
+fn while_devices_share_memory() {
+    fail_each_call(
+        |simulator| Ok([context(simulator)?, Device::simulated(simulator, 1)?.primary_context()?]),
+        |contexts| {
+            let (here, there) = (contexts[0].new_stream()?, contexts[1].new_stream()?);
+            let (mut data, mut copy) = (here.zeros(1)?, there.alloc(1)?);
+            contexts[1].enable_peer_access(&contexts[0])?;
+            there.fill(&mut data, 8_u32)?;
+            here.copy(&data, &mut copy)?;
+            contexts[1].disable_peer_access(&contexts[0])?;
+            assert_eq!(there.download(&copy)?, [8]);
+            there.fill(MulticastBuffer::new(contexts, 1)?.replica_mut(1).unwrap(), 1_u32)
+        },
+    );
+}
+
+#[test]
+fn while_graphs_are_captured_and_updated() {
+    fail_each_call(context, |context| {
+        let stream = context.new_stream()?;
+        let mut data = stream.zeros(1)?;
+        let mut work = |stream: &Stream, amount| {
+            add_to(&stream.fork()?, &mut data, amount)?;
+            add_to(stream, &mut data, amount)
+        };
+        let mut graph = stream.capture(|stream| work(stream, 1))?;
+        graph.launch(&stream)?;
+        graph.recapture(|stream| work(stream, 10))?;
+        graph.launch(&stream)?;
+        drop(graph);
+        assert_eq!(stream.download(&data)?, [22]);
+        Ok(())
+    });
+}
+
+#[test]
+fn while_graphs_are_built_from_nodes() {
+    fail_each_call(context, |context| {
+        let stream = context.new_stream()?;
+        let (mut data, mut builder) = (stream.zeros::<u32>(1)?, GraphBuilder::new(context)?);
+        let node = builder.add(&[], |stream| stream.fill(&mut data, 1))?;
+        let mut graph = builder.build()?;
+        graph.update(node, |stream| stream.fill(&mut data, 2))?;
+        graph.launch(&stream)?;
+        assert_eq!(stream.download(&data)?, [2]);
+        Ok(())
+    });
+}
+
+#[test]
+fn while_closures_and_futures_wait() {
+    fail_each_call(context, |context| {
+        let (stream, runs) = (context.new_stream()?, Arc::new(AtomicU32::new(0)));
+        let count = || {
+            let runs = runs.clone();
+            move || _ = runs.fetch_add(1, Ordering::Relaxed)
+        };
+        stream.run_on_host(count())?;
+        stream.capture(|stream| stream.run_on_host_repeatable(count()))?.launch(&stream)?;
+        let download = stream.download_async(&*stream.zeros::<u8>(2)?);
+        pollster::block_on(stream.record()?.reached())?;
+        assert_eq!((runs.load(Ordering::Relaxed), pollster::block_on(download)?), (2, vec![0; 2]));
+        Ok(())
+    });
+}
+
+#[test]
+fn while_a_kernel_is_made_at_run_time() {
+    const SOURCE: &str = "__device__ int value; __global__ void get(int* out) { *out = value; }";
+    fail_each_call(context, |context| {
+        let (stream, source) = (context.new_stream()?, KernelSource::new(SOURCE));
+        let (kernel, mut out) = (source.kernel::<(DevicePtr<i32>,)>("get")?, stream.alloc(1)?);
+        kernel.variable::<i32>("value").write(&stream, &9)?;
+        // SAFETY: the buffer has the one element that the kernel writes.
+        unsafe { kernel.launch(&stream, LaunchConfig::new(1, 1), (&mut out,))? };
+        drop(kernel);
+        assert_eq!(stream.download(&out)?, [9]);
+        Ok(())
+    });
+}
