@@ -112,6 +112,24 @@ fn a_graph_may_keep_an_adopted_slice_but_no_view() -> Result<()> {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_graph_loses_a_view_after_a_bad_index_too() -> Result<()> {
+    let theirs = CudaContext::new(0)?.default_stream();
+    let (bridge, too_wide) = (Bridge::new(&theirs)?, LaunchConfig::new(1, 2));
+    let (stream, mut slice) = (bridge.stream().context().new_stream()?, theirs.clone_htod(&[1])?);
+    let mut escaped = None;
+    let result = bridge.scope(|scope| {
+        let mut view = scope.view_mut(&mut slice)?;
+        increment(&stream, too_wide, &mut view)?;
+        stream.capture(|it| it.fill(&mut view, 0)).map(|graph| escaped = Some(graph))
+    });
+    assert_refused(result, &["graph"]);
+    assert_refused(escaped.unwrap().launch(&stream), &[]);
+    assert_eq!(stream.synchronize().unwrap_err().kind(), cuda_rt::ErrorKind::BadIndex);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn empty_memory_crosses_and_another_contexts_does_not() -> Result<()> {
     let (([theirs, ..], [bridge, ..]), ([stranger, ..], [far, ..])) =
         (streams(true)?, streams(true)?);

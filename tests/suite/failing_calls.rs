@@ -13,6 +13,8 @@ use cuda_rt::memory::{BatchedCopy, MulticastBuffer};
 use cuda_rt::prelude::*;
 use cuda_rt::sim::{Resource, Simulator};
 use cuda_rt::sys::{CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, CUDA_ERROR_UNKNOWN, CUcontext};
+use cuda_rt::texture::{ArrayOptions, Sampling};
+use cuda_rt::tune::Tuner;
 use cuda_rt::{Device, Result};
 
 /// Calls that give something back. Their failure goes unreported, and that thing stays.
@@ -258,4 +260,36 @@ fn while_a_kernel_is_made_at_run_time() {
         assert_eq!(stream.download(&out)?, [9]);
         Ok(())
     });
+}
+
+#[test]
+fn while_arrays_are_sampled() {
+    fail_each_call(context, |context| {
+        let stream = context.new_stream()?;
+        let source = stream.upload_array(&[1.0_f32, 2.0], [2])?;
+        let mut target = context.alloc_array_with([2], ArrayOptions::new().surface(true))?;
+        let _objects = (source.texture::<f32>(Sampling::new())?, target.surface()?);
+        context.linear_texture::<f32, f32>(&*stream.zeros(1)?)?;
+        stream.copy_between_arrays(&source, [0], &mut target, [0], [2])?;
+        assert_eq!(stream.download_array(&target)?, [1.0, 2.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn while_a_tuner_times_a_candidate() -> Result<()> {
+    let mut failed = Vec::new();
+    // These calls reach into the second timed run, and the later runs repeat it.
+    for nth in 1..120 {
+        let simulator = machine();
+        let stream = context(&simulator)?.new_stream()?;
+        let mut data = stream.zeros(1)?;
+        let tuner = Tuner::new("add").candidate("one", [add_handle()], 1).store_nothing();
+        simulator.fail_call(nth, CUDA_ERROR_UNKNOWN);
+        let outcome = tuner.run(&stream, &[], |stream, amount| add_to(stream, &mut data, *amount));
+        assert_eq!(stream.download(&data)?, [u32::from(outcome.is_ok())], "call {nth}");
+        failed.extend(simulator.failures().iter().map(|failure| failure.function));
+    }
+    assert!(failed.contains(&"cuGraphLaunch") && failed.contains(&"cuEventElapsedTime"));
+    Ok(())
 }

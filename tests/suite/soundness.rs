@@ -2,7 +2,8 @@
 
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use cuda_rt::foreign::Ownership;
 use cuda_rt::prelude::*;
@@ -10,7 +11,7 @@ use cuda_rt::sim::{Resource, Simulator};
 use cuda_rt::sys::{CUDA_ERROR_NOT_PERMITTED, CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_UNKNOWN};
 use cuda_rt::{Device, DeviceView, DeviceViewMut, KernelArg, Result};
 
-use crate::support::{Gate, assert_refused, own_context, stream};
+use crate::support::{Gate, assert_refused, isolated, own_context, stream};
 
 #[kernels(source = "__device__ unsigned slot;")]
 mod table {
@@ -255,4 +256,29 @@ fn a_stream_forgets_the_graphs_that_it_has_finished() -> Result<()> {
     }
     assert_eq!(simulator.live(Resource::HostMemory), pages);
     Ok(())
+}
+
+#[test]
+fn a_wait_is_not_held_up_by_a_thread_that_the_driver_blocks() -> Result<()> {
+    isolated(&[], || {
+        let (blocked, free) = (stream()?, stream()?);
+        let (mut data, other) = (blocked.alloc::<u32>(1)?, free.upload(&[4_u32])?);
+        drop(free.context().alloc_pinned::<u8>(1)?);
+        // The hook stands for a full queue: it keeps the fill inside the driver.
+        let ((entered, is_inside), (release, released)) = (mpsc::channel(), mpsc::channel());
+        let released = Mutex::new(released);
+        cuda_rt::debug::set_driver_hook(move |function, _| {
+            if function.starts_with("cuMemset") {
+                entered.send(()).unwrap();
+                let _ = released.lock().unwrap().recv_timeout(Duration::from_secs(10));
+            }
+        });
+        let filler = std::thread::spawn(move || blocked.fill(&mut data, 1));
+        is_inside.recv().unwrap();
+        let start = std::time::Instant::now();
+        assert_eq!(free.download(&other)?, [4]);
+        assert!(start.elapsed() < Duration::from_secs(9), "it waited for the time-out");
+        release.send(()).unwrap();
+        filler.join().unwrap()
+    })
 }

@@ -159,13 +159,18 @@ impl<'env> Scope<'env> {
         let span = buffer.span().clone();
         self.returns.borrow_mut().push(Box::new(move || {
             let Some(resource) = &buffer.span().resource else { return Ok(()) };
-            ours.stamp("hand a slice back to cudarc", &[resource.used(Access::Write)])?;
+            // This comes first, so that no holder can add work after the stamp.
+            let is_held = Arc::strong_count(resource) > 1;
+            if is_held {
+                HostLease::lock_out(ours.context(), resource);
+            } else {
+                ours.stamp("hand a slice back to cudarc", &[resource.used(Access::Write)])?;
+            }
             drop(event);
             join_untracked(&home, theirs)?;
-            if Arc::strong_count(resource) == 1 {
+            if !is_held {
                 return Ok(());
             }
-            std::mem::forget(HostLease::new(ours.context(), resource, Access::Write)?);
             Err(Error::invalid(
                 "could not hand a slice back to cudarc: a graph or a tensor map still holds it, \
                  and is now unusable; give those a buffer from `Bridge::adopt`",

@@ -45,6 +45,26 @@ impl<'a> HostLease<'a> {
         const DOING: &str = "wait for the work on a buffer";
         // A launch may hold a lock while the driver makes it wait for this very host closure.
         may_call_cuda().map_err(|error| Error::status(DOING, error))?;
+        let conflicts = Self::claim(context, resource, access);
+        let lease = Self { context, resource, access };
+        conflicts
+            .iter()
+            .try_for_each(Stamp::wait)
+            .map_err(|error| context.failure(&DOING, error))?;
+        resource.take_writers_fault(context)?;
+        Ok(lease)
+    }
+
+    /// Refuses all work for good, and waits for that which was issued before, however it ends.
+    #[cfg(feature = "cudarc")]
+    pub(crate) fn lock_out(context: &Context, resource: &Resource) {
+        for last in Self::claim(context, resource, Access::Write) {
+            let _ = last.wait();
+        }
+    }
+
+    /// Refuses conflicting work from now on, and gives that which was issued before.
+    fn claim(context: &Context, resource: &Resource, access: Access) -> Vec<Stamp> {
         let (key, mut conflicts) = (resource.key(), Vec::new());
         if let Some(entry) = lock(&context.platform().directory).entry(key) {
             // Any conflicting lease that is still noted was forgotten.
@@ -59,13 +79,7 @@ impl<'a> HostLease<'a> {
                 }
             }
         }
-        let lease = Self { context, resource, access };
         conflicts
-            .iter()
-            .try_for_each(Stamp::wait)
-            .map_err(|error| context.failure(&DOING, error))?;
-        resource.take_writers_fault(context)?;
-        Ok(lease)
     }
 }
 

@@ -190,7 +190,8 @@ impl Reaper {
             return;
         }
         let bytes: usize = postponed.iter().map(|each| each.bytes.max(PAGE)).sum();
-        if bytes > tolerated || self.timelines().iter().all(|each| is_done(&each.now())) {
+        let is_idle = |each: &Arc<Timeline>| !each.is_locked() && is_done(&each.now());
+        if bytes > tolerated || self.timelines().iter().all(is_idle) {
             postponed.retain(|each| !each.uses.iter().all(is_done));
         }
         lock(&self.postponed).append(&mut postponed);
@@ -218,8 +219,10 @@ impl Reaper {
     }
 }
 
+/// Tidying up does not wait for another thread's stream, which counts as busy while it is locked.
 fn is_done(stamp: &Stamp) -> bool {
-    stamp.poll() == Ok(true)
+    let Stamp { timeline, number } = stamp;
+    timeline.has_finished(*number) || (!timeline.is_locked() && stamp.poll() == Ok(true))
 }
 
 impl Drop for Reaper {

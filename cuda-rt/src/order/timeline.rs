@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::thread::ThreadId;
 
 use cuda_rt_sys::driver::*;
@@ -90,6 +90,11 @@ impl Timeline {
     #[inline(always)]
     pub(crate) fn lock(&self) -> MutexGuard<'_, Lane> {
         lock(&self.lane)
+    }
+
+    /// Whether a thread is issuing work. The driver may hold it there while its queue is full.
+    pub(super) fn is_locked(&self) -> bool {
+        matches!(self.lane.try_lock(), Err(TryLockError::WouldBlock))
     }
 
     pub(super) fn handle(&self) -> &Handle {

@@ -48,7 +48,9 @@ impl Trial {
             backup.copy(Direction::Save, driver, raw)?;
             let ran = driver.cuEventRecord(start, raw).and_then(|()| replay());
             let ran = ran.and_then(|()| driver.cuEventRecord(end, raw));
-            ran.and(backup.copy(Direction::Restore, driver, raw))
+            // A failed trial only skips its candidate, so it must not leave the buffers changed.
+            let restore = || backup.copy(Direction::Restore, driver, raw);
+            ran.and(restore().inspect_err(|_| _ = restore()))
         })?;
         drop(hold);
         self.stream.synchronize()?;

@@ -36,7 +36,7 @@ pub use managed::{Abi, Managed};
 pub use python::stream_of;
 
 use crate::error::{Error, Result};
-use crate::memory::Span;
+use crate::memory::{Memory, Span};
 use crate::{Context, DeviceBuffer, DeviceSlice};
 
 /// Device memory with a shape, in row-major order without gaps. It dereferences to a
@@ -103,6 +103,8 @@ impl<T> Tensor<T> {
         Ok(self.untyped.span.as_mut_slice())
     }
 }
+
+impl<T> Memory for Tensor<T> {}
 
 impl<T> Deref for Tensor<T> {
     type Target = DeviceSlice<T>;
