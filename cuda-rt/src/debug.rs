@@ -1,13 +1,15 @@
 //! Finding out what the runtime does: a hook on driver calls, a log, and a synchronous mode.
 
 use std::fmt::{Arguments, Display};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
-use cuda_rt_sys::driver::{CUresult, Hook, set_hook};
+use cuda_rt_sys::driver::{CUevent, CUresult, Hook, set_hook};
+use rustc_hash::FxHashMap;
 
 use crate::error::Result;
-use crate::handle::as_host_function;
+use crate::handle::{as_host_function, lock};
+use crate::order::Stamp;
 use crate::{Context, Stream};
 
 const SYNCHRONOUS_VARIABLE: &str = "CUDA_RT_SYNCHRONOUS";
@@ -59,6 +61,8 @@ pub(crate) struct Debugging {
     synchronous: AtomicBool,
     pub(crate) streams: AtomicUsize,
     pub(crate) events: AtomicUsize,
+    /// The point that each live event from `record` stands for, outside captures.
+    pub(crate) recorded: Mutex<FxHashMap<CUevent, Stamp>>,
 }
 
 impl Debugging {
@@ -71,7 +75,12 @@ impl Debugging {
         let setting = std::env::var_os(SYNCHRONOUS_VARIABLE).unwrap_or_default();
         let setting = setting.to_string_lossy().trim().to_ascii_lowercase();
         let on = !["", "0", "false", "no", "off"].contains(&&*setting);
-        Self { synchronous: on.into(), streams: 0.into(), events: 0.into() }
+        Self {
+            synchronous: on.into(),
+            streams: 0.into(),
+            events: 0.into(),
+            recorded: Mutex::default(),
+        }
     }
 }
 
@@ -83,6 +92,9 @@ pub struct Census {
     pub streams: usize,
     /// The events that have not been dropped.
     pub events: usize,
+    /// Those of them that come from [`Stream::record`] or [`Stream::record_timed`], and that no wait
+    /// or poll has shown to be reached yet.
+    pub unfinished_events: usize,
     /// The modules, graphs and the like that were dropped, and wait for work that uses them.
     pub pending_releases: usize,
 }
@@ -99,7 +111,11 @@ impl Context {
     /// Counts what is alive in this context.
     pub fn census(&self) -> Census {
         self.collect();
+        let is_unfinished = |stamp: &&Stamp| !stamp.timeline.has_finished(stamp.number);
+        let unfinished_events =
+            lock(&self.debugging().recorded).values().filter(is_unfinished).count();
         Census {
+            unfinished_events,
             streams: self.debugging().streams.load(Ordering::Relaxed),
             events: self.debugging().events.load(Ordering::Relaxed),
             pending_releases: self.reaper().pending_releases(),

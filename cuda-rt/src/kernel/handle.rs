@@ -157,7 +157,7 @@ fn key(kernel: &'static Kernel<'static>) -> usize {
 #[cold]
 fn load_static(kernel: &'static Kernel<'static>, context: &Context) -> Result<Function> {
     let proved = signature::compile_kernel(kernel, context.target())?;
-    context.cached_module(&proved.image)?.function(&proved.symbol, launch_signature(kernel))
+    context.cached_module(&proved.image)?.load_function(&proved.symbol, launch_signature(kernel))
 }
 
 pub(super) fn launch_signature(kernel: &Kernel<'_>) -> Signature {

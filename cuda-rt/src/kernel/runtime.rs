@@ -12,6 +12,7 @@ use cuda_rt_compile::signature::{
 use super::handle::launch_signature;
 use super::{KernelHandle, TypedKernel};
 use crate::handle::lock;
+use crate::launch::comma_separated;
 use crate::module::{Function, Module};
 use crate::types::KernelParams;
 use crate::{Context, Error, Result};
@@ -43,19 +44,17 @@ impl KernelHandle {
         let mut description = self.describe(|kernel| Description::copy_of(kernel, self.siblings()));
         let declared: Vec<_> = description.parameters.iter().map(|&(_, ty, _)| ty).collect();
         if declared != Params::TYPES {
-            let list =
-                |types: &[Type]| types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
             return Err(Error::invalid(format_args!(
                 "could not add defines to `{}`: it takes ({}), not ({})",
                 self.name(),
-                list(&declared),
-                list(Params::TYPES)
+                comma_separated(&declared),
+                comma_separated(Params::TYPES)
             )));
         }
         for (name, value) in defines {
             set(&mut description.defines, name.into(), value.to_string());
         }
-        Ok(description.into_kernel())
+        Ok(TypedKernel::new(description.into_handle()))
     }
 }
 
@@ -110,10 +109,9 @@ impl OwnedText {
 }
 
 impl Description {
-    /// It must have the parameters `Params`.
-    pub(super) fn into_kernel<Params>(self) -> TypedKernel<Params> {
+    pub(super) fn into_handle(self) -> KernelHandle {
         let (proved, loads) = Default::default();
-        TypedKernel::new(KernelHandle::of_owned(OwnedKernel { description: self, proved, loads }))
+        KernelHandle::of_owned(OwnedKernel { description: self, proved, loads })
     }
 
     fn copy_of(kernel: &Kernel<'_>, siblings: Siblings) -> Self {
@@ -205,7 +203,7 @@ impl OwnedKernel {
             return Ok(pick(load));
         }
         let module = Module::from_image(context, &proved.image)?;
-        let function = module.function(&proved.symbol, self.describe(launch_signature))?;
+        let function = module.load_function(&proved.symbol, self.describe(launch_signature))?;
         let load = (module, function);
         let picked = pick(&load);
         loads.push(load);

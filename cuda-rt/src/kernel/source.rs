@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use cuda_rt_compile::source::{Reader, SourceError, line_directive};
 
 use super::runtime::{Description, OwnedText, set};
-use crate::types::KernelParams;
-use crate::{Error, ErrorKind, Result, TypedKernel};
+use crate::types::{KernelParams, Type};
+use crate::{Error, ErrorKind, KernelHandle, Result, TypedKernel};
 
 /// What diagnostics call a text that came from no file.
 const TEXT_NAME: &str = "source.cu";
@@ -89,6 +89,13 @@ impl KernelSource {
     /// types in the tuple `Params`. Each kernel made this way is a module of its own.
     #[track_caller]
     pub fn kernel<Params: KernelParams>(&self, name: &str) -> Result<TypedKernel<Params>> {
+        self.handle(name, Params::TYPES).map(TypedKernel::new)
+    }
+
+    /// Like [`KernelSource::kernel`], for parameters that are only known while the program runs.
+    /// [Load](KernelHandle::load) it, and launch it with an [`ArgumentList`](crate::module::ArgumentList).
+    #[track_caller]
+    pub fn handle(&self, name: &str, parameters: &[Type]) -> Result<KernelHandle> {
         let unreadable = |error: SourceError| {
             let message = format_args!("could not read the source of `{name}`: {error}");
             Error::new(ErrorKind::Compile, message)
@@ -117,9 +124,9 @@ impl KernelSource {
             headers,
             defines: self.defines.clone(),
             options: self.options.clone(),
-            parameters: Params::TYPES.iter().map(|&ty| (String::new(), ty, false)).collect(),
+            parameters: parameters.iter().map(|&ty| (String::new(), ty, false)).collect(),
             ..Description::default()
         };
-        Ok(description.into_kernel())
+        Ok(description.into_handle())
     }
 }

@@ -1,13 +1,14 @@
 //! Kernels that no macro declared, typed by a tuple of their parameters.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
 use super::KernelHandle;
-use crate::module::{Function, Module};
+use crate::module::{Function, Library, LibraryKernel, Module};
 use crate::types::{KernelArgs, KernelParams};
-use crate::{LaunchConfig, Result, Stream};
+use crate::{Context, LaunchConfig, Result, Stream};
 
 /// A kernel with the parameters `Params`, which is launched with a tuple. It dereferences to `Code`.
 ///
@@ -15,6 +16,7 @@ use crate::{LaunchConfig, Result, Stream};
 /// |---|---|---|
 /// | [`KernelHandle`] | [`KernelSource::kernel`](crate::compile::KernelSource::kernel), [`KernelHandle::with_defines`] | any context; it is compiled and proved at its first use |
 /// | [`Function`] | [`Module::kernel`] | its module's context |
+/// | [`LibraryKernel`] | [`Library::kernel`] | any context |
 ///
 /// It is unloaded once it and its clones are dropped and its launches are done.
 pub struct TypedKernel<Params, Code = KernelHandle> {
@@ -29,11 +31,13 @@ impl<Params, Code> TypedKernel<Params, Code> {
     }
 }
 
-impl<Params> TypedKernel<Params> {
+impl<Params, Code: Loadable> TypedKernel<Params, Code> {
     /// Launches the kernel with a tuple of arguments.
     ///
     /// # Safety
-    /// The kernel's C++ must be sound for these arguments and this launch shape.
+    /// The kernel must be sound for these arguments and this launch shape. One of a module or a
+    /// library, whose signature cannot be proved, must also have the parameters `Params`, and not
+    /// write through a pointer that they declare constant.
     #[inline]
     pub unsafe fn launch(
         &self,
@@ -41,27 +45,47 @@ impl<Params> TypedKernel<Params> {
         config: LaunchConfig,
         arguments: impl KernelArgs<Params>,
     ) -> Result<()> {
-        let function = self.code.load(stream.context())?;
-        // SAFETY: the kernel has these parameters, and the caller vouches for the rest.
+        let function = self.code.loaded_for(stream.context())?;
+        // SAFETY: the caller's duty.
         unsafe { arguments.launch(&function, stream, &config) }
     }
 }
 
-impl<Params> TypedKernel<Params, Function> {
-    /// Launches the kernel with a tuple of arguments, on a stream of its module's context.
-    ///
-    /// # Safety
-    /// The kernel must have the parameters `Params`, and be sound for these arguments and this
-    /// launch shape. It must not write through a pointer that `Params` declares constant.
+/// What a [`TypedKernel`] can launch. Other crates cannot name it.
+pub trait Loadable {
+    /// The function to launch on a stream of `context`.
+    fn loaded_for(&self, context: &Context) -> Result<Cow<'_, Function>>;
+}
+
+impl Loadable for KernelHandle {
     #[inline]
-    pub unsafe fn launch(
+    fn loaded_for(&self, context: &Context) -> Result<Cow<'_, Function>> {
+        self.load(context).map(Cow::Owned)
+    }
+}
+
+impl Loadable for LibraryKernel {
+    fn loaded_for(&self, context: &Context) -> Result<Cow<'_, Function>> {
+        self.load(context).map(Cow::Owned)
+    }
+}
+
+impl Loadable for Function {
+    /// The launch refuses a stream of another context.
+    #[inline]
+    fn loaded_for(&self, _: &Context) -> Result<Cow<'_, Function>> {
+        Ok(Cow::Borrowed(self))
+    }
+}
+
+impl Library {
+    /// Like [`Module::kernel`], but the kernel runs in any context. Its parameters are checked at its
+    /// first use in each.
+    pub fn kernel<Params: KernelParams>(
         &self,
-        stream: &Stream,
-        config: LaunchConfig,
-        arguments: impl KernelArgs<Params>,
-    ) -> Result<()> {
-        // SAFETY: the caller's duty.
-        unsafe { arguments.launch(&self.code, stream, &config) }
+        name: &str,
+    ) -> Result<TypedKernel<Params, LibraryKernel>> {
+        LibraryKernel::find(self, name, Params::TYPES).map(TypedKernel::new)
     }
 }
 
@@ -75,7 +99,7 @@ impl Module {
         &self,
         name: &str,
     ) -> Result<TypedKernel<Params, Function>> {
-        self.declared_function(name, Params::TYPES).map(TypedKernel::new)
+        self.function(name, Params::TYPES).map(TypedKernel::new)
     }
 }
 

@@ -108,6 +108,7 @@ pub(crate) struct Signature {
     /// The least dynamic shared memory that it may have.
     pub(crate) shared_bytes: usize,
     pub(super) parameters: Vec<String>,
+    pub(super) types: Vec<Type>,
     /// For each parameter that is a slice, its label, and for the others the kernel's.
     slice_labels: Vec<Label>,
     pub(super) pointers: Vec<Pointer>,
@@ -127,8 +128,10 @@ impl Signature {
         parameters: impl IntoIterator<Item = (&'a str, Type)>,
     ) -> Self {
         let (mut names, mut slice_labels, mut pointers) = (Vec::new(), Vec::new(), Vec::new());
+        let mut types = Vec::new();
         for (parameter, (parameter_name, ty)) in parameters.into_iter().enumerate() {
             names.push(parameter_name.to_owned());
+            types.push(ty);
             slice_labels.push(match ty {
                 Type::Slice { .. } => {
                     Label::new(&format!("parameter `{parameter_name}` of kernel `{name}`"))
@@ -146,6 +149,7 @@ impl Signature {
             block: None,
             shared_bytes: 0,
             parameters: names,
+            types,
             slice_labels,
             pointers,
         }

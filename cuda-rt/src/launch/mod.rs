@@ -3,6 +3,7 @@
 mod argument;
 mod config;
 mod extended;
+mod list;
 mod quick;
 mod shape;
 
@@ -13,6 +14,8 @@ pub(crate) use argument::{Argument, RawSlice, Signature};
 use config::Extras;
 pub use config::{Dim3, LaunchConfig};
 pub(crate) use extended::Extended;
+pub use list::ArgumentList;
+pub(crate) use list::comma_separated;
 pub(crate) use shape::{Limits, Shape};
 
 use cuda_rt_sys::driver::DriverError;

@@ -36,7 +36,7 @@ pub(crate) struct Loaded {
 
 impl Module {
     /// The kernel with this symbol name.
-    pub(crate) fn function(&self, symbol: &str, signature: Signature) -> Result<Function> {
+    pub(crate) fn load_function(&self, symbol: &str, signature: Signature) -> Result<Function> {
         let (name, kernel) = (c_name(symbol)?, signature.name.clone());
         let loaded = self.context.call(format_args!("load the kernel `{kernel}`"), |d| {
             // SAFETY: the module is loaded, and the pointers are valid.

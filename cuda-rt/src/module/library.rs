@@ -8,12 +8,13 @@ use cuda_rt_sys::driver::*;
 
 use super::image::Code;
 use super::jit::RawOptions;
-use super::{JitOptions, Module};
+use super::{Function, JitOptions, Module, c_name};
 use crate::Context;
 use crate::device::Platform;
 use crate::error::{Error, Result};
 use crate::foreign::Ownership;
-use crate::handle::{lock, out, outside_host_function};
+use crate::handle::{lock, may_call_cuda, out, outside_host_function};
+use crate::types::Type;
 
 /// PTX, a cubin or a fatbin that any context can use. Each gets its own copy of the variables.
 ///
@@ -29,6 +30,17 @@ struct RawLibrary {
     raw: CUlibrary,
     /// The driver compiles for each context on demand, and does not promise to have copied them.
     options: RawOptions,
+}
+
+/// A kernel of a [`Library`], which belongs to no one context. See [`Library::kernel`].
+#[derive(Clone)]
+pub struct LibraryKernel {
+    library: Library,
+    raw: CUkernel,
+    name: String,
+    parameters: &'static [Type],
+    /// One for each context that has used it.
+    functions: Arc<Mutex<Vec<Function>>>,
 }
 
 impl Context {
@@ -91,6 +103,60 @@ impl Library {
         self.raw.raw
     }
 }
+
+impl LibraryKernel {
+    pub(crate) fn find(library: &Library, name: &str, parameters: &'static [Type]) -> Result<Self> {
+        let (symbol, driver) = (c_name(name)?, &library.raw.platform.driver);
+        // SAFETY: the library is loaded, and the pointers are valid.
+        let get =
+            |raw| unsafe { driver.cuLibraryGetKernel(raw, library.as_raw(), symbol.as_ptr()) };
+        let raw = may_call_cuda().and_then(|()| out(get));
+        let raw = raw.map_err(|error| {
+            Error::driver(driver, format_args!("find the kernel `{name}`"), error)
+        })?;
+        let (library, name) = (library.clone(), name.to_owned());
+        Ok(Self { library, raw, name, parameters, functions: Arc::default() })
+    }
+
+    /// The kernel's symbol name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The library that the kernel is in.
+    pub fn library(&self) -> &Library {
+        &self.library
+    }
+
+    /// Loads the kernel into `context` now, which the first launch would do otherwise.
+    pub fn load(&self, context: &Context) -> Result<Function> {
+        if let Some(known) = lock(&self.functions).iter().find(|it| it.context() == context) {
+            return Ok(known.clone());
+        }
+        let function = self.library.module(context)?.function(&self.name, self.parameters)?;
+        lock(&self.functions).push(function.clone());
+        Ok(function)
+    }
+
+    /// The driver's handle, which is valid while this kernel is alive.
+    pub fn as_raw(&self) -> CUkernel {
+        self.raw
+    }
+}
+
+impl fmt::Debug for LibraryKernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LibraryKernel").field(&self.name).finish()
+    }
+}
+
+impl PartialEq for Library {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.raw, &other.raw)
+    }
+}
+
+impl Eq for Library {}
 
 impl Drop for RawLibrary {
     fn drop(&mut self) {

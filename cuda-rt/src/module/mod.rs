@@ -27,12 +27,13 @@ pub use function::Function;
 pub(crate) use function::Loaded;
 use image::Code;
 pub use jit::{JitOptions, JitReport};
-pub use library::Library;
+pub use library::{Library, LibraryKernel};
 pub use occupancy::Occupancy;
 
 use crate::Context;
 use crate::error::{Error, Result};
 use crate::handle::Owned;
+pub use crate::launch::ArgumentList;
 use crate::order::Resource;
 
 /// Kernels and variables that are loaded into a context. A clone is the same module.

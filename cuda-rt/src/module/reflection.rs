@@ -8,7 +8,7 @@ use cuda_rt_sys::driver::*;
 use super::{Function, Module};
 use crate::error::{Error, ErrorKind, Result};
 use crate::handle::out;
-use crate::launch::Signature;
+use crate::launch::{Signature, comma_separated};
 
 /// From this version on the driver lists a module's kernels and their parameters.
 const REFLECTION: u32 = 12040;
@@ -16,14 +16,15 @@ const REFLECTION: u32 = 12040;
 const MAX_NAMED: usize = 20;
 
 impl Module {
-    /// The kernel with this symbol name, which is said to have parameters of these types.
-    pub(crate) fn declared_function(&self, name: &str, types: &[Type]) -> Result<Function> {
-        let names: Vec<_> = (1..=types.len()).map(|number| format!("#{number}")).collect();
-        let parameters = names.iter().map(String::as_str).zip(types.iter().copied());
-        let function = self.function(name, Signature::new(name, parameters));
+    /// Like [`Module::kernel`], for parameters that are only known while the program runs. Launch it
+    /// with an [`ArgumentList`](super::ArgumentList).
+    pub fn function(&self, name: &str, parameters: &[Type]) -> Result<Function> {
+        let names: Vec<_> = (1..=parameters.len()).map(|number| format!("#{number}")).collect();
+        let named = names.iter().map(String::as_str).zip(parameters.iter().copied());
+        let function = self.load_function(name, Signature::new(name, named));
         let function = function.map_err(|error| self.with_kernel_names(error))?;
         if self.context.platform().version >= REFLECTION {
-            function.check_parameters(types)?;
+            function.check_parameters(parameters)?;
         }
         Ok(function)
     }
@@ -77,7 +78,7 @@ impl Function {
         if ours == sizes {
             return Ok(());
         }
-        let types = declared.iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
+        let types = comma_separated(declared);
         Err(Error::invalid(format_args!(
             "could not use the kernel `{}`: its parameters have {sizes:?} bytes, and ({types}) have \
              {ours:?}; for a C++ pointer, declare `DevicePtr<T>` or `DeviceConstPtr<T>`",

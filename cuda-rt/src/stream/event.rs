@@ -12,7 +12,7 @@ use super::Stream;
 use crate::Context;
 use crate::error::{Error, Result};
 use crate::graph::Recording;
-use crate::handle::{Owned, is_ready, out};
+use crate::handle::{Owned, is_ready, lock, out};
 use crate::order::{Access, Resource, Stamp};
 
 /// A point in a stream, reached when all work issued before it is done.
@@ -115,7 +115,11 @@ impl Stream {
             })
             .map_err(|refusal| self.explain(&DOING, refusal, |_| String::new()))?;
         let mut event = Event::reusable(context, raw, flags & CU_EVENT_DISABLE_TIMING == 0);
-        event.stamp = Some(Stamp { timeline: self.timeline().clone(), number });
+        let stamp = Stamp { timeline: self.timeline().clone(), number };
+        if !self.is_capturing() {
+            lock(&context.debugging().recorded).insert(event.as_raw(), stamp.clone());
+        }
+        event.stamp = Some(stamp);
         event.recording = self.recording().cloned();
         Ok(event)
     }
@@ -253,6 +257,9 @@ impl Event {
 impl Drop for Event {
     fn drop(&mut self) {
         self.context.debugging().events.fetch_sub(1, Ordering::Relaxed);
+        if self.stamp.is_some() {
+            lock(&self.context.debugging().recorded).remove(&self.as_raw());
+        }
     }
 }
 

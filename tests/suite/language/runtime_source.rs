@@ -94,6 +94,14 @@ fn a_file_and_its_headers_are_read_when_the_kernel_is_made() -> Result<()> {
 }
 
 #[test]
+fn headers_are_found_in_the_folders_that_were_added() -> Result<()> {
+    let folder = tempfile::tempdir().expect("a folder");
+    std::fs::write(folder.path().join("number.h"), "typedef short number;").expect("a header");
+    let source = KernelSource::new("#include \"number.h\"\n__global__ void take(number) {}");
+    source.include_dir(folder.path()).kernel::<(i16,)>("take")?.check("sm_80")
+}
+
+#[test]
 fn names_and_defines_cannot_add_code() {
     let check = |source: KernelSource, name| source.kernel::<Map>(name)?.check("sm_80");
     assert_fails(check(map_source("+"), "map) int x; //"), &["not a C++ name"]);

@@ -107,6 +107,23 @@ fn after_a_fault_errors_say_so_and_name_the_kernels_in_flight() -> Result<()> {
 }
 
 #[test]
+fn the_census_counts_events_until_a_wait_has_seen_them_reached() -> Result<()> {
+    let context = own_context()?;
+    let (stream, unfinished) = (context.new_stream()?, || context.census().unfinished_events);
+    let first = stream.record()?;
+    let gate = Gate::close(&stream)?;
+    let (second, _third) = (stream.record()?, stream.record_timed()?);
+    first.synchronize()?;
+    assert_eq!(unfinished(), 2);
+    drop(second);
+    assert_eq!(unfinished(), 1);
+    gate.open();
+    stream.synchronize()?;
+    assert_eq!((context.census().events, unfinished()), (2, 0));
+    Ok(())
+}
+
+#[test]
 fn the_census_counts_what_is_alive_and_what_waits_for_release() -> Result<()> {
     let context = own_context()?;
     let counts = || {

@@ -1,6 +1,6 @@
 //! Code that was compiled elsewhere: modules, linking and libraries.
 
-use cuda_rt::module::{JitOptions, JitReport, Module};
+use cuda_rt::module::{ArgumentList, JitOptions, JitReport, Module};
 use cuda_rt::prelude::*;
 use cuda_rt::sim::Simulator;
 use cuda_rt::{Device, ErrorKind, Result};
@@ -177,6 +177,50 @@ fn bad_code_is_refused_with_the_reason() -> Result<()> {
             assert_refused(load(&context, &whole[..len]), &["cut short"]);
         }
     }
+    Ok(())
+}
+
+#[test]
+fn a_librarys_kernel_runs_in_any_context() -> Result<()> {
+    let (first, second) = (Context::auto()?, own_context()?);
+    let library = unsafe { first.load_library(ptx(STORE), &JitOptions::new())? };
+    let store = library.kernel::<Store>("store")?;
+    assert_eq!((store.name(), store.library()), ("store", &library));
+    assert_fails(library.kernel::<()>("nope"), ErrorKind::NotFound, &["`nope`"]);
+    assert_refused(library.kernel::<(u32,)>("store")?.load(&first), &["[8, 4] bytes"]);
+    drop(library);
+    for (context, value) in [(&first, 1), (&second, 2), (&first, 3)] {
+        let stream = context.new_stream()?;
+        let mut target = stream.zeros(1)?;
+        unsafe { store.launch(&stream, threads(1), (&mut target, value))? };
+        assert_eq!(stream.download(&target)?, [value + 100]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_list_of_arguments_is_ordered_and_checked_like_a_tuple() -> Result<()> {
+    let (first, second) = (stream()?, stream()?);
+    let (mut target, mut data) = (first.zeros::<u32>(1)?, first.upload(&[1_u32, 2])?);
+    let add = shared::add_handle().load(first.context())?;
+    let mut list = ArgumentList::new();
+    list.push::<DevicePtr<u32>>(&mut target);
+    list.push::<u32>(7);
+    let store = first.context().load_ptx(ptx(STORE))?.function("store", list.types())?;
+    unsafe { store.launch_list(&second, threads(1), &mut list)? };
+    let refused = unsafe { add.launch_list(&second, threads(1), &mut list) };
+    assert_refused(refused, &["`add`", "(&mut [u32], u32)", "(DevicePtr<u32>, u32)"]);
+    drop(list);
+    assert_eq!(first.download(&target)?, [107]);
+
+    let mut list = ArgumentList::new();
+    list.push::<&mut [u32]>(&mut data);
+    list.push::<u32>(10);
+    unsafe { add.launch_list(&second, threads(2), &mut list)? };
+    unsafe { add.launch_list(&first, threads(3), &mut list)? };
+    assert_fails(first.synchronize(), ErrorKind::BadIndex, &["`data`"]);
+    drop(list);
+    assert_eq!(second.download(&data)?, [21, 22]);
     Ok(())
 }
 
