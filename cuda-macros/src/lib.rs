@@ -1,4 +1,5 @@
-//! The procedural macros of cuda-rt. Use them through the `cuda-rt` crate.
+//! The procedural macros of cuda-rt. Use them through the `cuda-rt` crate, which alone is a stable
+//! interface.
 //!
 //! A kernel passes through one module for each stage:
 //!

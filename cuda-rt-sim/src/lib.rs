@@ -1,4 +1,10 @@
 //! A CUDA driver for a simulated GPU, which executes PTX on the CPU.
+//!
+//! This crate is a part of `cuda-rt`, and only what that crate exports is a stable interface.
+//!
+//! `driver` answers the driver's functions and schedules their work. `ptx` parses a module,
+//! `machine` runs its kernels and checks them, `isa` computes each instruction's result, and
+//! `memory` is the address space that they share.
 
 mod driver;
 mod isa;

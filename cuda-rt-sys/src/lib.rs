@@ -1,4 +1,6 @@
 //! C types and function tables of NVIDIA's libraries, and finding and loading them.
+//!
+//! This crate is a part of `cuda-rt`, and only what that crate exports is a stable interface.
 
 pub mod driver;
 

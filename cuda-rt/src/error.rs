@@ -137,6 +137,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
+#[doc(hidden)]
 impl From<cuda_rt_compile::Error> for Error {
     fn from(error: cuda_rt_compile::Error) -> Self {
         use cuda_rt_compile::Error::{Bundle, Io, WrongDevice};
@@ -150,6 +151,7 @@ impl From<cuda_rt_compile::Error> for Error {
     }
 }
 
+#[doc(hidden)]
 impl From<LoadError> for Error {
     fn from(error: LoadError) -> Self {
         match error {

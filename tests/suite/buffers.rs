@@ -86,7 +86,7 @@ fn ranges_out_of_bounds_give_none() -> Result<()> {
 #[test]
 #[should_panic(expected = "range 2..9 is out of bounds for 4 elements")]
 fn slicing_out_of_bounds_panics() {
-    stream().unwrap().zeros::<u8>(4).unwrap().slice(2..9);
+    _ = stream().unwrap().zeros::<u8>(4).unwrap().slice(2..9);
 }
 
 #[test]

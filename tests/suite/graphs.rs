@@ -141,7 +141,7 @@ fn a_panic_ends_the_capture() -> Result<()> {
 fn other_threads_use_the_stream_during_a_capture() -> Result<()> {
     let stream = stream()?;
     let (mut captured_target, mut direct) = (stream.zeros::<u32>(1)?, stream.zeros::<u32>(1)?);
-    stream.capture(|captured| {
+    _ = stream.capture(|captured| {
         captured.fill(&mut captured_target, 1)?;
         let meanwhile = || stream.fill(&mut direct, 2).and_then(|()| stream.synchronize());
         std::thread::scope(|scope| scope.spawn(meanwhile).join().unwrap())

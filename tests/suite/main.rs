@@ -1,6 +1,7 @@
 //! The test suite. It runs on the device that `CUDA_RT_DEVICE` selects.
 
 mod acceptance;
+mod api;
 mod buffers;
 mod deployment;
 mod differential;

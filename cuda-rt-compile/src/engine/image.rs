@@ -32,7 +32,7 @@ pub enum Provenance {
     Bundle,
 }
 
-/// A compiled program.
+/// What the compiler made of a kernel and the rest of its source.
 pub struct Image {
     compiled: Compiled,
     provenance: Provenance,
@@ -47,11 +47,13 @@ impl Image {
     }
 
     /// What `cuModuleLoadData` takes: the cubin if there is one, or else PTX and a NUL.
+    #[doc(hidden)]
     pub fn code(&self) -> &[u8] {
         self.cubin().unwrap_or(self.compiled.ptx.as_bytes())
     }
 
     /// The architecture that the code was compiled for.
+    #[doc(hidden)]
     pub fn arch(&self) -> Arch {
         self.compiled.arch
     }
@@ -77,16 +79,19 @@ impl Image {
     }
 
     /// The symbol for one of the program's name expressions.
+    #[doc(hidden)]
     pub fn lowered_name(&self, expression: &str) -> Option<&str> {
         self.compiled.lowered_names.get(expression).map(String::as_str)
     }
 
     /// What the kernel with this symbol uses. Only an image with a cubin knows.
+    #[doc(hidden)]
     pub fn resources(&self, symbol: &str) -> Option<Resources> {
         Resources::from_log(self.log(), symbol)
     }
 
     /// The major and minor version of the NVRTC that compiled it.
+    #[doc(hidden)]
     pub fn nvrtc_version(&self) -> (u32, u32) {
         self.compiled.nvrtc
     }

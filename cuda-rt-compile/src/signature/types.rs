@@ -4,16 +4,23 @@ use std::any::TypeId;
 use std::fmt;
 
 /// The layout and meaning of a type that crosses between Rust and CUDA C++.
+///
+/// Take one from the `TYPE` constant of `DeviceCopy` or `KernelParam`. Its variants are not a stable
+/// interface.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Type {
     /// `c_void`, which only exists behind a pointer.
+    #[doc(hidden)]
     Void,
     /// A number or a truth value that both languages have built in.
+    #[doc(hidden)]
     Scalar(Scalar),
     /// A real and an imaginary part, aligned to their joint size.
+    #[doc(hidden)]
     Complex(Scalar),
     /// A device address.
+    #[doc(hidden)]
     Pointer {
         /// What it points to.
         pointee: &'static Type,
@@ -21,6 +28,7 @@ pub enum Type {
         mutable: bool,
     },
     /// A `cuda_rt::slice`, whose indices are checked.
+    #[doc(hidden)]
     Slice {
         /// What it holds.
         element: &'static Type,
@@ -28,6 +36,7 @@ pub enum Type {
         mutable: bool,
     },
     /// A fixed number of elements, inline.
+    #[doc(hidden)]
     Array {
         /// What it holds.
         element: &'static Type,
@@ -35,12 +44,16 @@ pub enum Type {
         len: usize,
     },
     /// A `repr(C)` struct, proved field by field.
+    #[doc(hidden)]
     Struct(&'static Struct),
     /// An enum without fields.
+    #[doc(hidden)]
     Enum(&'static Enum),
     /// A C++ type that is known by its name, such as `__half` or `CUtensorMap`.
+    #[doc(hidden)]
     Opaque(&'static Opaque),
     /// A type that is described on demand, which lets a struct point to itself.
+    #[doc(hidden)]
     Deferred(fn() -> Type),
 }
 
@@ -219,6 +232,7 @@ pub enum TemplateValue {
 
 impl Type {
     /// This type, with [`Type::Deferred`] replaced by what it stands for.
+    #[doc(hidden)]
     pub fn resolved(self) -> Type {
         match self {
             Self::Deferred(describe) => describe().resolved(),
@@ -227,6 +241,7 @@ impl Type {
     }
 
     /// Whether there is a pointer anywhere inside, which bars the type from trusted kernels.
+    #[doc(hidden)]
     pub const fn holds_pointer(&self) -> bool {
         match self {
             Self::Void | Self::Scalar(_) | Self::Complex(_) | Self::Enum(_) => false,
@@ -250,6 +265,7 @@ impl Type {
     ///
     /// This is the check that runs during `cargo build`. It refuses only what the C++ compiler's
     /// proof would refuse too.
+    #[doc(hidden)]
     pub const fn may_be_declared_as(&self, declared: &Type) -> bool {
         match (self, declared) {
             (Self::Deferred(_), Self::Void | Self::Scalar(_) | Self::Pointer { .. }) => false,
@@ -310,6 +326,7 @@ impl Type {
     }
 
     /// Calls `found` with the byte offset and the mutability of each pointer inside a value.
+    #[doc(hidden)]
     pub fn for_each_pointer(&self, found: &mut dyn FnMut(usize, bool)) {
         match self.resolved() {
             Self::Pointer { mutable, .. } => found(0, mutable),

@@ -95,6 +95,7 @@ impl Simulator {
     }
 
     /// The machine's driver, which keeps the machine alive.
+    #[doc(hidden)]
     pub fn driver(&self) -> Arc<Driver> {
         self.driver.clone()
     }

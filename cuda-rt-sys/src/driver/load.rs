@@ -45,6 +45,7 @@ impl Driver {
     /// NVIDIA's driver. The library is loaded once, and the outcome is remembered.
     ///
     /// This does not call `cuInit`, so a process may still fork afterwards.
+    #[doc(hidden)]
     pub fn load() -> Result<Arc<Self>, LoadError> {
         static LOADED: OnceLock<Result<Arc<Driver>, LoadError>> = OnceLock::new();
         LOADED.get_or_init(|| load_first(CANDIDATES)).clone()

@@ -25,16 +25,19 @@ pub enum ImageKind {
 
 impl Driver {
     /// Makes a driver of any implementation of the functions.
+    #[doc(hidden)]
     pub fn new(api: impl DriverApi) -> Arc<Self> {
         Arc::new(Self { api: Box::new(api) })
     }
 
     /// The kind of image that this driver wants to load.
+    #[doc(hidden)]
     pub fn image_kind(&self) -> ImageKind {
         self.api.image_kind()
     }
 
     /// What is known about the fault that ruined `context`. NVIDIA's driver knows only the code.
+    #[doc(hidden)]
     pub fn last_fault(&self, context: CUcontext) -> Option<String> {
         self.api.last_fault(context)
     }
@@ -70,6 +73,7 @@ pub fn error_name(code: CUresult) -> Option<&'static str> {
 }
 
 /// Gets the name and status of each driver call, on the calling thread, once the call returns.
+#[doc(hidden)]
 pub type Hook = Arc<dyn Fn(&'static str, CUresult) + Send + Sync>;
 
 static HOOK: RwLock<Option<Hook>> = RwLock::new(None);
@@ -77,6 +81,7 @@ static HOOK: RwLock<Option<Hook>> = RwLock::new(None);
 static HOOKED: AtomicBool = AtomicBool::new(false);
 
 /// Sets or removes the hook for all drivers of the process, and returns the previous one.
+#[doc(hidden)]
 pub fn set_hook(hook: Option<Hook>) -> Option<Hook> {
     let mut slot = HOOK.write().unwrap_or_else(PoisonError::into_inner);
     HOOKED.store(hook.is_some(), Ordering::Relaxed);

@@ -35,6 +35,7 @@ use crate::{Context, Stream};
 /// assert_eq!(stream.download(&output)?, [7, 7]);
 /// # Ok::<(), cuda_rt::Error>(())
 /// ```
+#[must_use = "captured work only runs when the graph is launched"]
 pub struct Graph {
     context: Context,
     /// The driver leaves it to its callers to keep threads apart on a graph.

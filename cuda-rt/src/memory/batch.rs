@@ -13,6 +13,7 @@ const FIRST_FORM: u32 = 12080;
 const SECOND_FORM: u32 = 13000;
 
 /// One copy of [`Stream::copy_batch`].
+#[must_use = "nothing is copied until `Stream::copy_batch`"]
 pub struct BatchedCopy<'a> {
     /// `None` if there is nothing to copy.
     copy: Option<LinearCopy<'a>>,
@@ -29,7 +30,6 @@ impl<'a> BatchedCopy<'a> {
     }
 
     /// Asks the driver to make the copy in a way that leaves the multiprocessors to kernels.
-    #[must_use]
     pub fn overlap_with_compute(mut self) -> Self {
         self.flags |= CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE;
         self

@@ -58,12 +58,14 @@ impl<T> Memory for &mut DeviceSlice<T> {}
 
 /// A part of a buffer, for reading. It dereferences to a [`DeviceSlice`].
 #[derive(Clone)]
+#[must_use]
 pub struct DeviceView<'a, T> {
     span: Span,
     borrow: PhantomData<&'a [T]>,
 }
 
 /// A part of a buffer, for writing. It dereferences to a [`DeviceSlice`].
+#[must_use]
 pub struct DeviceViewMut<'a, T> {
     span: Span,
     borrow: PhantomData<&'a mut [T]>,

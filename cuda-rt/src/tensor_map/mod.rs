@@ -18,8 +18,12 @@ use crate::types::argument::Tracked;
 use crate::types::{F8E4M3, F8E5M2, KernelArg, KernelParam};
 use crate::{Context, DeviceCopy, DeviceSlice};
 
+mod sealed {
+    pub trait Sealed {}
+}
+
 /// An element type that a tensor map can describe.
-pub trait TensorElement: DeviceCopy {
+pub trait TensorElement: DeviceCopy + sealed::Sealed {
     /// The driver's name for a type of this size and kind.
     #[doc(hidden)]
     const FORMAT: CUtensorMapDataType;
@@ -27,6 +31,8 @@ pub trait TensorElement: DeviceCopy {
 
 macro_rules! elements {
     ($($format:ident: $($element:ty),*;)*) => {$($(
+        impl sealed::Sealed for $element {}
+
         impl TensorElement for $element {
             const FORMAT: CUtensorMapDataType = $format;
         }

@@ -9,7 +9,8 @@ use super::{F8E4M3, F8E5M2};
 
 /// A type that device memory can hold: plain data with the same layout in Rust and in C++.
 ///
-/// Derive it for a `#[repr(C)]` struct whose fields all have it.
+/// Derive it for a `#[repr(C)]` struct whose fields all have it. By hand, it can be implemented
+/// for a `#[repr(transparent)]` wrapper, with the `TYPE` of what it wraps.
 ///
 /// # Safety
 ///

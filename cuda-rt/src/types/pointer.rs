@@ -9,6 +9,11 @@ use cuda_rt_compile::signature::Type;
 
 use super::DeviceCopy;
 
+mod sealed {
+    #[derive(Debug)]
+    pub struct Seal;
+}
+
 /// What a device pointer can point to: any [`DeviceCopy`] type, or [`c_void`].
 #[diagnostic::on_unimplemented(
     message = "a device pointer cannot point to `{Self}`",
@@ -20,15 +25,21 @@ pub trait Pointee: 'static {
     /// What C++ must see behind the pointer.
     #[doc(hidden)]
     const POINTEE: Type;
+
+    /// Keeps other crates from implementing the trait.
+    #[doc(hidden)]
+    const SEAL: sealed::Seal;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: DeviceCopy> Pointee for T {
     const POINTEE: Type = T::INDIRECT;
+    const SEAL: sealed::Seal = sealed::Seal;
 }
 
 impl Pointee for c_void {
     const POINTEE: Type = Type::Void;
+    const SEAL: sealed::Seal = sealed::Seal;
 }
 
 macro_rules! pointer {
@@ -67,6 +78,7 @@ macro_rules! pointer {
             }
 
             /// The same address, as a pointer to another type.
+            #[must_use]
             pub const fn cast<U>(self) -> $name<U> {
                 $name::from_address(self.address)
             }
@@ -133,6 +145,7 @@ pointer! {
 
 impl<T> DevicePtr<T> {
     /// The same address, for reading only.
+    #[must_use]
     pub const fn cast_const(self) -> DeviceConstPtr<T> {
         DeviceConstPtr::from_address(self.address)
     }
@@ -140,6 +153,7 @@ impl<T> DevicePtr<T> {
 
 impl<T> DeviceConstPtr<T> {
     /// The same address, for writing too.
+    #[must_use]
     pub const fn cast_mut(self) -> DevicePtr<T> {
         DevicePtr::from_address(self.address)
     }
