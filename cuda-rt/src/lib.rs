@@ -39,7 +39,7 @@
 //! | compile at run time or ahead of time | [`compile`] |
 //! | load PTX or a cubin, and compute occupancy | [`module`] |
 //! | pick the fastest of several kernels | [`tune`] |
-//! | work with other CUDA code | [`foreign`], [`sys`] |
+//! | work with other CUDA code | [`interop`], [`sys`] |
 //! | see what the runtime does | [`debug`] |
 //!
 //! # Features
@@ -50,11 +50,13 @@
 //! | `log` | yes | a trace of launches, copies and allocations, through the `log` crate |
 //! | `build-check` | no | C++ errors from `cargo check`, by running NVRTC in the macros |
 //! | `cli` | no | the `cuda-rt` command, which checks a machine and installs NVRTC |
+//! | `cudarc`, `dlpack`, `pyo3`, `nccl`, `nvtx`, `ndarray`, `num-complex` | no | bridges to those libraries; see [`interop`] |
 //!
 //! # Conventions
 //!
 //! - `new_x()` makes an `X` with default settings, and `new_x_with(options)` takes an `XOptions`.
 //! - `alloc_x` makes a kind of memory, and lengths count elements unless their name says bytes.
+//! - An extent or a position in memory is an array, with the axis that varies fastest first.
 //! - `as_raw` lends the driver's handle, and `adopt_x` takes one from other code.
 //! - Dropping releases, on any thread, and never before the device is done.
 //! - What these pages do not show may change in any release, as may the crates under this one.
@@ -65,7 +67,7 @@ pub mod context;
 pub mod debug;
 pub mod device;
 mod error;
-pub mod foreign;
+mod foreign;
 pub mod graph;
 mod handle;
 pub mod interop;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use cuda_rt::compile::KernelSource;
-use cuda_rt::foreign::Ownership;
 use cuda_rt::graph::GraphBuilder;
+use cuda_rt::interop::Ownership;
 use cuda_rt::memory::{BatchedCopy, MulticastBuffer};
 use cuda_rt::prelude::*;
 use cuda_rt::sim::{Resource, Simulator};

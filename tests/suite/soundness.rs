@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use cuda_rt::foreign::Ownership;
+use cuda_rt::interop::Ownership;
 use cuda_rt::prelude::*;
 use cuda_rt::sim::{Resource, Simulator};
 use cuda_rt::sys::{CUDA_ERROR_NOT_PERMITTED, CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_UNKNOWN};

@@ -103,7 +103,7 @@ fn regions_are_copied_in_out_and_between() -> Result<()> {
     let stream = stream()?;
     let mut cube = stream.upload_array(&[0_u16; 27], [3, 3, 3])?;
     let source = stream.upload(&(0..24).collect::<Vec<u16>>())?;
-    let from = PitchedLayout::planes(4, 3).at(1, 2, 0);
+    let from = PitchedLayout::planes(4, 3).at([1, 2, 0]);
     stream.copy_to_array(&source, from, &mut cube, [1, 0, 1], [2, 1, 2])?;
     let mut expected = [0; 27];
     [expected[10], expected[11], expected[19], expected[20]] = [9, 10, 21, 22];
@@ -113,7 +113,7 @@ fn regions_are_copied_in_out_and_between() -> Result<()> {
     stream.copy_between_arrays(&cube, [2, 0, 1], &mut column, [0, 0, 0], [1, 1, 2])?;
     let mut pinned = stream.context().alloc_pinned(6)?;
     stream.fill(&mut pinned, 1)?;
-    let to = PitchedLayout::planes(2, 1).at(1, 0, 0);
+    let to = PitchedLayout::planes(2, 1).at([1, 0, 0]);
     stream.copy_from_array(&column, [0; 3], &mut pinned, to, [1, 1, 3])?;
     assert_eq!(*pinned.read()?, [1, 10, 1, 22, 1, 7]);
     Ok(())
@@ -177,7 +177,7 @@ fn a_pitched_buffer_is_sampled_in_place() -> Result<()> {
     let (context, smooth) = (stream.context(), Sampling::new().filter(Filter::Linear));
     let mut image = stream.upload_pitched(&[1.0_f32, 2.0, 3.0, 5.0, 6.0, 7.0], [3, 2])?;
     let whole = context.pitched_texture(&image, image.layout(), [3, 2], smooth)?;
-    let last_row = context.pitched_texture(&image, image.layout().at(0, 1, 0), [3, 1], smooth)?;
+    let last_row = context.pitched_texture(&image, image.layout().at([0, 1, 0]), [3, 1], smooth)?;
     let at =
         |texture, x, y| sample(&stream, |out| probes::plane(&stream, one(), texture, x, y, out));
     assert_eq!([at(&whole, 2.5, 1.0)?, at(&last_row, 1.5, 0.5)?], [5.0, 6.0]);

@@ -1,4 +1,10 @@
-//! Working with other libraries. Each part is a Cargo feature, and none is on by default.
+//! Working with other libraries.
+//!
+//! Any CUDA code can share contexts, streams and memory with this crate: `as_raw` lends a handle,
+//! the `adopt_` methods take one with an [`Ownership`], and [`ForeignWork`] orders that code's work
+//! on our buffers.
+//!
+//! Each bridge to one library is a Cargo feature, and none is on by default.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -21,3 +27,5 @@ mod ndarray;
 mod num_complex;
 #[cfg(feature = "nvtx")]
 pub mod nvtx;
+
+pub use crate::foreign::{ForeignWork, Ownership};

@@ -1,28 +1,15 @@
 //! Rectangles and boxes in linear memory: buffers with aligned rows, and copies of regions.
 
-use std::fmt;
 use std::marker::PhantomData;
 
 use cuda_rt_sys::driver::*;
 
-use super::Span;
 use super::copy::same_length;
 use super::slice::deref_to_slice;
+use super::{Extent, Span, padded};
 use crate::error::{Error, Result};
 use crate::order::Access;
 use crate::{DeviceCopy, DeviceSlice, Stream};
-
-/// The size of a rectangle or a box, in elements. `[width, height]` and `[width, height, depth]`
-/// convert to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Extent {
-    /// The elements in a row.
-    pub width: usize,
-    /// The rows in a plane.
-    pub height: usize,
-    /// The planes.
-    pub depth: usize,
-}
 
 /// How a slice holds rows and planes, and where among them a region starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,7 +31,7 @@ pub struct PitchedLayout {
 /// # let stream = Context::auto()?.new_stream()?;
 /// let image = stream.upload_pitched(&[1, 2, 3, 4, 5, 6], [3, 2])?;
 /// let mut right = stream.alloc(4)?;
-/// let (from, to) = (image.layout().at(1, 0, 0), PitchedLayout::rows(2));
+/// let (from, to) = (image.layout().at([1, 0]), PitchedLayout::rows(2));
 /// stream.copy_region(&image, from, &mut right, to, [2, 2])?;
 /// assert_eq!(stream.download(&right)?, [2, 3, 5, 6]);
 /// # Ok::<(), cuda_rt::Error>(())
@@ -58,35 +45,6 @@ pub struct PitchedBuffer<T> {
 
 deref_to_slice!(PitchedBuffer<T>, span);
 
-impl From<[usize; 2]> for Extent {
-    fn from([width, height]: [usize; 2]) -> Self {
-        Self { width, height, depth: 1 }
-    }
-}
-
-impl From<[usize; 3]> for Extent {
-    fn from([width, height, depth]: [usize; 3]) -> Self {
-        Self { width, height, depth }
-    }
-}
-
-impl fmt::Display for Extent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} x {} x {}", self.width, self.height, self.depth)
-    }
-}
-
-impl Extent {
-    pub(crate) fn is_empty(self) -> bool {
-        [self.width, self.height, self.depth].contains(&0)
-    }
-
-    /// The number of elements, or `usize::MAX` if that overflows.
-    pub(crate) fn len(self) -> usize {
-        self.width.saturating_mul(self.height).saturating_mul(self.depth)
-    }
-}
-
 impl PitchedLayout {
     /// One plane, whose rows start `pitch` elements apart.
     pub fn rows(pitch: usize) -> Self {
@@ -98,10 +56,10 @@ impl PitchedLayout {
         Self { pitch, height: Some(height), origin: [0; 3] }
     }
 
-    /// The same layout, with the region starting at column `x` of row `y` of plane `z`.
+    /// The same layout, with the region starting at `[x, y]` or `[x, y, z]`.
     #[must_use]
-    pub fn at(self, x: usize, y: usize, z: usize) -> Self {
-        Self { origin: [x, y, z], ..self }
+    pub fn at<const RANK: usize>(self, origin: [usize; RANK]) -> Self {
+        Self { origin: padded(origin, 0), ..self }
     }
 
     /// The region of `extent`, which is not empty, in `slice`, or why it is not inside.
@@ -181,9 +139,9 @@ pub(crate) fn describe_copy<T>(source: Side, target: Side, extent: Extent) -> CU
 }
 
 impl<T> PitchedBuffer<T> {
-    /// Its size without the padding.
-    pub fn extent(&self) -> Extent {
-        self.extent
+    /// Its width, height and depth, without the padding.
+    pub fn extent(&self) -> [usize; 3] {
+        self.extent.axes()
     }
 
     /// How many elements apart its rows start.
@@ -198,12 +156,13 @@ impl<T> PitchedBuffer<T> {
 }
 
 impl Stream {
-    /// Like [`Stream::alloc`], with each row aligned as textures need it.
-    pub fn alloc_pitched<T: DeviceCopy>(
+    /// Like [`Stream::alloc`], with each row aligned as textures need it. `extent` is
+    /// `[width, height]` or `[width, height, depth]`.
+    pub fn alloc_pitched<T: DeviceCopy, const RANK: usize>(
         &self,
-        extent: impl Into<Extent>,
+        extent: [usize; RANK],
     ) -> Result<PitchedBuffer<T>> {
-        let extent = extent.into();
+        let extent = Extent::of(extent);
         let alignment = self.context().device().limit(CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT)?;
         // The fewest elements whose size is a multiple of the alignment, which is a power of two.
         let step = (alignment as usize).unbounded_shr(size_of::<T>().trailing_zeros()).max(1);
@@ -215,16 +174,16 @@ impl Stream {
     }
 
     /// A new pitched buffer that holds `source`, whose rows have no padding.
-    pub fn upload_pitched<T: DeviceCopy>(
+    pub fn upload_pitched<T: DeviceCopy, const RANK: usize>(
         &self,
         source: &[T],
-        extent: impl Into<Extent>,
+        extent: [usize; RANK],
     ) -> Result<PitchedBuffer<T>> {
-        let extent = extent.into();
+        let extent = Extent::of(extent);
         same_length("upload", source.len(), extent.len())?;
-        let mut buffer = self.alloc_pitched(extent)?;
+        let mut buffer = self.alloc_pitched(extent.axes())?;
         let (from, to) = (PitchedLayout::planes(extent.width, extent.height), buffer.layout());
-        self.copy_region(&*self.upload(source)?, from, &mut buffer, to, extent)?;
+        self.copy_region(&*self.upload(source)?, from, &mut buffer, to, extent.axes())?;
         Ok(buffer)
     }
 
@@ -234,7 +193,7 @@ impl Stream {
         let extent = source.extent;
         let mut packed = self.alloc(extent.len())?;
         let to = PitchedLayout::planes(extent.width, extent.height);
-        self.copy_region(source, source.layout(), &mut packed, to, extent)?;
+        self.copy_region(source, source.layout(), &mut packed, to, extent.axes())?;
         let elements = self.download(&packed)?;
         source.take_writers_fault(self).map(|()| elements)
     }
@@ -243,15 +202,15 @@ impl Stream {
     ///
     /// Each may be device, pinned or managed memory, with any pitch. Another context's device memory
     /// needs peer access.
-    pub fn copy_region<T: DeviceCopy>(
+    pub fn copy_region<T: DeviceCopy, const RANK: usize>(
         &self,
         source: &DeviceSlice<T>,
         from: PitchedLayout,
         target: &mut DeviceSlice<T>,
         to: PitchedLayout,
-        extent: impl Into<Extent>,
+        extent: [usize; RANK],
     ) -> Result<()> {
-        let extent = extent.into();
+        let extent = Extent::of(extent);
         if extent.is_empty() {
             return Ok(());
         }

@@ -10,7 +10,7 @@ use cuda_rt_sys::driver::*;
 use super::Texel;
 use crate::error::{Error, Result};
 use crate::handle::{Owned, out};
-use crate::memory::Extent;
+use crate::memory::{Extent, padded};
 use crate::order::{Reach, Resource};
 use crate::{Context, Device};
 
@@ -150,7 +150,7 @@ impl Context {
             NumChannels: T::CHANNELS,
             Flags: options.flags,
         };
-        let in_bytes = Extent { width: width.saturating_mul(size_of::<T>()), ..extent_of(extent) };
+        let in_bytes = Extent { width: width.saturating_mul(size_of::<T>()), ..Extent::of(extent) };
         let raw = Arc::new(self.allocate_outside_pools(in_bytes.len(), || {
             // SAFETY: the array is destroyed only after the work that uses it.
             self.call(doing, |_| unsafe {
@@ -181,16 +181,6 @@ fn exceeded_limit(
     let fits_otherwise = width == CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH
         && exceeded(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH_ALTERNATE)?.is_none();
     Ok(exceeded(width)?.filter(|_| !fits_otherwise))
-}
-
-/// Three coordinates, with `rest` for those beyond the rank.
-pub(super) fn padded<const RANK: usize>(given: [usize; RANK], rest: usize) -> [usize; 3] {
-    const { assert!(1 <= RANK && RANK <= 3, "an array has one, two or three dimensions") };
-    std::array::from_fn(|axis| given.get(axis).copied().unwrap_or(rest))
-}
-
-pub(super) fn extent_of<const RANK: usize>(extent: [usize; RANK]) -> Extent {
-    padded(extent, 1).into()
 }
 
 impl<T, const RANK: usize> DeviceArray<T, RANK> {

@@ -1,9 +1,8 @@
 //! Copies to, from and between arrays.
 
-use super::array::{extent_of, padded};
 use super::{DeviceArray, Texel};
 use crate::error::{Error, Result};
-use crate::memory::{PitchedLayout, Side, describe_copy, same_length};
+use crate::memory::{Extent, PitchedLayout, Side, describe_copy, padded, same_length};
 use crate::order::{Access, Use};
 use crate::{DeviceSlice, Stream};
 
@@ -17,7 +16,7 @@ impl Stream {
         source: &[T],
         extent: [usize; RANK],
     ) -> Result<DeviceArray<T, RANK>> {
-        same_length("upload", source.len(), extent_of(extent).len())
+        same_length("upload", source.len(), Extent::of(extent).len())
             .map_err(|error| error.note(format_args!("The array's extent is {extent:?}.")))?;
         let mut array = self.context().alloc_array(extent)?;
         self.copy_to_array(&*self.upload(source)?, packed(extent), &mut array, [0; RANK], extent)?;
@@ -31,7 +30,7 @@ impl Stream {
     ) -> Result<Vec<T>> {
         self.refuse_while_recording("download an array")?;
         let extent = source.extent();
-        let mut linear = self.alloc(extent_of(extent).len())?;
+        let mut linear = self.alloc(Extent::of(extent).len())?;
         self.copy_from_array(source, [0; RANK], &mut linear, packed(extent), extent)?;
         let elements = self.download(&linear)?;
         source.resource.take_writers_fault(self.context()).map(|()| elements)
@@ -97,7 +96,7 @@ impl Stream {
         let (from, read) = source.map_err(|reason| refuse("source", reason))?;
         let (to, write) = target.map_err(|reason| refuse("target", reason))?;
         let (Some(read), Some(write)) = (read, write) else { return Ok(()) };
-        let copy = describe_copy::<T>(from, to, extent_of(extent));
+        let copy = describe_copy::<T>(from, to, Extent::of(extent));
         // SAFETY: both regions are in bounds, and the borrows keep them from overlapping.
         self.enqueue(doing, &[read, write], |d, stream| unsafe {
             d.cuMemcpy3DAsync_v2(&copy, stream)
@@ -123,7 +122,7 @@ fn in_slice<T, const RANK: usize>(
     extent: [usize; RANK],
     access: Access,
 ) -> Placed<'_> {
-    Ok((layout.place(slice, extent_of(extent))?, slice.used(access)))
+    Ok((layout.place(slice, Extent::of(extent))?, slice.used(access)))
 }
 
 fn packed<const RANK: usize>(extent: [usize; RANK]) -> PitchedLayout {

@@ -11,7 +11,7 @@ use super::object::{Object, parameter};
 use super::{DeviceArray, ReadAs, Sampling};
 use crate::error::{Error, Result};
 use crate::handle::{Owned, out};
-use crate::memory::{PitchedLayout, Side};
+use crate::memory::{Extent, PitchedLayout, Side};
 use crate::order::Resource;
 use crate::{Context, DeviceSlice};
 
@@ -146,7 +146,7 @@ impl Context {
         }
         let outside = |reason| refuse(format_args!("its rectangle of {extent:?} {reason}"));
         let Side::Linear { address, pitch, .. } =
-            layout.place(buffer, extent.into()).map_err(outside)?
+            layout.place(buffer, Extent::of(extent)).map_err(outside)?
         else {
             unreachable!("a region of a slice is linear")
         };

@@ -31,6 +31,7 @@ pub struct Sampling {
 /// What lies between the centres of texels. That of texel `i` is at `i + 0.5`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(u32)]
+#[non_exhaustive]
 pub enum Filter {
     /// The nearest texel.
     #[default]
@@ -42,6 +43,7 @@ pub enum Filter {
 /// What lies beyond the end of an axis.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(u32)]
+#[non_exhaustive]
 pub enum Edge {
     /// The last texel.
     #[default]

@@ -29,7 +29,7 @@ fn copies_and_fills_of_pinned_memory_do_not_block_the_host() -> Result<()> {
     stream.upload_into(&[9], &mut output.slice_mut(1..2))?;
     stream.copy(&output, &mut second)?;
     let row = PitchedLayout::rows(3);
-    stream.copy_region(&output, row, &mut second, row.at(2, 0, 0), [1, 1])?;
+    stream.copy_region(&output, row, &mut second, row.at([2, 0, 0]), [1, 1])?;
     stream.copy_batch([BatchedCopy::new(&output.slice(..1), &mut second.slice_mut(3..4))])?;
     assert!(gate.holds(&stream)?, "a copy from host to host blocked");
     gate.open();

@@ -14,7 +14,7 @@ fn rows_are_aligned_and_padded_as_documented() -> Result<()> {
     let last = (3 + 2) * buffer.pitch() + 4;
     assert_eq!(stream.download(&buffer.slice(last..=last))?, [values[29]]);
     assert_eq!(stream.download_pitched(&buffer)?, values);
-    assert!(stream.download_pitched(&stream.upload_pitched::<f32>(&[], [7, 0])?)?.is_empty());
+    assert!(stream.download_pitched(&stream.upload_pitched::<f32, _>(&[], [7, 0])?)?.is_empty());
     Ok(())
 }
 
@@ -25,7 +25,7 @@ fn a_box_moves_between_any_pitches_and_nothing_around_it_changes() -> Result<()>
     let mut pinned = stream.context().alloc_pinned(values.len())?;
     pinned.write()?.copy_from_slice(&values);
     let (from, to) =
-        (PitchedLayout::planes(7, 5).at(4, 3, 2), PitchedLayout::planes(5, 3).at(1, 1, 0));
+        (PitchedLayout::planes(7, 5).at([4, 3, 2]), PitchedLayout::planes(5, 3).at([1, 1, 0]));
     // The target ends with the last element of the box, in the middle of a row.
     let mut expected = vec![0; (3 + 2) * 5 + 4];
     for (x, y, z) in (0..12).map(|n| (n % 3, n / 3 % 2, n / 6)) {
@@ -46,7 +46,7 @@ fn a_box_moves_between_any_pitches_and_nothing_around_it_changes() -> Result<()>
 fn a_graph_replays_a_copy_of_a_column() -> Result<()> {
     let stream = stream()?;
     let (matrix, mut column) = (stream.upload(&[1_u8, 2, 3, 4, 5, 6])?, stream.zeros(2)?);
-    let (from, to) = (PitchedLayout::rows(3).at(2, 0, 0), PitchedLayout::rows(1));
+    let (from, to) = (PitchedLayout::rows(3).at([2, 0, 0]), PitchedLayout::rows(1));
     stream
         .capture(|stream| stream.copy_region(&matrix, from, &mut column, to, [1, 2]))?
         .launch(&stream)?;
@@ -60,20 +60,24 @@ fn regions_out_of_bounds_are_refused() -> Result<()> {
     let (source, mut target) = (stream.zeros::<u32>(24)?, stream.zeros(1000)?);
     let (planes, roomy) = (PitchedLayout::planes(4, 3), PitchedLayout::planes(10, 10));
     for (from, extent, words) in [
-        (planes.at(1, 0, 0), [4, 1, 1], "column 5"),
-        (planes.at(0, 2, 0), [1, 2, 1], "row 4"),
+        (planes.at([1, 0, 0]), [4, 1, 1], "column 5"),
+        (planes.at([0, 2, 0]), [1, 2, 1], "row 4"),
         (planes, [1, 1, 3], "element 25"),
         (PitchedLayout::rows(4), [1, 1, 2], "plane 2"),
-        (PitchedLayout::planes(usize::MAX, usize::MAX).at(0, 0, usize::MAX), [1, 2, 2], "element"),
+        (
+            PitchedLayout::planes(usize::MAX, usize::MAX).at([0, 0, usize::MAX]),
+            [1, 2, 2],
+            "element",
+        ),
     ] {
         assert_refused(
             stream.copy_region(&source, from, &mut target, roomy, extent),
             &["source", words],
         );
     }
-    let beyond = roomy.at(0, 0, 10);
+    let beyond = roomy.at([0, 0, 10]);
     assert_refused(stream.copy_region(&source, planes, &mut target, beyond, [1, 1]), &["target"]);
-    assert_refused(stream.alloc_pitched::<u8>([usize::MAX, 2]), &["overflows"]);
+    assert_refused(stream.alloc_pitched::<u8, _>([usize::MAX, 2]), &["overflows"]);
     assert_refused(stream.upload_pitched(&[1, 2, 3], [2, 2]), &["3 elements into 4"]);
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cuda_rt::context::CurrentContext;
-use cuda_rt::foreign::Ownership;
+use cuda_rt::interop::Ownership;
 use cuda_rt::prelude::*;
 use cuda_rt::sim::{Resource, Simulator};
 use cuda_rt::sys::*;

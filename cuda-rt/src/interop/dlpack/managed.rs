@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 
 /// Which of DLPack's two C structures is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Abi {
     /// `DLManagedTensorVersioned`, from DLPack 1.0 on.
     Versioned,

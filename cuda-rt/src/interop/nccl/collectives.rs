@@ -33,6 +33,7 @@ elements!(f16 ncclFloat16, bf16 ncclBfloat16, f32 ncclFloat32, f64 ncclFloat64);
 /// How the ranks' values for one element become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u32)]
+#[non_exhaustive]
 pub enum Reduction {
     /// Their sum.
     Sum = ncclSum,
