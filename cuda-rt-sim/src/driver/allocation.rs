@@ -3,7 +3,6 @@
 use cuda_rt_sys::driver::*;
 
 use super::arguments::MaybeOut;
-use super::device::TEXTURE_ALIGNMENT;
 use super::host_memory::Advice;
 use super::state::fresh_id;
 use super::{Out, Result, State, require, valid};
@@ -124,20 +123,6 @@ impl State {
         self.allocations.insert(base, Allocation::new(len, device, context, Origin::Device));
         self.update_access(base);
         address.set(base)
-    }
-
-    pub(super) fn cuMemAllocPitch_v2(
-        &mut self,
-        address: Out<CUdeviceptr>,
-        pitch: Out<usize>,
-        width: usize,
-        height: usize,
-        element_size: u32,
-    ) -> Result {
-        valid(matches!(element_size, 4 | 8 | 16))?;
-        let row = width.checked_next_multiple_of(TEXTURE_ALIGNMENT).unwrap_or(usize::MAX);
-        self.cuMemAlloc_v2(address, row.saturating_mul(height))?;
-        pitch.set(row)
     }
 
     pub(super) fn cuMemFree_v2(&mut self, base: CUdeviceptr) -> Result {

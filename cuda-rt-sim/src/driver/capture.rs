@@ -18,7 +18,6 @@ const UNSAFE_DURING_CAPTURE: &[&str] = &[
     "cuGraphExecDestroy",
     "cuGraphInstantiateWithFlags",
     "cuMemAllocManaged",
-    "cuMemAllocPitch_v2",
     "cuMemAlloc_v2",
     "cuMemFreeHost",
     "cuMemFree_v2",
@@ -75,10 +74,10 @@ impl State {
     }
 
     pub(super) fn forbid_in_strict_captures(&mut self) -> Result {
-        let (this_thread, thread_mode) = (thread::current().id(), self.thread().capture_mode);
+        let this_thread = thread::current().id();
         let violated = self.captures_where(|capture| match capture.thread == this_thread {
-            true => ![thread_mode, capture.mode].contains(&CU_STREAM_CAPTURE_MODE_RELAXED),
-            false => [thread_mode, capture.mode] == [CU_STREAM_CAPTURE_MODE_GLOBAL; 2],
+            true => capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED,
+            false => capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL,
         });
         self.invalidate_all(violated, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
     }
@@ -215,30 +214,5 @@ impl State {
         }
         self.cuGraphDestroy(graph)?;
         out.set(CUgraph::default()).and(outcome)
-    }
-
-    pub(super) fn cuStreamIsCapturing(
-        &mut self,
-        stream: CUstream,
-        status: Out<CUstreamCaptureStatus>,
-    ) -> Result {
-        let target = self.any_target(stream)?;
-        self.healthy(target.context)?;
-        let usable = !target.is_legacy || self.blocking_captures_in(target.context).is_empty();
-        require(usable, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)?;
-        status.set(match self.capture_point(target) {
-            Ok(None) => CU_STREAM_CAPTURE_STATUS_NONE,
-            Ok(Some(_)) => CU_STREAM_CAPTURE_STATUS_ACTIVE,
-            Err(_) => CU_STREAM_CAPTURE_STATUS_INVALIDATED,
-        })
-    }
-
-    pub(super) fn cuThreadExchangeStreamCaptureMode(
-        &mut self,
-        mode: &mut CUstreamCaptureMode,
-    ) -> Result {
-        valid(*mode <= CU_STREAM_CAPTURE_MODE_RELAXED)?;
-        std::mem::swap(mode, &mut self.thread().capture_mode);
-        Ok(())
     }
 }

@@ -118,10 +118,6 @@ impl State {
         Ok(Self::synchronize(legacy.context, vec![done]))
     }
 
-    pub(super) unsafe fn cuMemcpy(&mut self, to: u64, from: u64, len: usize) -> Result<Wait> {
-        self.copy(self.side(to), self.side(from), len)
-    }
-
     pub(super) unsafe fn cuMemcpyAsync(
         &mut self,
         to: CUdeviceptr,
@@ -184,26 +180,6 @@ impl State {
         self.copy_async(Side::device(to), Side::device(from), len, stream)
     }
 
-    pub(super) fn cuMemcpyPeer(
-        &mut self,
-        to: CUdeviceptr,
-        to_context: CUcontext,
-        from: CUdeviceptr,
-        from_context: CUcontext,
-        len: usize,
-    ) -> Result<Wait> {
-        let legacy = self.target(CU_STREAM_LEGACY)?;
-        self.healthy(to_context)?;
-        self.healthy(from_context)?;
-        // It is serialized with the work of all three contexts, which finishing it now achieves.
-        let contexts = [legacy.context, to_context, from_context];
-        for earlier in self.schedule.ends(|source| contexts.contains(&source.context)) {
-            self.enqueue(legacy, Some(earlier), Work::Nothing);
-        }
-        self.cuMemcpyDtoDAsync_v2(to, from, len, CU_STREAM_LEGACY)?;
-        self.cuStreamSynchronize(CU_STREAM_LEGACY)
-    }
-
     pub(super) fn cuMemcpyPeerAsync(
         &mut self,
         to: CUdeviceptr,
@@ -218,14 +194,6 @@ impl State {
         let target = self.target(stream)?;
         self.forbid_capture(target)?;
         self.cuMemcpyDtoDAsync_v2(to, from, len, stream)
-    }
-
-    pub(super) unsafe fn cuMemcpy2D_v2(&mut self, copy: &CUDA_MEMCPY2D) -> Result<Wait> {
-        self.copy_box(self.box_transfer(&as_3d(copy))?)
-    }
-
-    pub(super) unsafe fn cuMemcpy2DUnaligned_v2(&mut self, copy: &CUDA_MEMCPY2D) -> Result<Wait> {
-        self.copy_box(self.box_transfer(&as_3d(copy))?)
     }
 
     pub(super) unsafe fn cuMemcpy2DAsync_v2(

@@ -157,10 +157,6 @@ impl State {
         version.set(self.config.driver_version as c_int)
     }
 
-    pub(super) fn cuGetErrorName(&self, code: CUresult, name: Out<*const c_char>) -> Result {
-        name.set(error_texts(code)?[0].as_ptr())
-    }
-
     pub(super) fn cuGetErrorString(&self, code: CUresult, text: Out<*const c_char>) -> Result {
         text.set(error_texts(code)?[1].as_ptr())
     }

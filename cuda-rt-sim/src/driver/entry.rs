@@ -10,8 +10,7 @@ use super::arguments::FromC;
 use super::executor::Executor;
 use super::{Fault, Result, State, Wait, require};
 
-const USABLE_BEFORE_INIT: [&str; 4] =
-    ["cuInit", "cuDriverGetVersion", "cuGetErrorName", "cuGetErrorString"];
+const USABLE_BEFORE_INIT: [&str; 3] = ["cuInit", "cuDriverGetVersion", "cuGetErrorString"];
 
 thread_local! {
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };

@@ -163,20 +163,4 @@ impl State {
         min_grid.set((blocks * MULTIPROCESSORS) as c_int)?;
         block.set(threads as c_int)
     }
-
-    pub(super) fn cuOccupancyAvailableDynamicSMemPerBlock(
-        &self,
-        bytes: Out<usize>,
-        function: CUfunction,
-        blocks: c_int,
-        threads: c_int,
-    ) -> Result {
-        let (function, blocks) = (self.functions.find(function)?, positive(blocks)?);
-        valid(blocks <= function.blocks_per_multiprocessor(positive(threads)?, 0))?;
-        let share = SHARED_PER_MULTIPROCESSOR / blocks as usize;
-        // The real driver, too, leaves out what it reserves in each block.
-        let available =
-            share - share % SHARED_ALLOCATION_UNIT - function.kernel.static_shared_bytes;
-        bytes.set(available.min(function.max_dynamic_shared))
-    }
 }

@@ -149,15 +149,6 @@ impl State {
         module.set(self.load(&unsafe { ptx_of(image) }?, None)?)
     }
 
-    pub(super) unsafe fn cuModuleLoadFatBinary(
-        &mut self,
-        module: Out<CUmodule>,
-        image: *const c_void,
-    ) -> Result {
-        // SAFETY: the caller gives an image.
-        unsafe { self.cuModuleLoadData(module, image) }
-    }
-
     pub(super) unsafe fn cuModuleLoadDataEx(
         &mut self,
         module: Out<CUmodule>,
@@ -270,9 +261,5 @@ impl State {
         kernel: CUkernel,
     ) -> Result {
         function.set(self.function_of(kernel)?)
-    }
-
-    pub(super) fn cuKernelGetLibrary(&self, library: Out<CUlibrary>, kernel: CUkernel) -> Result {
-        library.set(self.library_of(kernel)?.0)
     }
 }

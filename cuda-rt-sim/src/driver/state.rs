@@ -68,7 +68,6 @@ pub(super) struct State {
 pub(super) struct HostThread {
     /// The last one is current.
     pub(super) contexts: Vec<CUcontext>,
-    pub(super) capture_mode: CUstreamCaptureMode,
     /// What there is to say about the thread's last failed call.
     pub(super) refusal: String,
 }

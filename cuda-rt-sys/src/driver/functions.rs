@@ -14,7 +14,6 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
     // Initialisation and errors
     fn cuInit(flags: c_uint);
     fn cuDriverGetVersion(driver_version: *mut c_int);
-    fn cuGetErrorName(error: CUresult, str: *mut *const c_char);
     fn cuGetErrorString(error: CUresult, str: *mut *const c_char);
 
     // Devices and peers
@@ -61,10 +60,6 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
 
     // Memory
     fn cuMemAlloc_v2(dptr: *mut CUdeviceptr, bytes: usize);
-    fn cuMemAllocPitch_v2(
-        dptr: *mut CUdeviceptr, pitch: *mut usize, width_in_bytes: usize, height: usize,
-        element_size_bytes: c_uint
-    );
     fn cuMemFree_v2(dptr: CUdeviceptr);
     fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     fn cuMemHostAlloc(pp: *mut *mut c_void, bytes: usize, flags: c_uint);
@@ -141,9 +136,6 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
         mc_handle: CUmemGenericAllocationHandle, mc_offset: usize,
         mem_handle: CUmemGenericAllocationHandle, mem_offset: usize, size: usize, flags: c_ulonglong
     ) since 12010;
-    fn cuMulticastUnbind(
-        mc_handle: CUmemGenericAllocationHandle, dev: CUdevice, mc_offset: usize, size: usize
-    ) since 12010;
     fn cuMulticastGetGranularity(
         granularity: *mut usize, prop: *const CUmulticastObjectProp,
         option: CUmulticastGranularity_flags
@@ -157,7 +149,6 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
     fn cuIpcOpenEventHandle(event: *mut CUevent, handle: CUipcEventHandle);
 
     // Copies and fills
-    fn cuMemcpy(dst: CUdeviceptr, src: CUdeviceptr, bytes: usize);
     fn cuMemcpyAsync(dst: CUdeviceptr, src: CUdeviceptr, bytes: usize, stream: CUstream);
     fn cuMemcpyHtoD_v2(dst_device: CUdeviceptr, src_host: *const c_void, bytes: usize);
     fn cuMemcpyDtoH_v2(dst_host: *mut c_void, src_device: CUdeviceptr, bytes: usize);
@@ -171,16 +162,10 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
     fn cuMemcpyDtoDAsync_v2(
         dst_device: CUdeviceptr, src_device: CUdeviceptr, bytes: usize, stream: CUstream
     );
-    fn cuMemcpyPeer(
-        dst_device: CUdeviceptr, dst_context: CUcontext, src_device: CUdeviceptr,
-        src_context: CUcontext, bytes: usize
-    );
     fn cuMemcpyPeerAsync(
         dst_device: CUdeviceptr, dst_context: CUcontext, src_device: CUdeviceptr,
         src_context: CUcontext, bytes: usize, stream: CUstream
     );
-    fn cuMemcpy2D_v2(copy: *const CUDA_MEMCPY2D);
-    fn cuMemcpy2DUnaligned_v2(copy: *const CUDA_MEMCPY2D);
     fn cuMemcpy2DAsync_v2(copy: *const CUDA_MEMCPY2D, stream: CUstream);
     fn cuMemcpy3D_v2(copy: *const CUDA_MEMCPY3D);
     fn cuMemcpy3DAsync_v2(copy: *const CUDA_MEMCPY3D, stream: CUstream);
@@ -261,8 +246,6 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
     // Capture and graphs
     fn cuStreamBeginCapture_v2(stream: CUstream, mode: CUstreamCaptureMode);
     fn cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
-    fn cuStreamIsCapturing(stream: CUstream, capture_status: *mut CUstreamCaptureStatus);
-    fn cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode);
     fn cuGraphCreate(graph: *mut CUgraph, flags: c_uint);
     fn cuGraphDestroy(graph: CUgraph);
     fn cuGraphAddChildGraphNode(
@@ -289,7 +272,6 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
         module: *mut CUmodule, image: *const c_void, num_options: c_uint,
         options: *mut CUjit_option, option_values: *mut *mut c_void
     );
-    fn cuModuleLoadFatBinary(module: *mut CUmodule, fat_cubin: *const c_void);
     fn cuModuleUnload(module: CUmodule);
     fn cuModuleGetFunction(func: *mut CUfunction, module: CUmodule, name: *const c_char);
     fn cuModuleGetGlobal_v2(
@@ -308,10 +290,6 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
         name: *const c_char, num_options: c_uint, options: *mut CUjit_option,
         option_values: *mut *mut c_void
     );
-    fn cuLinkAddFile_v2(
-        state: CUlinkState, kind: CUjitInputType, path: *const c_char, num_options: c_uint,
-        options: *mut CUjit_option, option_values: *mut *mut c_void
-    );
     fn cuLinkComplete(state: CUlinkState, cubin_out: *mut *mut c_void, size_out: *mut usize);
     fn cuLinkDestroy(state: CUlinkState);
     fn cuLibraryLoadData(
@@ -324,7 +302,6 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
     fn cuLibraryGetModule(module: *mut CUmodule, library: CUlibrary);
     fn cuLibraryUnload(library: CUlibrary);
     fn cuKernelGetFunction(func: *mut CUfunction, kernel: CUkernel);
-    fn cuKernelGetLibrary(lib: *mut CUlibrary, kernel: CUkernel) since 12050;
 
     // Functions, launches and occupancy
     fn cuFuncGetName(name: *mut *const c_char, func: CUfunction) since 12030;
@@ -356,9 +333,6 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
         min_grid_size: *mut c_int, block_size: *mut c_int, func: CUfunction,
         block_size_to_dynamic_smem_size: CUoccupancyB2DSize, dynamic_smem_size: usize,
         block_size_limit: c_int, flags: c_uint
-    );
-    fn cuOccupancyAvailableDynamicSMemPerBlock(
-        dynamic_smem_size: *mut usize, func: CUfunction, num_blocks: c_int, block_size: c_int
     );
     fn cuOccupancyMaxPotentialClusterSize(
         cluster_size: *mut c_int, func: CUfunction, config: *const CUlaunchConfig

@@ -164,15 +164,19 @@ impl fmt::Display for DeviceProperties {
 
 /// An attribute's value, with its meaning where it is a mode or a set of flags.
 fn decode(name: &str, value: i32) -> String {
-    let one_of = |names: &[(i32, &'static str)]| {
-        names.iter().filter(|(known, _)| *known == value).map(|(_, name)| *name).collect()
+    let one_of = |names: &[(u32, &'static str)]| {
+        names.iter().filter(|(known, _)| *known == value as u32).map(|(_, name)| *name).collect()
     };
     let flags = |names: &[&'static str]| {
         let set = names.iter().enumerate().filter(|(bit, _)| value >> bit & 1 == 1);
         set.map(|(_, name)| *name).collect()
     };
     let meanings: Vec<_> = match name {
-        "compute_mode" => one_of(&[(0, "default"), (2, "prohibited"), (3, "exclusive process")]),
+        "compute_mode" => one_of(&[
+            (CU_COMPUTEMODE_DEFAULT, "default"),
+            (CU_COMPUTEMODE_PROHIBITED, "prohibited"),
+            (CU_COMPUTEMODE_EXCLUSIVE_PROCESS, "exclusive process"),
+        ]),
         "gpu_direct_rdma_writes_ordering" => {
             one_of(&[(0, "none"), (100, "owner"), (200, "all devices")])
         }
