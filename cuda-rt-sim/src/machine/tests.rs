@@ -139,6 +139,8 @@ fn text_beyond_a_limit_is_refused_with_the_limit() {
         (String::new(), format!("mov.u32 r, {};", nest("-", "")), "128"),
         (format!(".global .u8 a[1] = {};", nest("{", "}")), String::new(), "128"),
         (".global .u8 a[99999][99999];".into(), String::new(), "4294967295"),
+        (".global .u8 a[4000000000], b[4000000000];".into(), String::new(), "4294967295"),
+        (".global .u8 a[1][9] = {{1}}, b[1][67108860] = {{1}};".into(), String::new(), "67108864"),
     ] {
         let Fault { code, report } = run(&module(&declarations, &body)).unwrap_err();
         assert_eq!(code, CUDA_ERROR_INVALID_PTX);

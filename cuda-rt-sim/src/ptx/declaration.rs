@@ -4,7 +4,7 @@ use super::lexer::{Lexer, Token};
 use super::{Literal, MAX_VARIABLE_BYTES, Relocation, Result, StateSpace, Variable};
 use crate::isa::Type;
 
-/// How much padding the short rows of an array's initialiser may imply.
+/// How much padding the short rows of all initialisers together may imply.
 const MAX_PADDED_BYTES: usize = 1 << 26;
 
 pub(super) fn state_space(directive: &str) -> Option<StateSpace> {
@@ -107,6 +107,9 @@ impl Lexer<'_> {
         }
         strides.reverse();
         if self.eat(b'=')? {
+            if !matches!(variable.space, StateSpace::Global | StateSpace::Constant) {
+                return Err(self.error("only `.global` and `.const` variables have initial values"));
+            }
             let ty = variable.ty.ok_or_else(|| self.error("this type cannot be initialised"))?;
             self.initialiser(&mut variable, ty, &strides)?;
             if variable.size == 0 {
@@ -127,7 +130,8 @@ impl Lexer<'_> {
             let (start, is_row) = (variable.initial.len(), lexer.token == Token::Mark(b'{'));
             lexer.initialiser(variable, ty, inner)?;
             if is_row && variable.initial.len() < start + stride {
-                if start + stride > MAX_PADDED_BYTES {
+                lexer.padded_bytes += start + stride - variable.initial.len();
+                if lexer.padded_bytes > MAX_PADDED_BYTES {
                     let limit = format!("short rows beyond the limit of {MAX_PADDED_BYTES} bytes");
                     return Err(lexer.error(limit));
                 }

@@ -36,6 +36,8 @@ pub(super) struct Lexer<'a> {
     position: Position,
     pub(super) token: Token<'a>,
     depth: usize,
+    /// How many zeros the short rows of initialisers have implied so far.
+    pub(super) padded_bytes: usize,
 }
 
 fn is_name_byte(byte: u8) -> bool {
@@ -44,7 +46,7 @@ fn is_name_byte(byte: u8) -> bool {
 
 impl<'a> Lexer<'a> {
     pub(super) fn new(text: &'a str, position: Position) -> Result<Self> {
-        let mut lexer = Self { text, position, token: Token::End, depth: 0 };
+        let mut lexer = Self { text, position, token: Token::End, depth: 0, padded_bytes: 0 };
         lexer.advance()?;
         Ok(lexer)
     }

@@ -18,7 +18,7 @@ use crate::isa::Type;
 
 /// The largest module, in bytes.
 pub(crate) const MAX_TEXT_BYTES: usize = 1 << 30;
-/// The largest variable, in bytes.
+/// The most bytes in one variable, and in a module's variables together.
 pub(crate) const MAX_VARIABLE_BYTES: usize = u32::MAX as usize;
 /// How deep scopes, initialisers and expressions may nest.
 pub(crate) const MAX_NESTING: usize = 128;

@@ -2,7 +2,9 @@
 
 use super::declaration::state_space;
 use super::lexer::{Lexer, Token};
-use super::{Function, MAX_TEXT_BYTES, Outline, Position, Result, SyntaxError, Variable};
+use super::{
+    Function, MAX_TEXT_BYTES, MAX_VARIABLE_BYTES, Outline, Position, Result, SyntaxError, Variable,
+};
 
 impl Outline {
     pub(crate) fn parse(text: &str) -> Result<Self> {
@@ -18,6 +20,12 @@ impl Outline {
         let mut outline = Self::default();
         while lexer.token != Token::End {
             outline.item(&mut lexer)?;
+        }
+        let bytes = outline.variables.iter().map(|it| it.size).fold(0, usize::saturating_add);
+        if bytes > MAX_VARIABLE_BYTES {
+            let message =
+                format!("{bytes} bytes of variables exceed the limit of {MAX_VARIABLE_BYTES}");
+            return Err(lexer.error(message));
         }
         Ok(outline)
     }
