@@ -1,9 +1,11 @@
 //! Images compiled ahead of time, for machines without NVRTC.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::{PoisonError, RwLock};
-use std::{fmt, fs};
 
 use super::cache::scratch_name;
 use super::format::{Format, Unreadable};
@@ -12,6 +14,9 @@ use super::invoke::Depth;
 use super::{Error, Program, Target, key};
 
 const BUNDLE: Format = Format { magic: *b"cudartBN", version: 1 };
+
+/// The largest file that is written or read.
+const MAX_FILE_BYTES: u64 = 4 << 30;
 
 /// Every bundle installed, merged.
 static INSTALLED: RwLock<Option<Bundle>> = RwLock::new(None);
@@ -81,17 +86,17 @@ impl Bundle {
     /// Writes the bundle to a file. An existing file is replaced whole, or not at all.
     pub fn save(&self, path: &Path) -> Result<(), Error> {
         let scratch = path.with_file_name(scratch_name());
-        fs::write(&scratch, self.to_bytes()).and_then(|()| fs::rename(&scratch, path)).map_err(
-            |error| {
-                let _ = fs::remove_file(&scratch);
-                Error::io(format!("write the bundle {}", path.display()), &error)
-            },
-        )
+        let bytes = self.to_bytes();
+        let written = within_limit(bytes.len() as u64).and_then(|()| fs::write(&scratch, bytes));
+        written.and_then(|()| fs::rename(&scratch, path)).map_err(|error| {
+            let _ = fs::remove_file(&scratch);
+            Error::io(format!("write the bundle {}", path.display()), &error)
+        })
     }
 
     /// Reads a file that [`save`](Self::save) wrote.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        let bytes = fs::read(path)
+        let bytes = read_file(path)
             .map_err(|e| Error::io(format!("read the bundle {}", path.display()), &e))?;
         Self::parse(&bytes, path.display().to_string())
     }
@@ -109,7 +114,7 @@ impl Bundle {
         });
         let problem = match programs {
             Ok(programs) => return Ok(Self { programs }),
-            Err(Unreadable::Foreign) => format!("is not a cuda-rt bundle ({} bytes)", bytes.len()),
+            Err(Unreadable::Foreign) => "is not a cuda-rt bundle".into(),
             Err(Unreadable::Version(version)) => format!(
                 "is in bundle format {version}, and this release reads format {}: upgrade \
                  cuda-rt, or build the bundle again",
@@ -174,6 +179,28 @@ impl Bundle {
             under.unwrap_or_default()
         ))
     }
+}
+
+/// Reads no more than the start of a file that is something else.
+fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    (&file).take(BUNDLE.magic.len() as u64).read_to_end(&mut bytes)?;
+    if bytes == BUNDLE.magic {
+        let length = file.metadata()?.len();
+        within_limit(length)?;
+        bytes.try_reserve_exact(length.try_into().unwrap_or(usize::MAX))?;
+        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}
+
+fn within_limit(bytes: u64) -> io::Result<()> {
+    if bytes <= MAX_FILE_BYTES {
+        return Ok(());
+    }
+    let limit = MAX_FILE_BYTES >> 30;
+    let message = format!("its {bytes} bytes exceed the limit of {limit} GiB; split it in several");
+    Err(io::Error::new(io::ErrorKind::FileTooLarge, message))
 }
 
 impl fmt::Debug for Bundle {

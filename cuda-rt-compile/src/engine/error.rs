@@ -6,7 +6,6 @@ use std::io;
 use cuda_rt_sys::nvrtc;
 
 use super::{Arch, Diagnostic, Program, Severity};
-use crate::source::MAX_SOURCE_BYTES;
 
 /// How many of the compiler's errors a message shows.
 const SHOWN_ERRORS: usize = 10;
@@ -88,16 +87,14 @@ pub enum Error {
         /// What it can compile for.
         known: Vec<Arch>,
     },
-    /// The source and its headers are over the limit.
-    #[error(
-        "`{program}` has {bytes} bytes of source and headers, and the limit is {MAX_SOURCE_BYTES}"
-    )]
+    /// The source and its headers are over a limit.
+    #[error("`{program}` {excess}")]
     #[non_exhaustive]
     TooLarge {
         /// The program's name.
         program: String,
-        /// Its size.
-        bytes: usize,
+        /// Which limit, and the remedy.
+        excess: String,
     },
     /// A bundle cannot be read.
     #[error("{bundle} {problem}")]

@@ -11,8 +11,8 @@ use super::directives::{directives, with_angle_includes};
 use super::image::Compiled;
 use super::options::{Codegen, Options};
 use super::pch::Precompiled;
-use super::{Arch, Error, Program, Target, line_info, log, stand_ins};
-use crate::source::{self, MAX_SOURCE_BYTES};
+use super::{Arch, Error, Program, Target, limits, line_info, log, stand_ins};
+use crate::source;
 
 /// NVRTC recurses once for each level of nesting, even in a chain of `else if`, and aborts the
 /// process when the stack ends. Only the pages that it touches cost memory.
@@ -42,10 +42,7 @@ pub(super) fn invoke(
     depth: Depth,
     install: &Install,
 ) -> Result<Outcome, Error> {
-    let bytes = program.source.len() + program.headers.iter().map(|h| h.1.len()).sum::<usize>();
-    if bytes > MAX_SOURCE_BYTES {
-        return Err(Error::TooLarge { program: program.name.clone(), bytes });
-    }
+    limits::check(program)?;
     let work = || Invocation::new(program, target, depth, install)?.run();
     thread::scope(|scope| {
         let spawn = |size| {

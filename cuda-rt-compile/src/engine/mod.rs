@@ -4,8 +4,8 @@
 //! the names that `key` gives it, before `invoke` runs NVRTC. `format` is how images are stored,
 //! and `recorder` how they get into a bundle.
 //!
-//! `invoke` reads `options`, finds `directives`, and adds `stand_ins` and a `pch`. Afterwards
-//! `line_info` takes the working directory out, and `log` and `resources` read what NVRTC said.
+//! `invoke` checks `limits`, reads `options`, finds `directives`, and adds `stand_ins` and a `pch`.
+//! Then `line_info` takes the working directory out, and `log` and `resources` read what NVRTC said.
 
 mod bundle;
 mod cache;
@@ -17,6 +17,7 @@ mod format;
 mod image;
 mod invoke;
 mod key;
+mod limits;
 mod line_info;
 mod log;
 mod memo;

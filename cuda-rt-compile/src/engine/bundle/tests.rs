@@ -93,6 +93,18 @@ fn unreadable_bytes_are_told_apart() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_huge_or_endless_file_is_refused_unread() {
+    let message = |path: &Path| Bundle::load(path).unwrap_err().to_string();
+    assert!(message(Path::new("/dev/zero")).contains("is not a cuda-rt bundle"));
+
+    let sparse = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&sparse, VERSION_1).unwrap();
+    sparse.as_file().set_len(MAX_FILE_BYTES + 1).unwrap();
+    assert!(message(sparse.path()).contains("limit of 4 GiB"));
+}
+
+#[test]
 fn no_mutation_of_a_bundle_is_misread() {
     let mut bundle = Bundle::default();
     for key in [1, 2] {
