@@ -27,6 +27,9 @@ pub(super) const PROOF_INCLUDE: &str = "#include \"cuda_rt/kernel_proof.cuh\"\n"
 /// Marks what follows as generated, for diagnostics and the simulator.
 const GENERATED: &str = "#line 1 \"cuda_rt/generated\"\n";
 
+/// Starts the C++ name of a kernel in the body form, and keeps `exp` and `max` clear of CUDA's own.
+const GENERATED_PREFIX: &str = "kernel_";
+
 /// What one program holds.
 #[derive(Clone)]
 pub(super) struct Contents<'a> {
@@ -158,7 +161,8 @@ fn directive(define: &Define<'_>, unit: &Unit<'_>) -> Result<String, SignatureEr
     }
     let line = format!("#define {name} {value}\n");
     let ends_by_itself = tokens(&line).last().is_some_and(|last| last.kind == TokenKind::LineEnd);
-    if value.contains(['\n', '\r', '\0']) || !ends_by_itself {
+    // Before C++17, `??/` is a backslash.
+    if value.contains(['\n', '\r', '\0']) || !ends_by_itself || value.trim_end().ends_with("??/") {
         return refuse("the value must be one line, with no open comment and no final backslash");
     }
     Ok(line)
@@ -174,9 +178,20 @@ fn check_name(name: &str, file: &str, line: u32) -> Result<(), SignatureError> {
     )))
 }
 
-/// The name of a kernel in the body form. The prefix keeps `exp` and `max` clear of CUDA's own.
+/// The name of a kernel in the body form.
 fn generated_name(kernel: &Kernel<'_>) -> String {
-    format!("kernel_{}", identifier(kernel.name))
+    format!("{GENERATED_PREFIX}{}", identifier(kernel.name))
+}
+
+/// Gives kernels in the body form their Rust names in a driver's `report`. Both it and `known`,
+/// which has the Rust names of the kernels that it may be about, put names in backticks.
+pub fn with_rust_name(report: &str, known: &str) -> String {
+    let names = known.split('`').skip(1).step_by(2).filter_map(|name| name.split('<').next());
+    let endings = names.flat_map(|name| [(name, '`'), (name, '<')]);
+    endings.fold(report.to_owned(), |report, (name, end)| {
+        let generated = format!("kernel `{GENERATED_PREFIX}{}{end}", identifier(name));
+        report.replace(&generated, &format!("kernel `{name}{end}"))
+    })
 }
 
 /// What C++ calls this kernel, or this instance of it.

@@ -18,6 +18,7 @@ mod prove;
 mod symbols;
 mod types;
 
+pub use assemble::with_rust_name;
 pub use description::{
     Define, EmbeddedHeader, Kernel, LaunchBounds, Parameter, Text, Unit, Variable,
 };

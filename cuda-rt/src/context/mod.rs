@@ -10,6 +10,7 @@ use std::fmt::{self, Display};
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, RwLock, Weak};
 
+use cuda_rt_compile::signature::with_rust_name;
 use cuda_rt_compile::{Arch, Target};
 use cuda_rt_sys::driver::*;
 pub use current::CurrentContext;
@@ -134,11 +135,12 @@ impl Context {
     pub(crate) fn failure(&self, doing: &dyn Display, cause: DriverError) -> Error {
         let driver = &self.handle().driver;
         let mut error = Error::driver(driver, doing, cause);
-        if let Some(report) = driver.last_fault(self.handle().raw) {
-            error = error.note(report);
-        }
+        let report = driver.last_fault(self.handle().raw);
         if error.context_is_usable() {
-            return error;
+            return match report {
+                Some(report) => error.note(with_rust_name(&report, &doing.to_string())),
+                None => error,
+            };
         }
         let mut kernels = Vec::new();
         for timeline in self.reaper().timelines() {
@@ -148,8 +150,12 @@ impl Context {
         }
         kernels.sort();
         kernels.dedup();
+        let kernels = kernels.join(", ");
+        if let Some(report) = report {
+            error = error.note(with_rust_name(&report, &kernels));
+        }
         if !kernels.is_empty() {
-            error = error.note(format_args!("Kernels in flight: {}.", kernels.join(", ")));
+            error = error.note(format_args!("Kernels in flight: {kernels}."));
         }
         error = error.note(
             "The context is ruined, with all others of its device: every later call on them fails \

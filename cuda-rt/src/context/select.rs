@@ -32,11 +32,15 @@ fn choose() -> Result<Device> {
     match setting.to_string_lossy().trim() {
         "" => Device::new(0).or_else(fall_back),
         name if name.eq_ignore_ascii_case("sim") => simulated_device(),
-        number => Device::new(number.parse().map_err(|_| {
-            Error::invalid(format_args!(
+        number => match number.parse() {
+            Ok(ordinal) => Device::new(ordinal).map_err(|error| {
+                error
+                    .note(format_args!("{VARIABLE}={number} asked for it; `sim` is the simulator."))
+            }),
+            Err(_) => Err(Error::invalid(format_args!(
                 "{VARIABLE} is `{number}`: set it to `sim` or a GPU's number"
-            ))
-        })?),
+            ))),
+        },
     }
 }
 

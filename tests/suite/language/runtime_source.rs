@@ -106,7 +106,7 @@ fn names_and_defines_cannot_add_code() {
     let check = |source: KernelSource, name| source.kernel::<Map>(name)?.check("sm_80");
     assert_fails(check(map_source("+"), "map) int x; //"), &["not a C++ name"]);
     assert_fails(check(map_source("+").define("A B", 1), "map"), &["\"A B\"", "name"]);
-    for value in ["+\n#error", "+ \\", "+ /*"] {
+    for value in ["+\n#error", "+ \\", "+ /*", "+ ??/"] {
         assert_fails(check(map_source(value), "map"), &["OPERATOR", "one line"]);
     }
 }
