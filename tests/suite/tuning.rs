@@ -1,4 +1,4 @@
-//! Autotuning. The slow candidates do thousands of times the work of the fast ones.
+//! Autotuning. Tests of who wins run on the simulator, whose clock counts work and not real time.
 
 use std::fs;
 use std::sync::{Arc, Mutex};
@@ -63,7 +63,7 @@ fn tunes<C>(tuner: &Tuner<C>, stream: &Stream, problem: &[usize]) -> Result<bool
 }
 
 #[test]
-fn the_fastest_runs_once_and_leaves_no_other_trace() -> Result<()> {
+fn the_choice_runs_once_and_leaves_no_other_trace() -> Result<()> {
     let stream = own_context()?.new_stream()?;
     let mut data = stream.upload(&[10, 20])?;
     let (tuner, mut last) = (delays(&[SLOW, 0, 2 * SLOW]), None);
@@ -71,7 +71,7 @@ fn the_fastest_runs_once_and_leaves_no_other_trace() -> Result<()> {
         last = Some(delay);
         increment(stream, &mut data, delay)
     })?;
-    assert_eq!(last, Some(0));
+    assert_eq!(last, Some(*tuner.choose(&stream, &[2], |_, _| panic!("it is remembered"))?));
     assert_eq!(stream.download(&data)?, [11, 20]);
     assert_eq!(counting::RUNS.read(&stream)?, 1);
     Ok(())
@@ -79,7 +79,7 @@ fn the_fastest_runs_once_and_leaves_no_other_trace() -> Result<()> {
 
 #[test]
 fn each_problem_has_its_own_choice() -> Result<()> {
-    let (stream, tuner) = (stream()?, delays(&[0, SLOW]));
+    let (stream, tuner) = (Context::simulated()?.new_stream()?, delays(&[0, SLOW]));
     let mut data = stream.zeros(1)?;
     let plain = *tuner.choose(&stream, &[1], |stream, &n| increment(stream, &mut data, n))?;
     let reversed = *tuner.choose(&stream, &[2], |s, &n| increment(s, &mut data, SLOW - n))?;
@@ -216,7 +216,7 @@ fn a_capture_takes_a_known_choice_and_refuses_to_tune() -> Result<()> {
 
 #[test]
 fn a_stored_choice_serves_a_new_tuner() -> Result<()> {
-    let (stream, folder) = (stream()?, tempfile::tempdir().unwrap());
+    let (stream, folder) = (Context::simulated()?.new_stream()?, tempfile::tempdir().unwrap());
     let tuner = || delays(&[SLOW, 0]).store_in(folder.path().join("made/on demand"));
     let mut data = stream.zeros(1)?;
     tuner().run(&stream, &[8], |stream, &delay| increment(stream, &mut data, delay))?;

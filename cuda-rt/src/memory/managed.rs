@@ -223,8 +223,8 @@ impl Stream {
 
     /// Declares, in this stream's order, who uses a managed buffer from here on.
     ///
-    /// Other CUDA code in the process may go by it. It restricts nothing on the devices for which
-    /// [`Context::alloc_managed`] succeeds.
+    /// It restricts nothing on the devices for which [`Context::alloc_managed`] succeeds, but
+    /// compute-sanitizer reports a kernel that goes against it.
     pub fn attach<T>(&self, buffer: &ManagedBuffer<T>, to: Attachment) -> Result<()> {
         const DOING: &str = "attach managed memory";
         self.refuse_while_recording(DOING)?;
