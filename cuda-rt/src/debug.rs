@@ -1,4 +1,6 @@
-//! Finding out what the runtime does: a hook on driver calls, a log, and a synchronous mode.
+//! Finding out what the runtime does: a hook on driver calls, and counts of what is alive.
+//!
+//! See also [`Context::set_synchronous`], which blames the launch at fault, and the `log` feature.
 
 use std::fmt::{Arguments, Display};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use cuda_rt_sys::driver::*;
 
 use crate::debug::trace;
-use crate::foreign::Ownership;
+use crate::ownership::Ownership;
 
 /// Locks a mutex whose data stays consistent if a holder panics.
 #[inline(always)]

@@ -76,6 +76,7 @@ mod launch;
 pub mod memory;
 pub mod module;
 mod order;
+mod ownership;
 pub mod stream;
 pub mod tensor_map;
 pub mod texture;

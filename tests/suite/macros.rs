@@ -79,7 +79,7 @@ fn a_kernel_may_have_a_name_that_cpp_cannot_use() -> Result<()> {
 /// No prelude, and the names that an expansion might rely on mean something else.
 #[no_implicit_prelude]
 #[forbid(unsafe_code)]
-#[allow(dead_code, non_camel_case_types)]
+#[expect(dead_code, non_camel_case_types)]
 mod bare {
     use ::cuda_rt as gpu;
 

@@ -1,4 +1,7 @@
 //! Contexts: the owners of streams, memory and loaded kernels.
+//!
+//! [`Context::new`] and [`Context::auto`] give a device's primary context, which other CUDA libraries
+//! share. [`Device::new_context`] makes a separate one.
 
 mod current;
 mod limit;

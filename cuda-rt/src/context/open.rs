@@ -5,8 +5,8 @@ use cuda_rt_sys::driver::*;
 use super::Context;
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::foreign::Ownership;
 use crate::handle::{Tenure, lock, out};
+use crate::ownership::Ownership;
 
 /// What a host thread does while it waits for the device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -2,10 +2,10 @@
 
 use cuda_rt_sys::driver::*;
 
-use super::Ownership;
 use crate::error::{Error, Result};
 use crate::handle::{Handle, Owned, Tenure, out};
 use crate::module::{Function, Module};
+use crate::ownership::Ownership;
 use crate::{Context, Device, Event, Stream};
 
 impl Device {

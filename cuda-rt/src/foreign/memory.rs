@@ -6,11 +6,11 @@ use std::ops::Range;
 
 use cuda_rt_sys::driver::*;
 
-use super::Ownership;
 use crate::error::{Error, Result};
 use crate::handle::{Owned, out};
 use crate::memory::Span;
 use crate::order::{Access, Release, Resource};
+use crate::ownership::Ownership;
 use crate::{Context, DeviceBuffer, DeviceCopy, DevicePtr, Stream};
 
 impl Stream {

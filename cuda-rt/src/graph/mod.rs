@@ -1,4 +1,7 @@
 //! Graphs: work that is recorded once and replayed with one call.
+//!
+//! [`Stream::capture`] records a closure's work as a [`Graph`]. A [`GraphBuilder`] makes one from
+//! nodes, each of which can be given new arguments later.
 
 mod builder;
 mod capture;

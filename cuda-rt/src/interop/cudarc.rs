@@ -28,9 +28,9 @@ use cudarc::driver::{self as theirs, CudaSlice, CudaStream, CudaView, CudaViewMu
 use cudarc::driver::{DevicePtrMut, SyncOnDrop};
 
 use crate::error::{Error, Result};
-use crate::foreign::Ownership;
 use crate::memory::Span;
 use crate::order::{Access, HostLease};
+use crate::ownership::Ownership;
 use crate::{Device, DeviceBuffer, DeviceCopy, DevicePtr, DeviceSlice, Stream};
 use crate::{DeviceView, DeviceViewMut};
 

@@ -28,4 +28,5 @@ mod num_complex;
 #[cfg(feature = "nvtx")]
 pub mod nvtx;
 
-pub use crate::foreign::{ForeignWork, Ownership};
+pub use crate::foreign::ForeignWork;
+pub use crate::ownership::Ownership;

@@ -1,4 +1,6 @@
 //! The path from a launcher's arguments to `cuLaunchKernel`. It allocates nothing.
+//!
+//! `tuples` and `list` gather the arguments of kernels that have no launcher.
 
 mod argument;
 mod config;
@@ -6,6 +8,7 @@ mod extended;
 mod list;
 mod quick;
 mod shape;
+mod tuples;
 
 use std::ffi::c_void;
 
@@ -17,6 +20,7 @@ pub(crate) use extended::Extended;
 pub use list::ArgumentList;
 pub(crate) use list::comma_separated;
 pub(crate) use shape::{Limits, Shape};
+pub use tuples::{KernelArgs, KernelParams};
 
 use cuda_rt_sys::driver::DriverError;
 

@@ -12,8 +12,8 @@ use super::{Function, JitOptions, Module, c_name};
 use crate::Context;
 use crate::device::Platform;
 use crate::error::{Error, Result};
-use crate::foreign::Ownership;
 use crate::handle::{lock, may_call_cuda, out, outside_host_function};
+use crate::ownership::Ownership;
 use crate::types::Type;
 
 /// PTX, a cubin or a fatbin that any context can use. Each gets its own copy of the variables.

@@ -5,8 +5,8 @@ use cuda_rt_sys::driver::*;
 use super::Stream;
 use crate::Context;
 use crate::error::Result;
-use crate::foreign::Ownership;
 use crate::handle::{Owned, out};
+use crate::ownership::Ownership;
 
 /// How to make a stream. The default is that of [`Context::new_stream`].
 ///

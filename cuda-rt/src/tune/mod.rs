@@ -1,9 +1,10 @@
 //! Autotuning: timing several ways to do one job, and remembering the fastest.
 //!
-//! `contest` compiles the candidates and compares them. A `trial` times one as a graph, whose
-//! footprint tells a `backup` what to put back. `store` keeps the choice on disk, under a name to
-//! which `fingerprint` adds the kernels' sources.
+//! A [`Tuner`] holds the candidates, and runs the best one for each device and problem size.
 
+// `contest` compiles the candidates and compares them. A `trial` times one as a graph, whose
+// footprint tells a `backup` what to put back. `store` keeps the choice on disk, under a name to
+// which `fingerprint` adds the kernels' sources.
 mod backup;
 mod contest;
 mod fingerprint;

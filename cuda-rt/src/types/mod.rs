@@ -9,7 +9,6 @@ mod device_copy;
 mod fp8;
 mod param;
 mod pointer;
-mod tuples;
 
 pub use argument::KernelArg;
 pub use complex::{Complex32, Complex64};
@@ -19,4 +18,5 @@ pub use device_copy::{Bool, DeviceCopy};
 pub use fp8::{F8E4M3, F8E5M2};
 pub use param::KernelParam;
 pub use pointer::{DeviceConstPtr, DevicePtr, Pointee};
-pub use tuples::{KernelArgs, KernelParams};
+
+pub use crate::launch::{KernelArgs, KernelParams};

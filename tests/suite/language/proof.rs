@@ -243,7 +243,6 @@ fn a_struct_that_a_macro_defines_is_proved_too() -> Result<()> {
 fn enums_are_proved_by_width_and_by_the_values_of_shared_names() -> Result<()> {
     #[derive(Clone, Copy, DeviceCopy)]
     #[repr(i32)]
-    #[allow(dead_code)]
     enum Mode {
         Add,
         Scale,

@@ -8,7 +8,7 @@ use dlpack_ffi::{DLDevice, DLDeviceType, DLTensor};
 use super::element::spell;
 use super::{Element, Managed, Tensor, element_count, row_major_strides};
 use crate::error::{Error, Result};
-use crate::foreign::Ownership;
+use crate::ownership::Ownership;
 use crate::{DevicePtr, Stream};
 
 impl<T: Element> Tensor<T> {

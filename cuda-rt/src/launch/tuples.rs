@@ -2,7 +2,7 @@
 
 use cuda_rt_compile::signature::Type;
 
-use crate::launch::Layout;
+use super::Layout;
 use crate::module::Function;
 use crate::types::argument::pass;
 use crate::types::{KernelArg, KernelParam};
