@@ -48,7 +48,7 @@ fn one_size(ours: &Stream, theirs: &Arc<CudaStream>, size: &str, data: &[u8]) ->
     let bytes = data.len();
     let (count, rounds) = match bytes {
         ..=SMALL => (20, 21),
-        _ => (1, ((1 << 30) / bytes).clamp(5, 41)),
+        _ => (1, ((1 << 30) / bytes).clamp(3, 21)),
     };
     let (mut our_buffer, mut their_buffer) = (ours.zeros(bytes)?, theirs.alloc_zeros(bytes)?);
     let (mut pinned, mut beside) = (ours.context().alloc_pinned(bytes)?, ours.alloc(bytes)?);

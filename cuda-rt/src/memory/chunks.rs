@@ -15,13 +15,12 @@ use crate::error::Result;
 use crate::handle::lock;
 use crate::order::{Lane, Stamp, Use};
 
-/// From this size on, the number of threads grows with its square root.
-const BYTES_FOR_TWO_THREADS: usize = 1 << 20;
 const MAX_THREADS: usize = 12;
 /// A smaller chunk costs more in calls than its overlap saves.
 const MIN_CHUNK: usize = 256 << 10;
 /// The same where threads take turns at those calls.
 const MIN_SHARED_CHUNK: usize = 512 << 10;
+const PAGE: usize = 4 << 10;
 const MAX_CHUNK: usize = SLOT_BYTES;
 /// Each thread's share is cut into this many stripes, so that a slow one holds up little. A stripe
 /// is consecutive chunks, which keeps threads from faulting in the same huge page.
@@ -67,12 +66,15 @@ impl<'a> Transfer<'a> {
         bytes: usize,
     ) -> Self {
         // Each further thread adds less, as they share the stream's lock.
-        let threads = match (bytes / BYTES_FOR_TWO_THREADS * 4).isqrt() {
-            0 => 1,
-            wanted => wanted.min(MAX_THREADS).min(*CORES),
+        let threads = match bytes / MIN_CHUNK {
+            0 | 1 => 1,
+            chunks => chunks.isqrt().clamp(2, MAX_THREADS).min(*CORES),
         };
         let share = bytes.div_ceil(threads * STRIPES_PER_THREAD);
-        let least = if threads == 1 { MIN_CHUNK } else { MIN_SHARED_CHUNK };
+        let least = match threads {
+            1 => MIN_CHUNK,
+            _ => MIN_SHARED_CHUNK.min((bytes / 2).next_multiple_of(PAGE)),
+        };
         let chunk = share.next_power_of_two().clamp(least, MAX_CHUNK);
         let (stripe, is_split) = (share.next_multiple_of(chunk), bytes > chunk);
         Self {
