@@ -57,8 +57,8 @@ fn empty_buffers_do_nothing() -> Result<()> {
     stream.copy(&source, &mut target)?;
     stream.fill(&mut target, 1.0)?;
     assert!(target.is_empty() && target.ptr().is_null());
-    assert_eq!(stream.download(&target)?, []);
-    assert_eq!(stream.download(&stream.upload(&[1, 2])?.slice(2..))?, []);
+    assert!(stream.download(&target)?.is_empty());
+    assert!(stream.download(&stream.upload(&[1, 2])?.slice(2..))?.is_empty());
     Ok(())
 }
 
