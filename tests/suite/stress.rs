@@ -52,8 +52,8 @@ fn host_bytes() -> usize {
     line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
 }
 
-/// Runs ten rounds, each of which gives the device memory in use. After the first two, neither
-/// that nor the host's may grow by more than `slack`.
+/// Runs ten rounds, each of which gives the device memory in use. Neither that nor the host's
+/// may grow by more than `slack` from the early rounds to the late ones.
 fn assert_flat(slack: usize, mut round: impl FnMut() -> Result<usize>) -> Result<()> {
     let (start, mut usage) = (std::time::Instant::now(), Vec::new());
     for _ in 0..10 {
@@ -61,7 +61,11 @@ fn assert_flat(slack: usize, mut round: impl FnMut() -> Result<usize>) -> Result
         println!("{:.1?}: device {device} bytes, host {host} bytes", start.elapsed());
         usage.push((device, host));
     }
-    let (early, late) = (usage[1], usage[9]);
+    // The host's allocator gives memory back in bursts, so the least of three rounds counts.
+    let least = |rounds: &[(usize, usize)]| {
+        rounds.iter().fold(rounds[0], |least, next| (least.0.min(next.0), least.1.min(next.1)))
+    };
+    let (early, late) = (least(&usage[1..4]), least(&usage[7..]));
     assert!(late.0 <= early.0 + slack && late.1 <= early.1 + slack, "{usage:?}");
     Ok(())
 }
@@ -76,7 +80,7 @@ fn side_by_side<T: Send>(items: &mut [T], work: fn(&mut T) -> Result<()>) -> Res
 }
 
 #[test]
-#[ignore = "needs a GPU"]
+#[ignore = "needs a GPU, for about 25 s"]
 fn stress_ten_million_launches_keep_memory_flat() -> Result<()> {
     isolated(&[], || {
         let context = Context::auto()?;
@@ -119,7 +123,7 @@ fn stress_a_hundred_thousand_buffers_keep_memory_flat() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs a GPU to itself"]
+#[ignore = "needs a GPU to itself, for about 25 s"]
 fn stress_alone_a_hundred_contexts_keep_memory_flat() -> Result<()> {
     isolated(&[], || {
         let primary = Context::auto()?;
