@@ -223,9 +223,10 @@ impl Stream {
 
     /// Declares, in this stream's order, who uses a managed buffer from here on.
     ///
-    /// It restricts nothing on the devices for which [`Context::alloc_managed`] succeeds, but
-    /// compute-sanitizer reports a kernel that goes against it.
-    pub fn attach<T>(&self, buffer: &ManagedBuffer<T>, to: Attachment) -> Result<()> {
+    /// # Safety
+    /// Until the next call, only the streams that `to` names may use the buffer. CUDA leaves the
+    /// result of any other's access undefined, and nothing checks it.
+    pub unsafe fn attach<T>(&self, buffer: &ManagedBuffer<T>, to: Attachment) -> Result<()> {
         const DOING: &str = "attach managed memory";
         self.refuse_while_recording(DOING)?;
         let Some(read) = buffer.used(Access::Read) else { return Ok(()) };

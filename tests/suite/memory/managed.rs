@@ -11,7 +11,8 @@ fn the_host_and_kernels_take_turns_under_every_attachment() -> Result<()> {
     let stream = stream()?;
     let mut shared = stream.context().alloc_managed(2)?;
     for attachment in [Attachment::Stream, Attachment::Host, Attachment::Everyone] {
-        stream.attach(&shared, attachment)?;
+        // SAFETY: only this stream uses the buffer, and not while the host has it.
+        unsafe { stream.attach(&shared, attachment)? };
         shared.write()?[0] += 1;
         if attachment != Attachment::Host {
             add(&stream, 10, &mut shared)?;
