@@ -2,6 +2,7 @@
 
 use cuda_rt_sys::nvrtc::Install;
 
+use super::advice::advice;
 use super::{Diagnostic, Error, Program, Severity, stand_ins};
 use crate::source::{TokenKind, line_directive, tokens};
 
@@ -37,7 +38,8 @@ pub(super) fn diagnostics(program: &Program, log: &str) -> Vec<Diagnostic> {
     }
     all.retain(|diagnostic| !is_noise(diagnostic));
     for diagnostic in &mut all {
-        let echo = diagnostic.source_text.take();
+        // The generated brace that closes a kernel's body counts as the body's last line.
+        let echo = diagnostic.source_text.take().filter(|echo| echo != "}");
         if let (Some(file), Some(line)) = (&diagnostic.file, diagnostic.line) {
             let mut originals = program.originals.iter().filter(|original| original.path == *file);
             let text = originals.find_map(|original| original.line(line));
@@ -147,63 +149,6 @@ fn compiled_line<'a>(program: &'a Program, file: &str, line: u32) -> Option<&'a 
         }
         None
     })
-}
-
-fn advice(error: &Diagnostic, install: Option<&Install>) -> Option<String> {
-    const HOST_HEADERS: [&str; 20] = [
-        "chrono",
-        "ctime",
-        "fstream",
-        "iomanip",
-        "iostream",
-        "map",
-        "memory",
-        "mutex",
-        "numeric",
-        "omp.h",
-        "random",
-        "sstream",
-        "stdexcept",
-        "string",
-        "sys/time.h",
-        "thread",
-        "time.h",
-        "unistd.h",
-        "unordered_map",
-        "vector",
-    ];
-    const HOST_LIBRARIES: [&str; 6] = ["cublas", "cudnn", "cufft", "nccl", "torch/", "ATen/"];
-
-    let missing = error.message.strip_prefix("cannot open source file \"");
-    let missing = missing.and_then(|rest| rest.split('"').next());
-    let is_host_header = |name: &str| {
-        HOST_HEADERS.contains(&name)
-            || HOST_LIBRARIES.iter().any(|library| name.starts_with(library))
-    };
-    let launches = error.source_text.as_ref().is_some_and(|text| text.contains("<<<"));
-    if error.message.contains("JIT mode") || launches || missing.is_some_and(is_host_header) {
-        return Some(
-            "this source has host code, and only device code can be compiled at run time. Remove \
-             the host parts, or put them under `#ifndef __CUDACC_RTC__`; mark a helper of the \
-             kernels `__device__`. See docs/porting.md."
-                .into(),
-        );
-    }
-    if error.message.starts_with("unrecognized option") {
-        return Some(
-            "NVRTC takes fewer options than nvcc, one to a string. It always optimises.".into(),
-        );
-    }
-    let install = install?;
-    match install.missing_headers() {
-        packages @ [_, ..] if missing.is_some() => Some(format!(
-            "the NVRTC at {} came without CUDA's headers ({}). Run `cuda-rt install`, or set \
-             CUDA_RT_NVRTC to a complete install.",
-            install.library().display(),
-            packages.join(", ")
-        )),
-        _ => None,
-    }
 }
 
 #[cfg(test)]

@@ -6,7 +6,9 @@
 //!
 //! `invoke` checks `limits`, reads `options`, finds `directives`, and adds `stand_ins` and a `pch`.
 //! Then `line_info` takes the working directory out, and `log` and `resources` read what NVRTC said.
+//! `advice` adds a remedy to its errors.
 
+mod advice;
 mod bundle;
 mod cache;
 mod diagnostic;

@@ -4,6 +4,7 @@ mod checked_slices;
 mod device_output;
 mod forms;
 mod generics;
+mod mistakes;
 mod proof;
 mod runtime_source;
 mod structs;
