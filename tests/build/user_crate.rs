@@ -124,3 +124,15 @@ fn types_that_a_device_cannot_hold_are_refused_with_a_remedy() {
     let output = user.assert_says(false, &parts);
     assert_eq!(output.matches("error[").count(), 4, "one for each mistake in:\n{output}");
 }
+
+#[test]
+fn a_slice_of_a_struct_without_its_derive_is_told_so_first() {
+    let user = UserCrate::new("elements");
+    let lines = [
+        "#[derive(Clone, Copy)] pub struct Particle(pub f32);",
+        "#[gpu::kernel(crate = gpu)] pub fn step(particles: &mut [Particle]) { \"\" }",
+    ];
+    user.write("src/lib.rs", &lines.join("\n"));
+    let output = user.assert_says(false, &["add `#[derive(Clone, Copy, DeviceCopy)]`"]);
+    assert!(output.starts_with("error[E0277]: device memory cannot hold `Particle`"), "{output}");
+}
