@@ -52,8 +52,10 @@ impl Untyped {
             shape: self.shape.iter().map(|&extent| extent as i64).collect(),
             strides: row_major_strides(&self.shape),
         }));
+        // DLPack asks for a null pointer in a tensor without elements.
+        let address = if self.span.len == 0 { 0 } else { self.span.address };
         let dl_tensor = DLTensor {
-            data: without_provenance_mut(self.span.address as usize),
+            data: without_provenance_mut(address as usize),
             device: self.device(),
             ndim: self.shape.len() as i32,
             dtype: self.dtype,

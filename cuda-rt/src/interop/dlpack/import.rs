@@ -19,7 +19,8 @@ impl<T: Element> Tensor<T> {
     pub fn import(stream: &Stream, managed: Managed) -> Result<Self> {
         let (tensor, read_only) = managed.contents()?;
         let (ordinal, ours) = (gpu_of(tensor.device)?, stream.context().device().ordinal());
-        if ordinal != ours {
+        // Every GPU reaches managed memory, and DLPack gives it the index 0 wherever it is.
+        if ordinal != ours && tensor.device.device_type != DLDeviceType::kDLCUDAManaged {
             return Err(refusal(format!(
                 "it is on GPU {ordinal}, and the stream is on GPU {ours}"
             )));
