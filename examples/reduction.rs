@@ -29,7 +29,7 @@ fn main() -> cuda_rt::Result<()> {
     sum(&stream, LaunchConfig::linear(values.len()), &on_device, &mut total)?;
     let total = stream.download(&total)?[0];
 
-    assert_eq!(total, values.iter().map(|&value| u64::from(value)).sum());
+    assert_eq!(total, values.iter().map(|&value| u64::from(value)).sum::<u64>());
     println!("the sum of {} values is {total}, as on the host", values.len());
     Ok(())
 }

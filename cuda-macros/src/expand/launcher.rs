@@ -98,8 +98,8 @@ fn safety_doc(attributes: &[Attribute]) -> Option<TokenStream> {
         "",
         " # Safety",
         "",
-        " With these arguments and this launch shape, the kernel's C++ must stay within its",
-        " memory and be free of data races.",
+        " With these arguments and this launch shape, the kernel's C++ must stay within the memory",
+        " that it is given, and write only to what is passed as mutable.",
     ];
     (!written).then(|| quote!(#(#[doc = #section])*))
 }

@@ -85,7 +85,8 @@ impl Allocator {
 
     fn take(&self, stream: &Stream, pool: &Arc<Pool>, bytes: usize) -> Result<Span> {
         let context = stream.context();
-        let doing = format_args!("allocate {}", Bytes(bytes));
+        let readable = Bytes(bytes);
+        let doing = format_args!("allocate {readable}");
         // Growing the pool takes a while, so this runs under no lock.
         let address = context.call(doing, |d| {
             // SAFETY: the pool and the stream are alive, and the pointer is valid.
@@ -146,7 +147,8 @@ impl Allocator {
 impl Context {
     /// Allocates device memory outside the pools. `bytes` is not zero.
     pub(super) fn allocate_plain(&self, bytes: usize) -> Result<Span> {
-        let doing = format_args!("allocate {}", Bytes(bytes));
+        let readable = Bytes(bytes);
+        let doing = format_args!("allocate {readable}");
         let memory = self.allocate_outside_pools(bytes, || {
             // SAFETY: the memory is freed only after the work that uses it.
             self.call(doing, |_| unsafe {

@@ -117,7 +117,8 @@ impl<T> GrowableBuffer<T> {
     }
 
     fn append(&self, memory: &PhysicalMemory, protection: Protection) -> Result<()> {
-        let doing = format_args!("map {}", Bytes(memory.size()));
+        let readable = Bytes(memory.size());
+        let doing = format_args!("map {readable}");
         self.context.call(doing, |_| self.range.append(&memory.raw, memory.size(), protection))
     }
 }

@@ -98,7 +98,8 @@ impl Context {
         }
         let len = handle.len as usize;
         let bytes = size_of_array::<T>(len)?;
-        let doing = format_args!("open {} of another process's memory", Bytes(bytes));
+        let readable = Bytes(bytes);
+        let doing = format_args!("open {readable} of another process's memory");
         let flags = CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS;
         let mapping = self.allocate_unpooled(|| {
             // SAFETY: the mapping is closed only after the work that uses it.

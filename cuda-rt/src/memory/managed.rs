@@ -110,7 +110,8 @@ impl Context {
     /// kernel runs, as on Windows.
     pub fn alloc_managed<T: DeviceCopy>(&self, len: usize) -> Result<ManagedBuffer<T>> {
         let bytes = size_of_array::<T>(len)?;
-        let doing = format_args!("allocate {} of managed memory", Bytes(bytes));
+        let readable = Bytes(bytes);
+        let doing = format_args!("allocate {readable} of managed memory");
         if self.device().limit(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? == 0 {
             let message = format_args!(
                 "could not {doing}: on this device the host crashes if it touches managed memory \

@@ -92,7 +92,8 @@ impl Context {
         bytes: usize,
         properties: &CUmemAllocationProp,
     ) -> Result<PhysicalMemory> {
-        let doing = format_args!("allocate {} of physical memory", Bytes(bytes));
+        let readable = Bytes(bytes);
+        let doing = format_args!("allocate {readable} of physical memory");
         let raw = self.allocate_outside_pools(bytes, || {
             // SAFETY: the pointers are valid, and a mapping keeps released memory alive.
             self.call(doing, |_| unsafe {
@@ -156,7 +157,8 @@ struct Mapped {
 impl AddressRange {
     /// Reserves `bytes` for `context`'s device, at a multiple of `page`, which divides them.
     pub(super) fn reserve(context: &Context, bytes: usize, page: usize) -> Result<Arc<Self>> {
-        let doing = format_args!("reserve {} of addresses", Bytes(bytes));
+        let readable = Bytes(bytes);
+        let doing = format_args!("reserve {readable} of addresses");
         let start = context.allocate_unpooled(|| {
             // SAFETY: the pointer is valid for the write.
             context

@@ -55,7 +55,8 @@ impl Context {
         if bytes == 0 {
             return Ok(PinnedBuffer { memory: HostVisible::empty(self, len) });
         }
-        let doing = format_args!("allocate {} of pinned host memory", Bytes(bytes));
+        let readable = Bytes(bytes);
+        let doing = format_args!("allocate {readable} of pinned host memory");
         let pages = self.allocate_unpooled(|| {
             self.call(doing, |_| PinnedPages::new(self.handle(), bytes, flags))
         })?;

@@ -77,7 +77,8 @@ impl Context {
         if bytes == 0 {
             return Ok((HostVisible::empty(self, elements.len()), None));
         }
-        let doing = format_args!("pin {} of host memory at {host:p}", Bytes(bytes));
+        let readable = Bytes(bytes);
+        let doing = format_args!("pin {readable} of host memory at {host:p}");
         let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
         let pin = self.allocate_unpooled(|| {
             // SAFETY: the memory is valid, and is unpinned only after the work that uses it.
