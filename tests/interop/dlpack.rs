@@ -53,6 +53,18 @@ fn produce(
 }
 
 #[test]
+fn managed_memory_is_imported_whatever_its_device_index() -> Result<()> {
+    let stream = stream()?;
+    let mut memory = stream.context().alloc_managed::<i32>(1)?;
+    memory.write()?[0] = 7;
+    let (managed, _) = produce(&memory, &[1], &[], |it| {
+        it.dl_tensor.device = DLDevice { device_type: DLDeviceType::kDLCUDAManaged, device_id: 5 };
+    });
+    assert_eq!(stream.download(&Tensor::<i32>::import(&stream, managed)?)?, [7]);
+    Ok(())
+}
+
+#[test]
 fn every_dense_row_major_layout_is_imported() -> Result<()> {
     let stream = stream()?;
     let memory = stream.upload(&[0, 1, 2, 3, 4, 5, 6])?;

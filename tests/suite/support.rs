@@ -2,7 +2,7 @@
 
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Sender, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cuda_rt::prelude::*;
 use cuda_rt::{ErrorKind, Result};
@@ -72,19 +72,25 @@ pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>) -
 /// Use it in an [`own_context`]: some driver calls wait for a whole context.
 pub struct Gate {
     _opens_on_drop: Sender<()>,
+    gives_up: Instant,
 }
 
 impl Gate {
     pub fn close(stream: &Stream) -> Result<Self> {
         let (sender, opened) = channel();
         // The time-out turns a deadlock into a failed test.
-        stream.run_on_host(move || _ = opened.recv_timeout(Duration::from_secs(20)))?;
-        Ok(Self { _opens_on_drop: sender })
+        let patience = Duration::from_secs(20);
+        let gives_up = Instant::now() + patience;
+        stream.run_on_host(move || _ = opened.recv_timeout(patience))?;
+        Ok(Self { _opens_on_drop: sender, gives_up })
     }
 
     /// Whether `stream` stays busy however often it is asked, as it must if it waits for the gate.
     pub fn holds(&self, stream: &Stream) -> Result<bool> {
-        (0..5000).try_fold(true, |held, _| Ok(held && !stream.is_idle()?))
+        let poll = |held: bool, _| stream.is_idle().map(|idle| held && !idle);
+        let held = (0..5000).try_fold(true, poll)?;
+        assert!(held || Instant::now() < self.gives_up, "a call blocked until the gate timed out");
+        Ok(held)
     }
 
     pub fn open(self) {}
