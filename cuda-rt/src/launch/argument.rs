@@ -139,7 +139,7 @@ impl Signature {
                 _ => Label::new(name),
             });
             ty.for_each_pointer(&mut |offset, mutable| {
-                let access = if mutable { Access::Write } else { Access::Read };
+                let access = Access::through_pointer(mutable);
                 pointers.push(Pointer { parameter, offset, access });
             });
         }

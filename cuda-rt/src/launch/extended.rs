@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use cuda_rt_sys::driver::*;
 
-use super::config::{Dim3, Extent, LaunchConfig};
+use super::config::{Dim3, Extent, Extras, LaunchConfig};
 use super::shape::{Shape, refuse, within};
 use crate::Context;
 use crate::error::{Error, ErrorKind, Result};
@@ -26,6 +26,12 @@ pub(crate) struct Extended {
 }
 
 impl Extended {
+    /// Whether a launch has attributes that `cuLaunchKernel` cannot take.
+    #[inline(always)]
+    pub(super) fn is_needed(config: &LaunchConfig, kernel: &Loaded) -> bool {
+        config.extras != Extras::default() || kernel.cluster.is_some()
+    }
+
     /// Checks what `config` and `kernel` ask for beyond `shape`, whose grid is rounded up to whole
     /// clusters if `config` gives only a problem to cover.
     pub(crate) fn of(

@@ -14,7 +14,6 @@ use std::ffi::c_void;
 
 pub use argument::Layout;
 pub(crate) use argument::{Argument, RawSlice, Signature};
-use config::Extras;
 pub use config::{Dim3, LaunchConfig};
 pub(crate) use extended::Extended;
 pub use list::ArgumentList;
@@ -77,7 +76,7 @@ impl Stream {
         }
         kernel.allow_shared_bytes(context, shared_bytes)?;
         let mut extended = None;
-        if config.extras != Extras::default() || kernel.cluster.is_some() {
+        if Extended::is_needed(config, kernel) {
             let launch = extended.insert(Extended::of(config, shape, kernel, context)?);
             launch.check_residency(kernel, context)?;
         }

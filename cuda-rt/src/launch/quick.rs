@@ -1,7 +1,7 @@
 //! The launch that needs nothing but a stamp on leases that its stream already holds.
 //!
-//! The driver's own work empties the processor's instruction cache at every launch, so what a
-//! launch costs on top is the number of bytes of code that it runs. This path is therefore inlined
+//! What a launch costs on top of the driver's follows the amount of code that it runs, probably
+//! because the driver's own work evicts that code from the caches. This path is therefore inlined
 //! into each launcher, where the kinds of the arguments and most of the shape are constants.
 //! Whatever it cannot do, or would have to refuse, it leaves to the general path.
 
@@ -10,8 +10,7 @@ use std::ptr::null_mut;
 use cuda_rt_sys::driver::*;
 
 use super::argument::Layout;
-use super::config::Extras;
-use super::{Argument, LaunchConfig, Shape};
+use super::{Argument, Extended, LaunchConfig, Shape};
 use crate::Stream;
 use crate::handle::may_call_cuda;
 use crate::module::Loaded;
@@ -32,8 +31,7 @@ impl Stream {
         let (driver, stream) = self.plain()?;
         let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes: bytes } =
             Shape::if_ready(config, kernel)?;
-        let special = config.extras != Extras::default() || kernel.cluster.is_some();
-        if special || self.is_observed() || may_call_cuda().is_err() {
+        if Extended::is_needed(config, kernel) || self.is_observed() || may_call_cuda().is_err() {
             return None;
         }
 
@@ -107,7 +105,7 @@ unsafe fn stamp(
             (Some(used), _) => lane.stamp_quickly(used),
             (None, Layout::Plain | Layout::Slice) => true,
             (None, Layout::Pointer { mutable }) => {
-                let access = if mutable { Access::Write } else { Access::Read };
+                let access = Access::through_pointer(mutable);
                 argument.pointer_at(0, access).is_none_or(|used| lane.stamp_quickly(used))
             }
             (None, Layout::HoldsPointers) => stamp_inside(lane, kernel, position, argument),

@@ -37,3 +37,11 @@ pub(crate) enum Access {
     Read,
     Write,
 }
+
+impl Access {
+    /// What a kernel may do through a pointer.
+    #[inline(always)]
+    pub(crate) fn through_pointer(mutable: bool) -> Self {
+        if mutable { Self::Write } else { Self::Read }
+    }
+}
