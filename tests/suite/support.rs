@@ -67,6 +67,12 @@ pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>) -
     output_of(variables, body).map(drop)
 }
 
+/// Whether `scripts/run-on-gpu` runs this under compute-sanitizer. That tool makes calls wait which
+/// otherwise do not: destroying a busy stream, and waiting for a kernel while another stream is busy.
+fn is_sanitized() -> bool {
+    std::env::var_os("CUDA_RT_TEST_SANITIZED").is_some()
+}
+
 /// Holds back a stream's later work until it is opened or dropped.
 ///
 /// Use it in an [`own_context`]: some driver calls wait for a whole context.
@@ -79,18 +85,21 @@ impl Gate {
     pub fn close(stream: &Stream) -> Result<Self> {
         let (sender, opened) = channel();
         // The time-out turns a deadlock into a failed test.
-        let patience = Duration::from_secs(20);
+        let patience = Duration::from_secs(if is_sanitized() { 4 } else { 20 });
         let gives_up = Instant::now() + patience;
         stream.run_on_host(move || _ = opened.recv_timeout(patience))?;
         Ok(Self { _opens_on_drop: sender, gives_up })
     }
 
     /// Whether `stream` stays busy however often it is asked, as it must if it waits for the gate.
+    ///
+    /// Where the sanitizer has sat the gate out, the test goes on to its results unasked.
     pub fn holds(&self, stream: &Stream) -> Result<bool> {
         let poll = |held: bool, _| stream.is_idle().map(|idle| held && !idle);
         let held = (0..5000).try_fold(true, poll)?;
-        assert!(held || Instant::now() < self.gives_up, "a call blocked until the gate timed out");
-        Ok(held)
+        let timed_out = !held && Instant::now() >= self.gives_up;
+        assert!(!timed_out || is_sanitized(), "a call blocked until the gate timed out");
+        Ok(held || timed_out)
     }
 
     pub fn open(self) {}
