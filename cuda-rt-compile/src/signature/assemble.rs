@@ -222,8 +222,7 @@ fn cpp_name(
     }
     name += rest;
     if kernel.body.is_none() {
-        // Our own spellings of 128-bit constants have shifts in them.
-        check_name(&name.replace(" << ", " "), kernel.file, kernel.line)?;
+        check_name(&name, kernel.file, kernel.line)?;
     }
     if !arguments.is_empty() && !pattern.contains(['{', '<']) {
         let spelled = arguments.iter().map(|argument| definitions.spell_argument(argument.value));

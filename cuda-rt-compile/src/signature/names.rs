@@ -30,17 +30,33 @@ pub(super) fn is_word(character: char) -> bool {
 /// Whether `name` can only be a name, perhaps with namespaces and template arguments, so that
 /// writing it into generated code cannot change that code.
 pub(super) fn is_qualified_name(name: &str) -> bool {
-    let mut depth = 0_usize;
-    let balanced = name.chars().all(|character| {
-        match character {
-            '<' | '(' | '[' => depth += 1,
-            '>' | ')' | ']' if depth > 0 => depth -= 1,
-            ',' | '*' | '&' | '+' | '-' | '.' | '\'' | '!' | '|' if depth > 0 => {}
-            _ => return is_word(character) || matches!(character, ':' | ' '),
+    // The brackets that are still to close. Within the other kinds, `<` and `>` may be operators.
+    let mut expected = Vec::new();
+    let fits = tokens(name).all(|token| {
+        let in_expression = matches!(expected.last(), Some(&(")" | "]")));
+        match token.text {
+            "<" | ">" if in_expression => {}
+            "<" => expected.push(">"),
+            "(" => expected.push(")"),
+            "[" => expected.push("]"),
+            ">" | ")" | "]" => return expected.pop() == Some(token.text),
+            "," | "*" | "&" | "+" | "-" | "." | "!" | "|" => return !expected.is_empty(),
+            ":" => {}
+            text => {
+                return match token.kind {
+                    TokenKind::Word => text.chars().all(is_word),
+                    TokenKind::Space => text.bytes().all(|byte| byte == b' '),
+                    TokenKind::Number => true,
+                    _ => matches!(text.as_bytes(), [b'\'', b' '..=b'[' | b']'..=b'~', b'\'']),
+                };
+            }
         }
         true
     });
-    balanced && depth == 0 && name.starts_with(|c: char| is_word(c) && !c.is_numeric() || c == ':')
+    // C++ reads these as `[` and `]`, except for the `<::` that starts a template's argument.
+    let has_digraph = name.contains(":>") || name.replace("<::", "").contains("<:");
+    let starts_well = name.starts_with(|c: char| is_word(c) && !c.is_numeric() || c == ':');
+    fits && expected.is_empty() && !has_digraph && starts_well
 }
 
 /// The words of a unit's own text, and the types that it appears to define.
@@ -173,6 +189,16 @@ mod tests {
             "typedef Cell Other; // struct Cell {};",
         ] {
             assert!(read(text).mentions("Cell") && !read(text).defines("Cell"), "{text}");
+        }
+    }
+
+    #[test]
+    fn brackets_and_quotes_in_a_name_close_within_it() {
+        for name in ["k<')', 1'000>", "k<(1 > 2), (1 << 3)>", "k<::a, int[2], b<c>>"] {
+            assert!(is_qualified_name(name), "{name}");
+        }
+        for name in ["k<a) (b>", "k(>", "k<[)>", "k<'>", "k<('), a>", "k<'\\'>", "k<:a>", "k<a:>"] {
+            assert!(!is_qualified_name(name), "{name}");
         }
     }
 
