@@ -1,5 +1,6 @@
 //! Kernels that are made while the program runs.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Mutex;
 
@@ -52,16 +53,10 @@ impl KernelHandle {
             )));
         }
         for (name, value) in defines {
-            set(&mut description.defines, name.into(), value.to_string());
+            description.defines.insert(name.into(), value.to_string());
         }
         Ok(TypedKernel::new(description.into_handle()))
     }
-}
-
-/// Adds a named value, or replaces the one that has this name.
-pub(super) fn set(list: &mut Vec<(String, String)>, name: String, value: String) {
-    list.retain(|(known, _)| *known != name);
-    list.push((name, value));
 }
 
 /// A [`Kernel`] and its [`Unit`], with everything owned.
@@ -72,7 +67,7 @@ pub(super) struct Description {
     pub(super) line: u32,
     pub(super) sources: Vec<OwnedText>,
     pub(super) headers: Vec<(String, String)>,
-    pub(super) defines: Vec<(String, String)>,
+    pub(super) defines: BTreeMap<String, String>,
     pub(super) options: Vec<String>,
     pub(super) body: Option<OwnedText>,
     pub(super) cpp_name: Option<String>,

@@ -1,12 +1,13 @@
 //! C++ that is put together while the program runs.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::panic::Location;
 use std::path::PathBuf;
 
 use cuda_rt_compile::source::{Reader, SourceError, line_directive};
 
-use super::runtime::{Description, OwnedText, set};
+use super::runtime::{Description, OwnedText};
 use crate::types::{KernelParams, Type};
 use crate::{Error, ErrorKind, KernelHandle, Result, TypedKernel};
 
@@ -34,8 +35,8 @@ const TEXT_NAME: &str = "source.cu";
 pub struct KernelSource {
     main: Main,
     include_dirs: Vec<PathBuf>,
-    headers: Vec<(String, String)>,
-    defines: Vec<(String, String)>,
+    headers: BTreeMap<String, String>,
+    defines: BTreeMap<String, String>,
     options: Vec<String>,
 }
 
@@ -63,13 +64,13 @@ impl KernelSource {
 
     /// Defines a preprocessor macro, in place of any earlier one of that name.
     pub fn define(mut self, name: impl Into<String>, value: impl Display) -> Self {
-        set(&mut self.defines, name.into(), value.to_string());
+        self.defines.insert(name.into(), value.to_string());
         self
     }
 
     /// Supplies the header that `#include` lines call `name`.
     pub fn header(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
-        set(&mut self.headers, name.into(), text.into());
+        self.headers.insert(name.into(), text.into());
         self
     }
 
