@@ -172,7 +172,7 @@ impl Comparison<'_> {
                     _ => quote!(::core::primitive),
                 };
                 let name = Ident::new(name, Span::call_site());
-                quote!(<#home::#name as #runtime::KernelParam>::TYPE)
+                quote!(<#home::#name as #runtime::KernelParam>::PARAM_TYPE)
             }
         };
         for (level, is_const) in declared.pointers.iter().enumerate() {

@@ -43,7 +43,9 @@ pub(crate) fn device_copy(item: &DeriveInput) -> TokenStream {
         Err(errors) => {
             let (runtime, errors) = (&derive.runtime, errors.into_compile_error());
             let kind = quote!(#runtime::__private::Type);
-            let stub = derive.implement(quote!(const TYPE: #kind = #kind::Void;));
+            let is_enum = matches!(item.data, Data::Enum(_));
+            let name = if is_enum { quote!(PARAM_TYPE) } else { quote!(TYPE) };
+            let stub = derive.implement(quote!(const #name: #kind = #kind::Void;));
             quote!(#errors #stub)
         }
     }
@@ -216,7 +218,7 @@ impl Derive<'_> {
         let fits = quote!(if #size_of::<#ident>() != #size_of::<::core::primitive::#integer>() { #refuse });
         let (name, cpp_name) = (names::plain(ident), &self.cpp_name);
         quote! {
-            const TYPE: #private::Type = {
+            const PARAM_TYPE: #private::Type = {
                 const _: () = #fits;
                 #private::Type::Enum(&#private::Enum {
                     name: #name,

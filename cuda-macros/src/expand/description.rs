@@ -116,7 +116,7 @@ fn kernel(runtime: &Path, function: &Function, body: Option<&Text>) -> TokenStre
     let template_arguments = template_arguments(
         runtime,
         &function.signature.generics,
-        |name| quote_spanned!(name.span()=> <#name as #runtime::KernelParam>::TYPE),
+        |name| quote_spanned!(name.span()=> <#name as #runtime::KernelParam>::PARAM_TYPE),
     );
     let block = optional((!options.block.is_empty()).then(|| {
         let extents = (0..3).map(|axis| options.block.get(axis).map_or(quote!(1), number));

@@ -82,7 +82,7 @@ fn enclose(library: &Library, items: TokenStream) -> TokenStream {
 /// The expression that describes a parameter's type. If it has none, the error is on the type.
 pub(crate) fn described(runtime: &Path, ty: &Type) -> TokenStream {
     let ty = with_static_lifetimes(ty);
-    quote_spanned!(ty.span()=> <#ty as #runtime::KernelParam>::TYPE)
+    quote_spanned!(ty.span()=> <#ty as #runtime::KernelParam>::PARAM_TYPE)
 }
 
 /// A signature's types only describe the kernel, so their lifetimes mean nothing.

@@ -5,7 +5,7 @@ use std::fmt;
 
 /// The layout and meaning of a type that crosses between Rust and CUDA C++.
 ///
-/// Take one from the `TYPE` constant of `DeviceCopy` or `KernelParam`. Its variants are not a stable
+/// Take one from `DeviceCopy::TYPE` or `KernelParam::PARAM_TYPE`. Its variants are not a stable
 /// interface.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]

@@ -48,7 +48,7 @@ pub unsafe fn launch<const N: usize>(
 
 /// The type of a const generic, or of an enum's discriminant.
 pub const fn scalar_of<T: KernelParam>() -> Scalar {
-    match T::TYPE {
+    match T::PARAM_TYPE {
         Type::Scalar(scalar) => scalar,
         _ => panic!("a const generic of a kernel must be an integer or a `bool`"),
     }

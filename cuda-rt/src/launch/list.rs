@@ -57,7 +57,7 @@ trait Erased {
 impl<P: KernelParam, A: KernelArg<P>> Erased for Held<P, A> {
     fn argument(&mut self) -> Argument<'_> {
         self.raw = self.argument.raw();
-        Argument::new(&mut self.raw, self.argument.tracked().0, Layout::of(&P::TYPE))
+        Argument::new(&mut self.raw, self.argument.tracked().0, Layout::of(&P::PARAM_TYPE))
     }
 }
 
@@ -69,7 +69,7 @@ impl<'a> ArgumentList<'a> {
 
     /// Appends an argument for a parameter of type `P`.
     pub fn push<P: KernelParam + 'a>(&mut self, argument: impl KernelArg<P, Raw: 'a> + 'a) {
-        self.types.push(P::TYPE);
+        self.types.push(P::PARAM_TYPE);
         self.values.push(Box::new(Held { raw: argument.raw(), argument, parameter: PhantomData }));
     }
 

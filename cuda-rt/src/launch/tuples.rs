@@ -51,7 +51,7 @@ macro_rules! tuples {
         impl<$($param),*> sealed::Tuple for ($($param,)*) {}
 
         impl<$($param: KernelParam),*> KernelParams for ($($param,)*) {
-            const TYPES: &'static [Type] = &[$($param::TYPE),*];
+            const TYPES: &'static [Type] = &[$($param::PARAM_TYPE),*];
         }
 
         impl<$($param: KernelParam, $arg: KernelArg<$param>),*> KernelArgs<($($param,)*)> for ($($arg,)*) {
@@ -67,7 +67,7 @@ macro_rules! tuples {
                 // SAFETY: the caller's duty.
                 unsafe {
                     stream.launch(&kernel.loaded, config, &mut [$(
-                        pass::<$param, _>($arg).argument(const { Layout::of(&$param::TYPE) })
+                        pass::<$param, _>($arg).argument(const { Layout::of(&$param::PARAM_TYPE) })
                     ),*])
                 }
             }

@@ -153,7 +153,7 @@ macro_rules! parameter {
     ($name:ident, $access:ident) => {
         // SAFETY: every argument for it passes a `CUtensorMap`.
         unsafe impl<T: TensorElement> KernelParam for $name<T> {
-            const TYPE: Type = Type::Opaque(&Opaque {
+            const PARAM_TYPE: Type = Type::Opaque(&Opaque {
                 name: stringify!($name),
                 cpp_name: "CUtensorMap",
                 header: Some("cuda.h"),

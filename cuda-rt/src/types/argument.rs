@@ -24,7 +24,7 @@ use crate::order::{Access, Use};
 ///
 /// # Safety
 ///
-/// `Raw` must have the layout that [`KernelParam::TYPE`](super::KernelParam::TYPE) describes for
+/// `Raw` must have the layout that [`KernelParam::PARAM_TYPE`](super::KernelParam::PARAM_TYPE) describes for
 /// `P`. For a type of your own, make it `P` itself.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed for a kernel parameter of type `{P}`",

@@ -16,7 +16,7 @@ use super::DeviceCopy;
 ///
 /// # Safety
 ///
-/// `TYPE` must describe the bytes that every argument for this parameter passes.
+/// `PARAM_TYPE` must describe the bytes that every argument for this parameter passes.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot take `{Self}`",
     label = "not a kernel parameter",
@@ -26,26 +26,26 @@ use super::DeviceCopy;
 )]
 pub unsafe trait KernelParam {
     /// What C++ must see.
-    const TYPE: Type;
+    const PARAM_TYPE: Type;
 }
 
 #[diagnostic::do_not_recommend]
 // SAFETY: the value itself is passed, and `DeviceCopy` vouches for its description.
 unsafe impl<T: DeviceCopy> KernelParam for T {
-    const TYPE: Type = <T as DeviceCopy>::TYPE;
+    const PARAM_TYPE: Type = <T as DeviceCopy>::TYPE;
 }
 
 // SAFETY: both languages keep a `bool` in one byte, as 0 or 1.
 unsafe impl KernelParam for bool {
-    const TYPE: Type = Type::Scalar(Scalar::Bool);
+    const PARAM_TYPE: Type = Type::Scalar(Scalar::Bool);
 }
 
 // SAFETY: arguments for a slice pass the layout of `cuda_rt::slice`.
 unsafe impl<T: DeviceCopy> KernelParam for &[T] {
-    const TYPE: Type = Type::Slice { element: &<T as DeviceCopy>::TYPE, mutable: false };
+    const PARAM_TYPE: Type = Type::Slice { element: &<T as DeviceCopy>::TYPE, mutable: false };
 }
 
 // SAFETY: arguments for a slice pass the layout of `cuda_rt::slice`.
 unsafe impl<T: DeviceCopy> KernelParam for &mut [T] {
-    const TYPE: Type = Type::Slice { element: &<T as DeviceCopy>::TYPE, mutable: true };
+    const PARAM_TYPE: Type = Type::Slice { element: &<T as DeviceCopy>::TYPE, mutable: true };
 }
