@@ -52,6 +52,10 @@ impl Stream {
         if end > allocation.end {
             return Err(refuse(&format!("the allocation there is only {allocation:#x?}")));
         }
+        // For reserved addresses the allocation is the whole range, however little of it is mapped.
+        if end > address && allocation_around(context, end - 1)?.is_none() {
+            return Err(refuse("no memory is mapped at their end"));
+        }
         if owned && address != allocation.start {
             return Err(refuse("only the start of an allocation can be owned, to be freed"));
         }

@@ -193,6 +193,19 @@ fn bad_adoptions_are_refused() -> Result<()> {
 }
 
 #[test]
+fn reserved_addresses_are_adopted_only_as_far_as_they_are_mapped() -> Result<()> {
+    let context = Context::auto()?;
+    let (stream, mut reserved) = (context.new_stream()?, context.alloc_growable::<u8>(64 << 20)?);
+    reserved.resize(1)?;
+    let (start, mapped) = (reserved.ptr(), reserved.capacity());
+    let adopt = |len| unsafe { stream.adopt_memory(start, len, Ownership::Borrowed) };
+    assert_refused(adopt(mapped + 1), &["could not adopt"]);
+    stream.fill(&mut adopt(mapped)?, 7)?;
+    assert_eq!(stream.download(&reserved)?, [7]);
+    Ok(())
+}
+
+#[test]
 fn foreign_work_is_ordered_like_a_launch_and_can_be_captured() -> Result<()> {
     let context = own_context()?;
     let [before, during, after] = [(); 3].map(|()| context.new_stream().unwrap());
