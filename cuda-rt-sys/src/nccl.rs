@@ -106,6 +106,7 @@ functions! {
         config: *mut ncclConfig_t
     ) -> ncclResult_t;
     fn ncclCommGetAsyncError(comm: ncclComm_t, error: *mut ncclResult_t) -> ncclResult_t;
+    fn ncclCommFinalize(comm: ncclComm_t) -> ncclResult_t;
     fn ncclCommDestroy(comm: ncclComm_t) -> ncclResult_t;
     fn ncclCommAbort(comm: ncclComm_t) -> ncclResult_t;
     fn ncclGroupStart() -> ncclResult_t;

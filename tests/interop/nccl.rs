@@ -9,18 +9,14 @@ use cuda_rt::prelude::*;
 use cuda_rt::{ErrorKind, Result};
 
 use crate::ranks;
-use crate::support::{Gate, assert_refused};
+use crate::support::{Gate, assert_refused, isolated};
 
 const PATIENT: Duration = Duration::from_secs(60);
 
-/// Runs `test` as each of `count` ranks. `name` is that of the calling test.
-fn as_ranks(
-    name: &str,
-    count: usize,
-    test: fn(&Context, UniqueId, Rank) -> Result<()>,
-) -> Result<()> {
+/// Runs `test` as each of `count` ranks.
+fn as_ranks(count: usize, test: fn(&Context, UniqueId, Rank) -> Result<()>) -> Result<()> {
     let Some(address) = ranks::meeting_place() else {
-        ranks::start(&format!("nccl::{name}"), ranks::TORCHRUN, count);
+        ranks::start(thread::current().name().expect("the test's name"), ranks::TORCHRUN, count);
         return Ok(());
     };
     let (context, rank) = (Context::new(0)?, Rank::from_environment()?);
@@ -58,16 +54,12 @@ fn a_simulated_gpu_is_refused() -> Result<()> {
 }
 
 #[test]
-fn a_missing_library_is_an_error_with_a_remedy() {
-    if std::env::var_os("CUDA_RT_NCCL").is_some_and(|path| path == "/no/such/nccl") {
-        return println!("{}", UniqueId::new().unwrap_err());
-    }
-    let output = std::process::Command::new(std::env::current_exe().unwrap())
-        .args(["a_missing_library_is_an_error_with_a_remedy", "--nocapture"])
-        .env("CUDA_RT_NCCL", "/no/such/nccl")
-        .output();
-    let printed = String::from_utf8(output.unwrap().stdout).unwrap();
-    assert!(printed.contains("/no/such/nccl: ") && printed.contains("pip install"), "{printed}");
+fn a_missing_library_is_an_error_with_a_remedy() -> Result<()> {
+    isolated(&[("CUDA_RT_NCCL", "/no/such/nccl")], || {
+        let error = UniqueId::new().unwrap_err().to_string();
+        assert!(error.contains("/no/such/nccl: ") && error.contains("pip install"), "{error}");
+        Ok(())
+    })
 }
 
 #[test]
@@ -90,7 +82,7 @@ fn each_operation_gives_the_right_values() -> Result<()> {
         Ok(())
     }
 
-    as_ranks("each_operation_gives_the_right_values", 2, |context, id, rank| {
+    as_ranks(2, |context, id, rank| {
         let (stream, communicator, mut pair) = connected(context, id, rank, PATIENT)?;
         let (own, peer) = (rank.index as i32, 1 - rank.index);
         reduces(&stream, &communicator, i8::from)?;
@@ -130,7 +122,7 @@ fn each_operation_gives_the_right_values() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU and NCCL"]
 fn an_operation_is_ordered_with_other_streams() -> Result<()> {
-    as_ranks("an_operation_is_ordered_with_other_streams", 2, |context, id, rank| {
+    as_ranks(2, |context, id, rank| {
         let (stream, communicator, mut source) = connected(context, id, rank, PATIENT)?;
         let [writer, reader, overwriter] = [(); 3].map(|()| context.new_stream().unwrap());
         let (mut target, mut copy) = (stream.zeros::<i32>(2)?, stream.zeros::<i32>(2)?);
@@ -150,7 +142,7 @@ fn an_operation_is_ordered_with_other_streams() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU and NCCL"]
 fn a_dead_peer_is_an_error_in_place_of_a_result() -> Result<()> {
-    as_ranks("a_dead_peer_is_an_error_in_place_of_a_result", 2, |context, id, rank| {
+    as_ranks(2, |context, id, rank| {
         let (stream, communicator, mut buffer) =
             connected(context, id, rank, Duration::from_secs(10))?;
         if rank.index == 1 {
@@ -173,7 +165,7 @@ fn a_dead_peer_is_an_error_in_place_of_a_result() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU and NCCL"]
 fn a_silent_peer_times_out() -> Result<()> {
-    as_ranks("a_silent_peer_times_out", 2, |context, id, rank| {
+    as_ranks(2, |context, id, rank| {
         let timeout = Duration::from_secs(10);
         let (stream, communicator, mut buffer) = connected(context, id, rank, timeout)?;
         if rank.index == 1 {
@@ -191,7 +183,7 @@ fn a_silent_peer_times_out() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU and NCCL"]
 fn another_thread_can_abort_a_wait() -> Result<()> {
-    as_ranks("another_thread_can_abort_a_wait", 2, |context, id, rank| {
+    as_ranks(2, |context, id, rank| {
         let (stream, communicator, mut buffer) = connected(context, id, rank, PATIENT)?;
         if rank.index == 1 {
             thread::sleep(Duration::from_secs(3));
@@ -213,7 +205,7 @@ fn another_thread_can_abort_a_wait() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU and NCCL"]
 fn joining_times_out_without_the_peer() -> Result<()> {
-    as_ranks("joining_times_out_without_the_peer", 1, |context, id, rank| {
+    as_ranks(1, |context, id, rank| {
         let joined =
             Communicator::new(context, id, Rank { count: 2, ..rank }, Duration::from_secs(3));
         assert_aborted(joined, "could not join a communicator on rank 0 of 2: it timed out");
@@ -224,7 +216,7 @@ fn joining_times_out_without_the_peer() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU and NCCL"]
 fn one_process_drives_all_its_gpus_and_mistakes_lose_nothing() -> Result<()> {
-    as_ranks("one_process_drives_all_its_gpus_and_mistakes_lose_nothing", 1, |context, _, _| {
+    as_ranks(1, |context, _, _| {
         let devices = cuda_rt::Device::all()?;
         let contexts = devices.iter().map(|it| it.primary_context()).collect::<Result<Vec<_>>>()?;
         let all = Communicator::for_each_of(&contexts, PATIENT)?;

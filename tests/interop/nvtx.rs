@@ -1,28 +1,17 @@
 //! What a profiler is told.
 
-use std::process::Command;
-use std::{env, fs};
+use std::fs;
+use std::process::{Command, Stdio};
 
 use cuda_rt::Result;
 use cuda_rt::interop::nvtx;
 use cuda_rt::prelude::*;
 
-use crate::support::stream;
-
-const PROFILED: &str = "CUDA_RT_TEST_PROFILED";
+use crate::support::{child, expect_pass, is_child, stream};
 
 #[kernel(unsafe(trusted))]
 fn brighten(x: &mut [f32]) {
     "x[0] += 1;"
-}
-
-/// Runs `test` again under `command`, and gives what was printed.
-fn profile(command: &mut Command, test: &str) -> String {
-    let output = command.args([test, "--include-ignored"]).env(PROFILED, "1").output().unwrap();
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    println!("{printed}");
-    assert!(output.status.success());
-    printed
 }
 
 fn annotated_program() -> Result<()> {
@@ -39,7 +28,7 @@ fn annotated_program() -> Result<()> {
 
 #[test]
 fn ranges_and_marks_reach_an_injected_library() -> Result<()> {
-    if env::var_os(PROFILED).is_some() {
+    if is_child() {
         return annotated_program();
     }
     let folder = tempfile::tempdir().unwrap();
@@ -49,9 +38,7 @@ fn ranges_and_marks_reach_an_injected_library() -> Result<()> {
         Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &source]).status();
     assert!(built.unwrap().success());
 
-    let mut command = Command::new(env::current_exe().unwrap());
-    let printed =
-        profile(command.env("NVTX_INJECTION64_PATH", library), "reach_an_injected_library");
+    let printed = expect_pass(child().env("NVTX_INJECTION64_PATH", library).spawn());
     assert!(printed.contains("(frame 7 (over )(shading [100%s\u{fffd}]))"));
     Ok(())
 }
@@ -59,13 +46,16 @@ fn ranges_and_marks_reach_an_injected_library() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU and ncu"]
 fn nsight_compute_shows_ranges_and_names() -> Result<()> {
-    if env::var_os(PROFILED).is_some() {
+    if is_child() {
         return annotated_program();
     }
     let mut ncu = Command::new("ncu");
     ncu.args(["--nvtx", "--nvtx-include", "frame 7/shading/", "--clock-control", "none"]);
-    ncu.args(["--metrics", "launch__block_size"]).arg(env::current_exe().unwrap());
-    let printed = profile(&mut ncu, "nsight_compute_shows_ranges_and_names");
+    ncu.args(["--metrics", "launch__block_size"]);
+    let test = child();
+    ncu.arg(test.get_program()).args(test.get_args());
+    ncu.envs(test.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let printed = expect_pass(ncu.stdout(Stdio::piped()).spawn());
     for name in ["kernel_brighten", "frame 7", "shading", "pixel stream"] {
         assert!(printed.contains(name), "no {name:?}");
     }

@@ -15,7 +15,7 @@ use super::link::{ABORTED, Link, State};
 use super::{Rank, UniqueId, failure, has_finished, library};
 use crate::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::handle::{Tenure, outside_host_function};
+use crate::handle::{Tenure, lock, outside_host_function};
 
 const JOIN: &str = "join a communicator";
 
@@ -26,11 +26,25 @@ const JOIN: &str = "join a communicator";
 /// aborts itself. Waits for its streams and downloads of what it was writing then return an error of
 /// the kind [`ErrorKind::Communication`], and so does every later operation.
 ///
-/// Dropping it waits for its work. During a panic it aborts instead.
+/// Dropping it waits for its work, and up to the time-out for the other ranks to leave. Of those
+/// that were made together, the last to be dropped waits for all. During a panic it aborts instead.
 pub struct Communicator {
     pub(super) link: Arc<Link>,
-    /// `None` only while it is made or dropped.
-    watch: Option<(Sender<()>, JoinHandle<()>)>,
+    /// Its watcher goes on until this hangs up. `None` only while it is made or dropped.
+    owner: Option<Sender<()>>,
+    watchers: Arc<Watchers>,
+}
+
+/// The threads of communicators that were made together. They are joined together, since NCCL
+/// can make a rank that leaves wait for the others.
+#[derive(Default)]
+struct Watchers(Mutex<Vec<JoinHandle<()>>>);
+
+impl Drop for Watchers {
+    fn drop(&mut self) {
+        let threads = std::mem::take(&mut *lock(&self.0));
+        outside_host_function(move || threads.into_iter().for_each(|thread| drop(thread.join())));
+    }
 }
 
 impl Communicator {
@@ -38,7 +52,7 @@ impl Communicator {
     /// must be its primary context. `timeout` limits this wait, and each later operation.
     pub fn new(context: &Context, id: UniqueId, rank: Rank, timeout: Duration) -> Result<Self> {
         require_primary(context)?;
-        let mut communicator = Self::start(context, id, rank.checked()?, timeout)?;
+        let mut communicator = Self::start(context, id, rank.checked()?, timeout, Arc::default())?;
         communicator.await_peers().map(|()| communicator)
     }
 
@@ -63,17 +77,36 @@ impl Communicator {
                 from.enable_peer_access(to)?;
             }
         }
-        let (id, count) = (UniqueId::new()?, contexts.len());
+        let Some(first) = contexts.first() else { return Ok(Vec::new()) };
+        let (nccl, id, count, watchers) =
+            (library()?, UniqueId::new()?, contexts.len(), Arc::default());
         let start = |(index, context)| {
-            Self::start(context, id, Rank { index, count, local: index }, timeout)
+            let rank = Rank { index, count, local: index };
+            Self::start(context, id, rank, timeout, Arc::clone(&watchers))
         };
-        let mut all = contexts.iter().enumerate().map(start).collect::<Result<Vec<_>>>()?;
+        // One thread may start several ranks only within a group.
+        // SAFETY: the group is always ended, and before any of its communicators is dropped.
+        let (opened, started, closed) = first.while_current(|| unsafe {
+            let opened = (nccl.ncclGroupStart)();
+            let started: Vec<_> = contexts.iter().enumerate().map(start).collect();
+            (opened, started, (nccl.ncclGroupEnd)())
+        })?;
+        let mut all = started.into_iter().collect::<Result<Vec<_>>>()?;
+        for status in [opened, closed] {
+            has_finished(nccl, status).map_err(|reason| failure(JOIN, reason))?;
+        }
         all.iter_mut().try_for_each(Self::await_peers)?;
         Ok(all)
     }
 
     /// Sets NCCL off, which goes on in the background.
-    fn start(context: &Context, id: UniqueId, rank: Rank, timeout: Duration) -> Result<Self> {
+    fn start(
+        context: &Context,
+        id: UniqueId,
+        rank: Rank,
+        timeout: Duration,
+        watchers: Arc<Watchers>,
+    ) -> Result<Self> {
         let (nccl, mut raw) = (library()?, ncclComm_t(std::ptr::null_mut()));
         let (index, count, mut config) =
             (rank.index as i32, rank.count as i32, ncclConfig_t::NON_BLOCKING);
@@ -85,7 +118,7 @@ impl Communicator {
         let state = Mutex::new(State { raw: Ok(raw), pending: VecDeque::new() });
         let link =
             Link { nccl, context: context.clone(), rank, timeout, aborting: false.into(), state };
-        Ok(Self { link: Arc::new(link), watch: None })
+        Ok(Self { link: Arc::new(link), owner: None, watchers })
     }
 
     fn await_peers(&mut self) -> Result<()> {
@@ -95,8 +128,9 @@ impl Communicator {
             let thread = thread::Builder::new().name("cuda-rt nccl".into());
             thread.spawn(move || link.watch(&hangs_up)).map_err(|error| error.to_string())
         });
-        self.watch =
-            Some((owner, watcher.map_err(|reason| self.link.abort(&mut state, JOIN, reason))?));
+        let watcher = watcher.map_err(|reason| self.link.abort(&mut state, JOIN, reason))?;
+        lock(&self.watchers.0).push(watcher);
+        self.owner = Some(owner);
         Ok(())
     }
 
@@ -131,13 +165,11 @@ fn require_primary(context: &Context) -> Result<()> {
 
 impl Drop for Communicator {
     fn drop(&mut self) {
-        if thread::panicking() || self.watch.is_none() {
+        if thread::panicking() || self.owner.is_none() {
             self.abort();
         }
-        if let Some((owner, watcher)) = self.watch.take() {
-            drop(owner);
-            outside_host_function(move || drop(watcher.join()));
-        }
+        // Before the watchers are joined.
+        self.owner = None;
     }
 }
 

@@ -137,11 +137,23 @@ impl Link {
         while self.inspect() {
             thread::sleep(SPIN);
         }
-        let destroyed = Err(failure("communicate", "the communicator was dropped"));
-        if let Ok(raw) = std::mem::replace(&mut self.lock().raw, destroyed) {
-            // SAFETY: the communicator was alive, and nothing can reach it any more.
-            let _ = self.context.while_current(|| unsafe { (self.nccl.ncclCommDestroy)(raw) });
+        let mut state = self.lock();
+        let Ok(raw) = state.raw else { return };
+        if let Err(reason) = self.finalize(raw) {
+            self.abort(&mut state, "leave a communicator", reason);
+            return;
         }
+        state.raw = Err(failure("communicate", "the communicator was dropped"));
+        // SAFETY: the communicator was alive, and nothing can reach it any more.
+        let _ = self.context.while_current(|| unsafe { (self.nccl.ncclCommDestroy)(raw) });
+    }
+
+    /// The part of destroying `raw` that may wait for other ranks. Done apart, it can time out.
+    fn finalize(&self, raw: ncclComm_t) -> Result<(), String> {
+        // SAFETY: the communicator is alive, and the locked state holds it.
+        let status = self.context.while_current(|| unsafe { (self.nccl.ncclCommFinalize)(raw) });
+        has_finished(self.nccl, status.map_err(|error| error.to_string())?)?;
+        self.settle(raw)
     }
 }
 
