@@ -9,6 +9,7 @@ use cuda_rt::interop::dlpack::{Abi, Managed, Tensor};
 use cuda_rt::prelude::*;
 
 use crate::support::{Gate, assert_refused, own_context, stream};
+use crate::sweep;
 
 #[repr(C)]
 struct Produced {
@@ -163,6 +164,31 @@ fn an_export_describes_its_memory_orders_the_consumer_and_outlives_the_tensor() 
     };
     assert_eq!(consumer.download(&Tensor::<bf16>::import(&consumer, managed)?)?, [bf16::ONE; 6]);
     Ok(())
+}
+
+#[test]
+fn an_export_without_elements_has_a_null_pointer() -> Result<()> {
+    let stream = stream()?;
+    let memory = stream.zeros::<i32>(1)?;
+    let tensor = Tensor::<i32>::import(&stream, produce(&memory, &[2, 0], &[], |_| ()).0)?;
+    let raw = tensor.export(None, Abi::Legacy)?.into_raw();
+    // SAFETY: it is a legacy structure, which goes back to its owner.
+    let (data, _managed) = unsafe {
+        (raw.cast::<DLManagedTensor>().as_ref().dl_tensor.data, Managed::from_raw(raw, Abi::Legacy))
+    };
+    assert!(data.is_null());
+    Ok(())
+}
+
+#[test]
+fn each_driver_call_may_fail_while_a_tensor_is_shared() {
+    sweep::fail_each_call(sweep::context, |context| {
+        let (producer, consumer) = (context.new_stream()?, context.default_stream()?);
+        let tensor = Tensor::new(context, producer.upload(&[4, 5])?, &[2])?;
+        let managed = tensor.export(Some(&consumer), Abi::Versioned)?;
+        assert_eq!(consumer.download(&Tensor::<i32>::import(&consumer, managed)?)?, [4, 5]);
+        Ok(())
+    });
 }
 
 fn later_work_follows(context: &Context, consumer: &Stream) -> Result<()> {

@@ -10,3 +10,5 @@ mod ranks;
 #[path = "../suite/support.rs"]
 #[allow(dead_code)]
 mod support;
+#[path = "../suite/sweep.rs"]
+mod sweep;

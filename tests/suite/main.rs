@@ -20,5 +20,6 @@ mod soundness;
 mod start_up;
 mod stress;
 mod support;
+mod sweep;
 mod textures;
 mod tuning;

@@ -131,7 +131,8 @@ impl Loan {
         // SAFETY: it came from a box.
         let loan = unsafe { Box::from_raw(raw.cast::<Self>()) };
         outside_host_function(move || {
-            if loan.follow_consumer().is_err_and(|error| error.context_is_usable()) {
+            let followed = loan.follow_consumer().or_else(|_| loan.context.synchronize());
+            if followed.is_err_and(|error| error.context_is_usable()) {
                 // The consumer's work may still be running, so the memory must not be reused.
                 std::mem::forget(loan);
             }
