@@ -22,7 +22,7 @@ pub(super) fn in_process(program: &Program, target: &Target, depth: Depth) -> u1
 ///
 /// `Hash` may change with Rust's version, which costs a miss and no more.
 pub(super) fn on_disk(program: &Program, target: &Target, depth: Depth, install: &Install) -> u128 {
-    let Program { name, source, headers, options, name_expressions, originals: _ } = program;
+    let Program { name, source, headers, options, name_expressions } = program;
     let ours = (env!("CARGO_PKG_VERSION"), REVISION, stand_ins::HEADERS);
     let device = (target.arch(), target.is_ptx());
     digest((name, source, headers, options, name_expressions, device, depth, install, ours))

@@ -3,7 +3,7 @@
 //! NVRTC joins each relative path to the working directory. An image is cached and shipped, so it
 //! must not remember where it happened to be compiled.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::MAIN_SEPARATOR;
 use std::{env, iter};
@@ -12,7 +12,7 @@ use cuda_rt_sys::nvrtc::Install;
 
 use super::Program;
 use super::image::Compiled;
-use crate::source::line_directive;
+use crate::source::{path_literal, tokens};
 
 pub(super) fn remove_working_directory(
     compiled: &mut Compiled,
@@ -24,12 +24,10 @@ pub(super) fn remove_working_directory(
     if !prefix.ends_with(MAIN_SEPARATOR) {
         prefix.push(MAIN_SEPARATOR);
     }
+    let written = absolute_literals(program, &prefix);
     let was_absolute = |path: &str| {
-        let directive = line_directive(1, path);
-        let literal = directive.trim_start_matches("#line 1 ").trim_end();
         install.include_dirs().iter().any(|dir| path.starts_with(&*dir.to_string_lossy()))
-            || program.source.contains(literal)
-            || program.headers.iter().any(|(name, text)| name == path || text.contains(literal))
+            || written.contains(&path_literal(path))
     };
 
     // The folder of each file as the assembler copies it from the PTX, and what it should be.
@@ -53,6 +51,16 @@ pub(super) fn remove_working_directory(
             rewrite_header(section, &folders);
         }
     }
+}
+
+/// The paths below `folder` that the program itself spells out, as string literals.
+fn absolute_literals(program: &Program, folder: &str) -> HashSet<String> {
+    let literal = path_literal(folder);
+    let start = &literal[..literal.len() - 1];
+    let texts = program.headers.iter().map(|(_, text)| text).chain([&program.source]);
+    let rests = texts.flat_map(|text| text.match_indices(start).map(|(at, _)| &text[at..]));
+    let in_texts = rests.filter_map(|rest| Some(tokens(rest).next()?.text.to_owned()));
+    in_texts.chain(program.headers.iter().map(|(name, _)| path_literal(name))).collect()
 }
 
 /// A `.file` line: what is before the path, and the path with its escapes. A time and a size may follow.

@@ -4,7 +4,7 @@ use cuda_rt_sys::nvrtc::Install;
 
 use super::advice::advice;
 use super::{Diagnostic, Error, Program, Severity, stand_ins};
-use crate::source::{TokenKind, line_directive, tokens};
+use crate::source::{TokenKind, path_literal, tokens};
 
 /// Generated code can be one enormous line.
 const MAX_QUOTED_CHARS: usize = 400;
@@ -41,9 +41,7 @@ pub(super) fn diagnostics(program: &Program, log: &str) -> Vec<Diagnostic> {
         // The generated brace that closes a kernel's body counts as the body's last line.
         let echo = diagnostic.source_text.take().filter(|echo| echo != "}");
         if let (Some(file), Some(line)) = (&diagnostic.file, diagnostic.line) {
-            let mut originals = program.originals.iter().filter(|original| original.path == *file);
-            let text = originals.find_map(|original| original.line(line));
-            let text = text.or(echo.as_deref()).or_else(|| compiled_line(program, file, line));
+            let text = echo.as_deref().or_else(|| compiled_line(program, file, line));
             diagnostic.source_text =
                 text.map(|text| text.trim_end().chars().take(MAX_QUOTED_CHARS).collect());
         }
@@ -131,8 +129,7 @@ fn is_noise(diagnostic: &Diagnostic) -> bool {
 
 /// The text that was compiled as a line of a file. NVRTC 12.0 does not quote it.
 fn compiled_line<'a>(program: &'a Program, file: &str, line: u32) -> Option<&'a str> {
-    let directive = line_directive(1, file);
-    let literal = directive.trim_start_matches("#line 1 ").trim_end();
+    let literal = path_literal(file);
     let headers = program.headers.iter().map(|(name, text)| (name, text));
     [(&program.name, &program.source)].into_iter().chain(headers).find_map(|(name, text)| {
         let (mut in_file, mut number) = (name == file, 1_u32);

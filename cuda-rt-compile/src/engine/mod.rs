@@ -38,7 +38,7 @@ pub use diagnostic::{Diagnostic, Severity};
 pub use error::Error;
 pub use image::{Image, Provenance};
 pub use pipeline::{check, compile, find_nvrtc};
-pub use program::{Original, Program};
+pub use program::Program;
 pub use recorder::Recorder;
 pub use resources::Resources;
 pub use target::{Arch, Target};

@@ -21,8 +21,6 @@ pub struct Program {
     pub options: Vec<String>,
     /// Kernels, template instances and `&variables` whose lowered names are wanted.
     pub name_expressions: Vec<String>,
-    /// The user's own text, for diagnostics to quote where it differs from what is compiled.
-    pub originals: Vec<Original>,
 }
 
 impl Program {
@@ -39,23 +37,5 @@ impl Program {
             listing += &format!("\n#if 0 // header {name:?}\n{text}\n#endif\n");
         }
         listing
-    }
-}
-
-/// Part of a file that a `#line` directive names, as its author wrote it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Original {
-    /// The path as `#line` gives it, without escapes.
-    pub path: String,
-    /// The number of the first line of `text`, from 1.
-    pub first_line: u32,
-    /// The lines.
-    pub text: String,
-}
-
-impl Original {
-    /// The text of a line, if this part holds it.
-    pub fn line(&self, number: u32) -> Option<&str> {
-        self.text.lines().nth(number.checked_sub(self.first_line)? as usize)
     }
 }

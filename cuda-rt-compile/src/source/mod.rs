@@ -58,17 +58,22 @@ pub struct Header {
 
 /// The directive, with its line end, that makes the next line count as `line` of `file`.
 pub fn line_directive(line: u32, file: &str) -> String {
-    let mut directive = format!("#line {} \"", line.max(1));
-    for character in file.chars() {
+    format!("#line {} {}\n", line.max(1), path_literal(file))
+}
+
+/// A path as a C++ string literal.
+pub(crate) fn path_literal(path: &str) -> String {
+    let mut literal = String::from('"');
+    for character in path.chars() {
         match character {
-            '"' | '\\' | '?' => directive.extend(['\\', character]),
+            '"' | '\\' | '?' => literal.extend(['\\', character]),
             _ if character.is_ascii_control() => {
-                let _ = write!(directive, "\\{:03o}", u32::from(character));
+                let _ = write!(literal, "\\{:03o}", u32::from(character));
             }
-            _ => directive.push(character),
+            _ => literal.push(character),
         }
     }
-    directive + "\"\n"
+    literal + "\""
 }
 
 #[cfg(test)]

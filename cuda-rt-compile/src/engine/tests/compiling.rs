@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::thread;
 
-use crate::{Arch, Error, Original, Program, Severity, Target, check, compile};
+use crate::{Arch, Error, Program, Severity, Target, check, compile};
 
 const SM_80: Target = Target::cubin(Arch::new(8, 0));
 
@@ -38,13 +38,11 @@ fn threads_that_ask_at_once_share_one_image() {
 }
 
 #[test]
-fn an_error_shows_the_file_the_line_and_the_authors_text() {
-    let mut program =
+fn an_error_shows_the_file_the_line_and_its_text() {
+    let program =
         Program::new("k", "__global__ void k() {\n#line 41 \"src/main.rs\"\n\n  y = 1;\n}");
-    let text = "fn k() { r#\"\n  y = 1; \"# }".into();
-    program.originals.push(Original { path: "src/main.rs".into(), first_line: 41, text });
     let expected = "could not compile `k`\n\nerror: identifier \"y\" is undefined\n  \
-                    --> src/main.rs:42\n   |\n42 |   y = 1; \"# }\n   |";
+                    --> src/main.rs:42\n   |\n42 |   y = 1;\n   |";
     assert_eq!(compile(&program, &SM_80).unwrap_err().to_string(), expected);
     assert_eq!(format!("{:?}", check(&program, &SM_80).unwrap_err()), expected);
 }
