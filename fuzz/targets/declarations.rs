@@ -1,0 +1,24 @@
+//! The macros' reader of C++ declarations.
+
+#![no_main]
+
+#[allow(dead_code, unused_imports, reason = "the macros use the rest")]
+#[path = "../../cuda-macros/src/declaration/mod.rs"]
+mod declaration;
+
+use declaration::Index;
+
+fn index(text: &str) -> Index<'_> {
+    let mut index = Index::default();
+    index.read(0, 1, text);
+    index
+}
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let commented = format!("/* __global__ void k(int); */{text}");
+    let (plain, commented) = (index(text), index(&commented));
+    assert_eq!(plain.kernel_names(), commented.kernel_names());
+    for name in plain.kernel_names().into_iter().chain(text.lines().next()) {
+        assert_eq!(plain.lookup(name), commented.lookup(name), "a comment changes nothing");
+    }
+});
