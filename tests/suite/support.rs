@@ -96,10 +96,14 @@ impl Gate {
     /// Where the sanitizer has sat the gate out, the test goes on to its results unasked.
     pub fn holds(&self, stream: &Stream) -> Result<bool> {
         let poll = |held: bool, _| stream.is_idle().map(|idle| held && !idle);
-        let held = (0..5000).try_fold(true, poll)?;
-        let timed_out = !held && Instant::now() >= self.gives_up;
+        Ok((0..5000).try_fold(true, poll)? || self.was_sat_out())
+    }
+
+    /// Whether a call has blocked until the gate timed out, which only the sanitizer may cause.
+    pub fn was_sat_out(&self) -> bool {
+        let timed_out = Instant::now() >= self.gives_up;
         assert!(!timed_out || is_sanitized(), "a call blocked until the gate timed out");
-        Ok(held || timed_out)
+        timed_out
     }
 
     pub fn open(self) {}

@@ -56,7 +56,7 @@ fn futures_may_be_cancelled_or_forgotten() -> Result<()> {
     let data = stream.upload(&[7_u32; 4])?;
     let gate = Gate::close(&stream)?;
     assert!(is_pending(pin!(stream.finished())) && is_pending(pin!(stream.download_async(&data))));
-    assert!(is_pending(pin!(stream.record()?.reached())));
+    assert!(is_pending(pin!(stream.record()?.reached())) || gate.was_sat_out());
     std::mem::forget(stream.download_async(&data));
     gate.open();
     assert_eq!(stream.download(&data)?, [7; 4]);
