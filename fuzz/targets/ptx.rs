@@ -13,7 +13,7 @@ use cuda_rt_sys::driver::CUfunction;
 const PARAMETER_BYTES: usize = 32 << 10;
 
 fn run(ptx: &[u8]) -> Result<()> {
-    let settings = Simulator::builder().seed(0).strict(ptx.len() % 2 == 0);
+    let settings = Simulator::builder().seed(0).strict(ptx.len().is_multiple_of(2));
     let simulator = settings.memory_limit(16 << 20).instruction_budget(2000).build().unwrap();
     let context = Device::simulated(&simulator, 0)?.primary_context()?;
     let module = context.load_ptx(ptx)?;

@@ -4,10 +4,10 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Attribute, GenericParam, Generics, Ident, Path, Token, Type, WherePredicate};
+use syn::{Attribute, GenericParam, Generics, Ident, Path, Type, WherePredicate};
 
-use super::{StaticLifetimes, described, with_static_lifetimes};
-use crate::ast::{Function, bare, conditions};
+use super::{StaticLifetimes, as_slice, described, with_static_lifetimes};
+use crate::ast::{Function, conditions};
 use crate::valid;
 
 /// The launcher, and the handle function with `handle` as its body.
@@ -23,11 +23,7 @@ pub(super) fn functions(runtime: &Path, function: &Function, handle: TokenStream
     });
     let (handle_name, generics) = (handle_name(function), function.generic_names());
     let kernel = quote!(&#handle_name::<#(#generics),*>());
-    // This makes the first error about a struct that lacks its derive say just that.
-    let slices = function.parameters.iter().filter_map(|parameter| as_slice(&parameter.ty));
-    let elements = slices.map(|(_, element)| element);
     let launch = quote! {
-        #(#private::require_device_copy::<#elements>();)*
         unsafe { #private::launch(#stream, #config, #kernel, &mut [#(#arguments),*]) }
     };
     let names = function.parameters.iter().map(|parameter| parameter.name.clone());
@@ -116,13 +112,6 @@ fn argument_type(runtime: &Path, ty: &Type) -> TokenStream {
     let ty = with_static_lifetimes(ty);
     let span = Span::call_site().located_at(ty.span());
     quote_spanned!(span=> impl #runtime::KernelArg<#ty>)
-}
-
-/// The `mut` and the element of `&[T]` or `&mut [T]`.
-fn as_slice(ty: &Type) -> Option<(Option<Token![mut]>, Type)> {
-    let Type::Reference(reference) = bare(ty) else { return None };
-    let Type::Slice(slice) = bare(&reference.elem) else { return None };
-    Some((reference.mutability, with_static_lifetimes(&slice.elem)))
 }
 
 fn without_lifetimes(generics: &Generics) -> Generics {

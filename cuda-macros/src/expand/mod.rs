@@ -9,11 +9,11 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{AttrStyle, Lifetime, Path, Type, TypeReference};
+use syn::{AttrStyle, Lifetime, Path, Token, Type, TypeReference};
 
 pub(crate) use assertion::Assertion;
 
-use crate::ast::{Library, Module, Variable};
+use crate::ast::{Library, Module, Variable, bare};
 use crate::unit::Unit;
 
 pub(crate) fn library(
@@ -81,8 +81,21 @@ fn enclose(library: &Library, items: TokenStream) -> TokenStream {
 
 /// The expression that describes a parameter's type. If it has none, the error is on the type.
 pub(crate) fn described(runtime: &Path, ty: &Type) -> TokenStream {
+    // For a slice it is on the element, and says that a struct lacks its derive.
+    if let Some((mutability, element)) = as_slice(ty) {
+        let (mutable, kind) = (mutability.is_some(), quote!(#runtime::__private::Type));
+        let element = quote_spanned!(element.span()=> <#element as #runtime::DeviceCopy>::TYPE);
+        return quote!((#kind::Slice { element: &#element, mutable: #mutable }));
+    }
     let ty = with_static_lifetimes(ty);
     quote_spanned!(ty.span()=> <#ty as #runtime::KernelParam>::PARAM_TYPE)
+}
+
+/// The `mut` and the element of `&[T]` or `&mut [T]`.
+fn as_slice(ty: &Type) -> Option<(Option<Token![mut]>, Type)> {
+    let Type::Reference(reference) = bare(ty) else { return None };
+    let Type::Slice(slice) = bare(&reference.elem) else { return None };
+    Some((reference.mutability, with_static_lifetimes(&slice.elem)))
 }
 
 /// A signature's types only describe the kernel, so their lifetimes mean nothing.

@@ -11,11 +11,7 @@ use crate::launch::Argument;
 pub use crate::launch::Layout;
 use crate::types::KernelParam;
 pub use crate::types::argument::pass;
-use crate::{DeviceCopy, LaunchConfig, Result, Stream};
-
-/// Compiles only if device memory can hold `T`.
-#[inline(always)]
-pub const fn require_device_copy<T: DeviceCopy>() {}
+use crate::{LaunchConfig, Result, Stream};
 
 /// The handle of a kernel that a macro described.
 #[inline]

@@ -24,7 +24,7 @@ use crate::order::{Access, Use};
 ///
 /// # Safety
 ///
-/// `Raw` must have the layout that [`KernelParam::PARAM_TYPE`](super::KernelParam::PARAM_TYPE) describes for
+/// `Raw` must have the layout that [`PARAM_TYPE`](super::KernelParam::PARAM_TYPE) describes for
 /// `P`. For a type of your own, make it `P` itself.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed for a kernel parameter of type `{P}`",
@@ -87,17 +87,25 @@ unsafe impl<T> KernelArg<DeviceConstPtr<T>> for DevicePtr<T> {
 }
 
 /// Lets each kind of reference to device memory be passed for each of the parameters.
+///
+/// A slice does not ask for `DeviceCopy` here, or a missing derive would be reported again.
 macro_rules! memory_arguments {
     ($access:ident, $parameters:tt: $([$($generics:tt)*] $reference:ty;)*) => {
         $(memory_arguments!(@ $access [$($generics)*] $reference, $parameters);)*
     };
-    (@ $access:ident $generics:tt $reference:ty, [$($parameter:ty => $raw:ty),*]) => {
-        $(memory_arguments!(@@ $access $generics $reference, $parameter => $raw);)*
+    (
+        @ $access:ident $generics:tt $reference:ty,
+        [$($parameter:ty => $raw:ty where T: $bound:tt),*]
+    ) => {
+        $(memory_arguments!(@@ $access $generics $reference, $parameter => $raw where T: $bound);)*
     };
-    (@@ $access:ident [$($generics:tt)*] $reference:ty, $parameter:ty => $raw:ty) => {
+    (
+        @@ $access:ident [$($generics:tt)*] $reference:ty,
+        $parameter:ty => $raw:ty where T: $bound:tt
+    ) => {
         #[diagnostic::do_not_recommend]
         // SAFETY: a pointer is passed as its address, and a slice as C++ lays it out.
-        unsafe impl<T: DeviceCopy, $($generics)*> KernelArg<$parameter> for $reference {
+        unsafe impl<T: $bound, $($generics)*> KernelArg<$parameter> for $reference {
             type Raw = $raw;
 
             #[inline]
@@ -115,7 +123,11 @@ macro_rules! memory_arguments {
 }
 
 memory_arguments! {
-    Read, [DeviceConstPtr<T> => u64, DeviceConstPtr<c_void> => u64, &[T] => RawSlice]:
+    Read, [
+        DeviceConstPtr<T> => u64 where T: DeviceCopy,
+        DeviceConstPtr<c_void> => u64 where T: DeviceCopy,
+        &[T] => RawSlice where T: 'static
+    ]:
     [] &DeviceSlice<T>;
     [] &mut DeviceSlice<T>;
     [Owner: Memory<Target = DeviceSlice<T>>] &Owner;
@@ -123,7 +135,11 @@ memory_arguments! {
 }
 
 memory_arguments! {
-    Write, [DevicePtr<T> => u64, DevicePtr<c_void> => u64, &mut [T] => RawSlice]:
+    Write, [
+        DevicePtr<T> => u64 where T: DeviceCopy,
+        DevicePtr<c_void> => u64 where T: DeviceCopy,
+        &mut [T] => RawSlice where T: 'static
+    ]:
     [] &mut DeviceSlice<T>;
     [Owner: Memory<Target = DeviceSlice<T>> + DerefMut] &mut Owner;
 }

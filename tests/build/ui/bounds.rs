@@ -12,4 +12,13 @@ fn a_closure_that_must_stay_on_its_thread(stream: &Stream, shared: Rc<u32>) -> R
     stream.run_on_host(move || drop(shared))
 }
 
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct WithoutItsDerive(f32);
+
+#[kernel]
+fn in_a_slice(all: &mut [WithoutItsDerive]) {
+    ""
+}
+
 fn main() {}
