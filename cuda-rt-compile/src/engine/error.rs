@@ -59,6 +59,15 @@ pub enum Error {
         /// The string.
         text: String,
     },
+    /// An option asks for something other than code that a driver can load.
+    #[error("could not compile `{program}`: with `{option}` NVRTC gives no code to run; remove it")]
+    #[non_exhaustive]
+    NoCode {
+        /// The program's name.
+        program: String,
+        /// The option.
+        option: String,
+    },
     /// The program's options name an architecture that the device does not have.
     #[error(
         "`{program}` is written for {needs}, as its `-arch` option says, and cannot run on this \

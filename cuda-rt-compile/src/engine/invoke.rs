@@ -192,6 +192,7 @@ impl<'a> Invocation<'a> {
     fn nvrtc_options(&self, aids: Aids) -> Vec<String> {
         let version = self.library.version();
         let debug_info = ["-lineinfo", "--generate-line-info", "-G", "--device-debug"];
+        let stack = ["--modify-stack-limit", "-modify-stack-limit"];
         let defaults = [
             ("-std=c++17", !self.options.has(&["-std", "--std"])),
             ("-lineinfo", aids.line_info && !self.options.has(&debug_info)),
@@ -199,6 +200,8 @@ impl<'a> Invocation<'a> {
             ("-Xptxas=-v", self.codegen.cubin),
             // NVRTC's own cache would load and initialise the driver.
             ("--no-cache", version >= (12, 9)),
+            // It would raise the whole process's limit, and its thread has a stack of its own.
+            ("--modify-stack-limit=false", cfg!(target_os = "linux") && !self.options.has(&stack)),
             ("-fdevice-syntax-only", self.depth == Depth::Syntax && version >= (12, 9)),
         ];
         let mut options = vec![self.codegen.option()];

@@ -2,6 +2,9 @@
 
 use super::{Arch, Error, Program, Target};
 
+/// Options with which NVRTC succeeds, but gives neither PTX nor a cubin that runs.
+const WITHOUT_CODE: [&str; 4] = ["dlto", "dlink-time-opt", "optix-ir", "fdevice-syntax-only"];
+
 /// What a program's options ask for.
 pub(super) struct Options {
     /// The options to pass on: all but the architecture.
@@ -19,6 +22,9 @@ impl Options {
             if matches!(name, "-arch" | "--gpu-architecture") {
                 let value = if value.is_empty() { given.next().unwrap_or("") } else { value };
                 options.arch = Some(value.trim().parse()?);
+            } else if WITHOUT_CODE.contains(&name.trim_start_matches('-')) {
+                let (program, option) = (program.name.clone(), option.to_owned());
+                return Err(Error::NoCode { program, option });
             } else if !option.is_empty() {
                 options.rest.push(option.to_owned());
             }

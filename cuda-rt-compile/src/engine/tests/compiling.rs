@@ -56,6 +56,29 @@ fn a_check_instantiates_the_templates_that_are_named() {
 }
 
 #[test]
+fn an_option_that_leaves_no_code_is_named() {
+    for option in ["-dlto", "--optix-ir"] {
+        let mut program = Program::new("k", "__global__ void k() {}");
+        program.options.push(option.into());
+        assert!(compile(&program, &SM_80).unwrap_err().to_string().contains(option));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn compiling_leaves_the_limits_of_the_process_alone() {
+    let limits = || std::fs::read_to_string("/proc/self/limits").unwrap();
+    let before = limits();
+    // The source is new each time, so that no cache has it.
+    let source = format!("// {:?}\n__global__ void k() {{}}", std::time::SystemTime::now());
+    let compiler = thread::spawn(|| compile(&Program::new("k", source), &SM_80).unwrap());
+    while !compiler.is_finished() {
+        assert_eq!(limits(), before);
+    }
+    compiler.join().unwrap();
+}
+
+#[test]
 fn warnings_are_data() {
     let program = Program::new("k.cu", "__global__ void k() {\n    int unused;\n}");
     let warnings = check(&program, &SM_80).unwrap();
