@@ -130,6 +130,25 @@ fn the_producers_deleter_waits_for_the_work() -> Result<()> {
 }
 
 #[test]
+fn an_export_that_is_deleted_during_a_capture_lasts_until_that_ends() -> Result<()> {
+    let context = own_context()?;
+    let stream = context.new_stream()?;
+    let (memory, mut captured) = (stream.zeros::<i32>(2)?, stream.zeros::<i32>(1)?);
+    let (managed, alive) = produce(&memory, &[2], &[1], |_| ());
+    let exported = Tensor::<i32>::import(&stream, managed)?.export(None, Abi::Versioned)?;
+    let graph = stream.capture(|capturing| {
+        drop(exported);
+        context.synchronize()?;
+        assert_eq!(Arc::strong_count(&alive), 2);
+        capturing.fill(&mut captured, 3)
+    })?;
+    graph.launch(&stream)?;
+    context.synchronize()?;
+    assert_eq!((Arc::strong_count(&alive), stream.download(&captured)?), (1, vec![3]));
+    Ok(())
+}
+
+#[test]
 fn read_only_holds_through_import_and_export() -> Result<()> {
     let stream = stream()?;
     let memory = stream.zeros::<i32>(2)?;

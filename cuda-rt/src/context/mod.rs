@@ -3,6 +3,7 @@
 //! [`Context::new`] and [`Context::auto`] give a device's primary context, which other CUDA libraries
 //! share. [`Device::new_context`] makes a separate one.
 
+mod captures;
 mod current;
 mod limit;
 mod open;
@@ -11,7 +12,7 @@ mod select;
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::fmt::{self, Display};
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, RwLock, Weak};
+use std::sync::{Arc, Weak};
 
 use cuda_rt_compile::signature::with_rust_name;
 use cuda_rt_compile::{Arch, Target};
@@ -20,6 +21,7 @@ pub use current::CurrentContext;
 pub use limit::Limit;
 pub use open::{ContextOptions, Waiting};
 
+use self::captures::Captures;
 use crate::debug::Debugging;
 use crate::device::{Device, Platform};
 use crate::error::{Error, Result};
@@ -53,8 +55,7 @@ struct Shared {
     limits: Limits,
     debugging: Debugging,
     fault_records: FaultRecords,
-    /// Shared by captures, which `cuCtxSynchronize` would invalidate.
-    captures: RwLock<()>,
+    captures: Captures,
     /// `None` only while the context is dropped.
     holdings: Option<Holdings>,
 }
@@ -88,7 +89,7 @@ impl Context {
             limits: Limits::of(device)?,
             debugging: Debugging::from_environment(),
             fault_records,
-            captures: RwLock::default(),
+            captures: Captures::default(),
             holdings: Some(holdings),
         })))
     }
@@ -100,16 +101,13 @@ impl Context {
 
     /// Blocks until all work issued so far on any of the context's streams is done.
     ///
-    /// A bad slice index is not reported here: it belongs to its stream.
+    /// While a graph is being captured, it leaves out work that only other libraries know of. A bad
+    /// slice index is not reported here: it belongs to its stream.
     pub fn synchronize(&self) -> Result<()> {
         self.call("wait for the context", |driver| {
             self.reaper().wait_for_all()?;
-            // This covers other libraries' streams, unless a graph is being captured.
             // SAFETY: the context is current.
-            self.0
-                .captures
-                .try_write()
-                .map_or(Ok(()), |_alone| unsafe { driver.cuCtxSynchronize() })
+            self.captures().unless_open(|| unsafe { driver.cuCtxSynchronize() }).unwrap_or(Ok(()))
         })?;
         self.collect();
         Ok(())
@@ -213,7 +211,7 @@ impl Context {
         &self.0.fault_records
     }
 
-    pub(crate) fn captures(&self) -> &RwLock<()> {
+    pub(crate) fn captures(&self) -> &Captures {
         &self.0.captures
     }
 

@@ -74,7 +74,7 @@ pub(super) fn record(
         forks: Mutex::new(Some(Vec::new())),
     });
     let stream = recording.new_stream()?;
-    let _no_context_wait = context.captures().read();
+    let _open = context.captures().begin();
     // SAFETY: the stream is alive, and nothing else knows it yet.
     context.call("begin a capture", |d| unsafe {
         d.cuStreamBeginCapture_v2(stream.raw(), CU_STREAM_CAPTURE_MODE_RELAXED)

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr::{NonNull, without_provenance_mut};
 
-use cuda_rt_sys::driver::CU_STREAM_LEGACY;
+use cuda_rt_sys::driver::{CU_STREAM_LEGACY, Driver, DriverError};
 use dlpack_ffi::*;
 
 use super::{Abi, Managed, Tensor, Untyped, row_major_strides};
@@ -18,8 +18,8 @@ impl<T> Tensor<T> {
     /// work on it. With `None`, that library has to order itself.
     ///
     /// The memory lives until the consumer has called the deleter, and the work that it had issued
-    /// by then is done. Until that call, its work is ordered with later work on this tensor only if
-    /// both are on one stream.
+    /// by then is done. Until that call, and the end of any capture that is open then, its work is
+    /// ordered with later work on this tensor only if both are on one stream.
     pub fn export(&self, consumer: Option<&Stream>, abi: Abi) -> Result<Managed> {
         self.untyped.export(consumer, abi)
     }
@@ -103,26 +103,43 @@ struct Loan {
 impl Loan {
     /// Consumers call the deleter while their work is still queued, and their stream may be gone by
     /// then, unless it is the default one. So later work follows all that the context has.
-    fn follow_consumer(&self) -> Result<()> {
+    ///
+    /// Gives `None` while an open capture rules that out.
+    fn follow_consumer(&self) -> Result<Option<()>> {
         let context = &self.context;
         if self.on_default_stream {
-            return stamp(&context.default_stream()?, &self.span, self.access);
+            return stamp(&context.default_stream()?, &self.span, self.access).map(Some);
         }
         let everything = context.new_event()?;
-        // Recording it would invalidate a capture.
-        let recorded = context.captures().try_write().is_ok_and(|_alone| {
-            // SAFETY: the event and its context are alive.
-            context
-                .handle()
-                .call(|d| unsafe { d.cuCtxRecordEvent(context.as_raw(), everything.as_raw()) })
-                .is_ok()
-        });
-        if !recorded {
-            return context.synchronize();
-        }
+        // SAFETY: the event and its context are alive.
+        let recorded = self.on_whole_context(|d| unsafe {
+            d.cuCtxRecordEvent(context.as_raw(), everything.as_raw())
+        })?;
+        let Some(()) = recorded else { return Ok(None) };
         let stream = context.new_stream()?;
         stream.wait(&everything)?;
-        stamp(&stream, &self.span, self.access)
+        stamp(&stream, &self.span, self.access).map(Some)
+    }
+
+    fn on_whole_context(
+        &self,
+        call: impl FnOnce(&Driver) -> Result<(), DriverError>,
+    ) -> Result<Option<()>> {
+        let context = &self.context;
+        context
+            .call("take back a tensor", |d| context.captures().unless_open(|| call(d)).transpose())
+    }
+
+    /// Lets go of the memory, in order with the consumer's work.
+    fn settle(self) {
+        // SAFETY: the context is current.
+        let wait = |_| self.on_whole_context(|d| unsafe { d.cuCtxSynchronize() });
+        match self.follow_consumer().or_else(wait) {
+            Ok(None) => self.context.clone().captures().afterwards(|| self.settle()),
+            // The consumer's work may still be running, so the memory must not be reused.
+            Err(error) if error.context_is_usable() => std::mem::forget(self),
+            _ => {}
+        }
     }
 
     /// # Safety
@@ -130,13 +147,7 @@ impl Loan {
     unsafe fn end(raw: *mut c_void) {
         // SAFETY: it came from a box.
         let loan = unsafe { Box::from_raw(raw.cast::<Self>()) };
-        outside_host_function(move || {
-            let followed = loan.follow_consumer().or_else(|_| loan.context.synchronize());
-            if followed.is_err_and(|error| error.context_is_usable()) {
-                // The consumer's work may still be running, so the memory must not be reused.
-                std::mem::forget(loan);
-            }
-        });
+        outside_host_function(move || loan.settle());
     }
 }
 
