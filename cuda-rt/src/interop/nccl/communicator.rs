@@ -95,7 +95,9 @@ impl Communicator {
         for status in [opened, closed] {
             has_finished(nccl, status).map_err(|reason| failure(JOIN, reason))?;
         }
-        all.iter_mut().try_for_each(Self::await_peers)?;
+        let joined = all.iter_mut().try_for_each(Self::await_peers);
+        // Those that did join would wait for the others when they are dropped.
+        joined.inspect_err(|_| all.iter().for_each(Self::abort))?;
         Ok(all)
     }
 
@@ -114,7 +116,10 @@ impl Communicator {
         let status = context.while_current(|| unsafe {
             (nccl.ncclCommInitRankConfig)(&mut raw, count, id.0, index, &mut config)
         })?;
-        has_finished(nccl, status).map_err(|reason| failure(JOIN, reason))?;
+        // If there is a communicator, it holds the failure too, and has to be aborted.
+        if raw.0.is_null() {
+            has_finished(nccl, status).map_err(|reason| failure(JOIN, reason))?;
+        }
         let state = Mutex::new(State { raw: Ok(raw), pending: VecDeque::new() });
         let link =
             Link { nccl, context: context.clone(), rank, timeout, aborting: false.into(), state };

@@ -150,8 +150,13 @@ impl Link {
 
     /// The part of destroying `raw` that may wait for other ranks. Done apart, it can time out.
     fn finalize(&self, raw: ncclComm_t) -> Result<(), String> {
-        // SAFETY: the communicator is alive, and the locked state holds it.
-        let status = self.context.while_current(|| unsafe { (self.nccl.ncclCommFinalize)(raw) });
+        // Ranks that were started together share a job, which some versions join without a lock.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let status = self.context.while_current(|| {
+            let _turn = lock(&ONE_AT_A_TIME);
+            // SAFETY: the communicator is alive, and the locked state holds it.
+            unsafe { (self.nccl.ncclCommFinalize)(raw) }
+        });
         has_finished(self.nccl, status.map_err(|error| error.to_string())?)?;
         self.settle(raw)
     }
