@@ -32,15 +32,19 @@ pub(super) fn is_word(character: char) -> bool {
 pub(super) fn is_qualified_name(name: &str) -> bool {
     // The brackets that are still to close. Within the other kinds, `<` and `>` may be operators.
     let mut expected = Vec::new();
+    let is_shift = |at: usize| name[at..].starts_with("<<") || name[..at].ends_with('<');
     let fits = tokens(name).all(|token| {
         let in_expression = matches!(expected.last(), Some(&(")" | "]")));
         match token.text {
             "<" | ">" if in_expression => {}
+            "<" if is_shift(token.start) => return !expected.is_empty(),
             "<" => expected.push(">"),
             "(" => expected.push(")"),
             "[" => expected.push("]"),
             ">" | ")" | "]" => return expected.pop() == Some(token.text),
-            "," | "*" | "&" | "+" | "-" | "." | "!" | "|" => return !expected.is_empty(),
+            "," | "*" | "&" | "+" | "-" | "." | "!" | "|" | "/" | "=" | "^" | "~" => {
+                return !expected.is_empty();
+            }
             ":" => {}
             text => {
                 return match token.kind {
@@ -194,10 +198,26 @@ mod tests {
 
     #[test]
     fn brackets_and_quotes_in_a_name_close_within_it() {
-        for name in ["k<')', 1'000>", "k<(1 > 2), (1 << 3)>", "k<::a, int[2], b<c>>"] {
+        for name in [
+            "k<')', 1'000>",
+            "k<(1 > 2), (1 << 3)>",
+            "k<::a, int[2], b<c>>",
+            "k<1 << 3, 4 / 2, 1 == 1>",
+        ] {
             assert!(is_qualified_name(name), "{name}");
         }
-        for name in ["k<a) (b>", "k(>", "k<[)>", "k<'>", "k<('), a>", "k<'\\'>", "k<:a>", "k<a:>"] {
+        for name in [
+            "k<a) (b>",
+            "k(>",
+            "k<[)>",
+            "k<'>",
+            "k<('), a>",
+            "k<'\\'>",
+            "k<:a>",
+            "k<<a>>",
+            "k<a /* b */>",
+            "k<a:>",
+        ] {
             assert!(!is_qualified_name(name), "{name}");
         }
     }

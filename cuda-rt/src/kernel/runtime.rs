@@ -53,9 +53,19 @@ impl KernelHandle {
             )));
         }
         for (name, value) in defines {
-            description.defines.insert(name.into(), value.to_string());
+            description.defines.set(name.into(), value.to_string());
         }
         Ok(TypedKernel::new(description.into_handle()))
+    }
+}
+
+/// Macros, under their names without any list of parameters.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Defines(BTreeMap<String, (String, String)>);
+
+impl Defines {
+    pub(super) fn set(&mut self, name: String, value: String) {
+        self.0.insert(name.split('(').next().unwrap_or_default().to_owned(), (name, value));
     }
 }
 
@@ -67,7 +77,7 @@ pub(super) struct Description {
     pub(super) line: u32,
     pub(super) sources: Vec<OwnedText>,
     pub(super) headers: Vec<(String, String)>,
-    pub(super) defines: BTreeMap<String, String>,
+    pub(super) defines: Defines,
     pub(super) options: Vec<String>,
     pub(super) body: Option<OwnedText>,
     pub(super) cpp_name: Option<String>,
@@ -111,13 +121,15 @@ impl Description {
 
     fn copy_of(kernel: &Kernel<'_>, siblings: Siblings) -> Self {
         let (unit, parameters) = (kernel.unit, kernel.parameters.iter());
+        let mut defines = Defines::default();
+        unit.defines.iter().for_each(|it| defines.set(it.name.into(), it.value.into()));
         Self {
             name: kernel.name.into(),
             file: kernel.file.into(),
             line: kernel.line,
             sources: unit.sources.iter().map(OwnedText::copy_of).collect(),
             headers: unit.headers.iter().map(|it| (it.name.into(), it.text.into())).collect(),
-            defines: unit.defines.iter().map(|it| (it.name.into(), it.value.into())).collect(),
+            defines,
             options: unit.options.iter().map(|&option| option.into()).collect(),
             body: kernel.body.as_ref().map(OwnedText::copy_of),
             cpp_name: kernel.cpp_name.map(String::from),
@@ -143,7 +155,7 @@ impl OwnedKernel {
     pub(super) fn describe<R>(&self, read: impl FnOnce(&Kernel<'_>) -> R) -> R {
         let it = &self.description;
         let headers = it.headers.iter().map(|(name, text)| EmbeddedHeader { name, text });
-        let defines = it.defines.iter().map(|(name, value)| Define { name, value });
+        let defines = it.defines.0.values().map(|(name, value)| Define { name, value });
         let parameters = it.parameters.iter();
         let parameters =
             parameters.map(|&(ref name, ty, grid_constant)| Parameter { name, ty, grid_constant });

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use cuda_rt_compile::source::{Reader, SourceError, line_directive};
 
-use super::runtime::{Description, OwnedText};
+use super::runtime::{Defines, Description, OwnedText};
 use crate::types::{KernelParams, Type};
 use crate::{Error, ErrorKind, KernelHandle, Result, TypedKernel};
 
@@ -36,7 +36,7 @@ pub struct KernelSource {
     main: Main,
     include_dirs: Vec<PathBuf>,
     headers: BTreeMap<String, String>,
-    defines: BTreeMap<String, String>,
+    defines: Defines,
     options: Vec<String>,
 }
 
@@ -64,7 +64,7 @@ impl KernelSource {
 
     /// Defines a preprocessor macro, in place of any earlier one of that name.
     pub fn define(mut self, name: impl Into<String>, value: impl Display) -> Self {
-        self.defines.insert(name.into(), value.to_string());
+        self.defines.set(name.into(), value.to_string());
         self
     }
 

@@ -102,6 +102,14 @@ fn headers_are_found_in_the_folders_that_were_added() -> Result<()> {
 }
 
 #[test]
+fn the_later_define_holds_with_or_without_parameters() -> Result<()> {
+    let source = KernelSource::new("static_assert(F(0) == 2, \"\"); __global__ void k() {}");
+    let check = |source: KernelSource| source.kernel::<()>("k")?.check("sm_80");
+    check(source.clone().define("F(x)", 1).define("F", "2 + "))?;
+    check(source.define("F", "1 + ").define("F(x)", 2))
+}
+
+#[test]
 fn names_and_defines_cannot_add_code() {
     let check = |source: KernelSource, name| source.kernel::<Map>(name)?.check("sm_80");
     assert_fails(check(map_source("+"), "map) int x; //"), &["not a C++ name"]);
