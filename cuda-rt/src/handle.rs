@@ -85,7 +85,7 @@ pub(crate) fn drop_quietly<T>(value: T) {
 pub(crate) fn may_call_cuda() -> Result<(), DriverError> {
     if IN_HOST_FUNCTION.get() {
         let function = "a CUDA call from inside a host closure";
-        return Err(DriverError { function, code: CUDA_ERROR_NOT_PERMITTED });
+        return Err(DriverError::new(function, CUDA_ERROR_NOT_PERMITTED));
     }
     Ok(())
 }

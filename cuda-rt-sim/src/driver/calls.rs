@@ -39,7 +39,7 @@ impl Calls {
             if self.failures.len() == REMEMBERED_FAILURES {
                 self.failures.pop_front();
             }
-            self.failures.push_back(DriverError { function, code });
+            self.failures.push_back(DriverError::new(function, code));
         }
     }
 }

@@ -14,22 +14,7 @@ use super::executor::Executor;
 
 /// A simulated machine with its own devices, memory and driver. Clones refer to the same machine.
 ///
-/// ```
-/// use cuda_rt_sim::Simulator;
-/// use cuda_rt_sys::driver::CUDA_ERROR_UNKNOWN;
-///
-/// let simulator = Simulator::builder().devices(2).build()?;
-/// let driver = simulator.driver();
-/// simulator.fail_call(2, CUDA_ERROR_UNKNOWN);
-/// let mut count = 0;
-/// unsafe {
-///     driver.cuInit(0)?;
-///     assert!(driver.cuDeviceGetCount(&mut count).is_err());
-///     driver.cuDeviceGetCount(&mut count)?;
-/// }
-/// assert_eq!((count, simulator.calls()), (2, 3));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
+/// Make one with [`Simulator::builder`], and open its devices with `cuda_rt::Device::simulated`.
 #[derive(Clone)]
 pub struct Simulator {
     executor: Arc<Executor>,

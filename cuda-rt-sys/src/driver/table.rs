@@ -52,6 +52,7 @@ impl fmt::Debug for Driver {
 /// A driver function that did not return `CUDA_SUCCESS`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{function} returned {} ({code})", error_name(*code).unwrap_or("an unknown code"))]
+#[non_exhaustive]
 pub struct DriverError {
     /// The function's symbol name.
     pub function: &'static str,
@@ -61,6 +62,11 @@ pub struct DriverError {
 }
 
 impl DriverError {
+    /// The failure of `function` with `code`.
+    pub const fn new(function: &'static str, code: CUresult) -> Self {
+        Self { function, code }
+    }
+
     /// If the driver lacks the function, the version that brings it (12040 for CUDA 12.4).
     pub fn required_version(&self) -> Option<u32> {
         introduced_in(self.function).filter(|_| self.code == CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER)

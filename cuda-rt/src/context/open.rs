@@ -40,11 +40,15 @@ const WAITING_FLAGS: [(Waiting, CUctx_flags); 4] = [
 /// # Ok::<(), cuda_rt::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 #[must_use]
 pub struct ContextOptions {
-    waiting: Waiting,
-    core_dumps: bool,
-    synchronous_copies: bool,
+    /// See [`ContextOptions::waiting()`].
+    pub waiting: Waiting,
+    /// See [`ContextOptions::core_dumps()`].
+    pub core_dumps: bool,
+    /// See [`ContextOptions::synchronous_copies()`].
+    pub synchronous_copies: bool,
 }
 
 impl ContextOptions {

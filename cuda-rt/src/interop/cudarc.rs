@@ -228,9 +228,6 @@ impl fmt::Debug for Scope<'_> {
 
 impl From<theirs::DriverError> for Error {
     fn from(error: theirs::DriverError) -> Self {
-        Self::status(
-            "finish a call of cudarc's",
-            DriverError { function: "the driver", code: error.0 as u32 },
-        )
+        Self::status("finish a call of cudarc's", DriverError::new("the driver", error.0 as u32))
     }
 }

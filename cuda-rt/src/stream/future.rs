@@ -116,7 +116,7 @@ impl Future for Completion {
 impl Pending {
     fn conclude(&self, code: CUresult) -> Result<()> {
         if code != CUDA_SUCCESS {
-            let cause = DriverError { function: "the device", code };
+            let cause = DriverError::new("the device", code);
             return Err(self.context.failure(&"finish the awaited work", cause));
         }
         let Some(Stamp { timeline, number }) = &self.stamp else { return Ok(()) };

@@ -44,10 +44,7 @@ impl Stream {
         self.add_callback(|code, record| {
             closure(match code {
                 CUDA_SUCCESS => record.peek(),
-                _ => Err(Error::status(
-                    "finish the work",
-                    DriverError { function: "the device", code },
-                )),
+                _ => Err(Error::status("finish the work", DriverError::new("the device", code))),
             });
         })
     }

@@ -18,10 +18,13 @@ use crate::ownership::Ownership;
 /// # Ok::<(), cuda_rt::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 #[must_use]
 pub struct StreamOptions {
-    priority: u32,
-    blocking: bool,
+    /// See [`StreamOptions::priority()`].
+    pub priority: u32,
+    /// See [`StreamOptions::blocking()`].
+    pub blocking: bool,
 }
 
 impl StreamOptions {

@@ -17,7 +17,8 @@ fn a_stream_has_the_options_that_it_was_given() -> Result<()> {
     for (asked, given) in [(1, 1), (most, most), (u32::MAX, most)] {
         let options = StreamOptions::new().blocking(true);
         let stream = context.new_stream_with(options.priority(asked))?;
-        assert_eq!(stream.options()?, options.priority(given));
+        let read = stream.options()?;
+        assert_eq!((read.priority, read.blocking), (given, options.blocking));
         let mut raw = 0;
         unsafe { context.device().driver().cuStreamGetPriority(stream.as_raw(), &mut raw) }
             .unwrap();

@@ -100,7 +100,7 @@ fn a_host_function_may_not_call_the_driver() {
     let (stream, inner) = (rig.stream(), Rig::on(rig.driver.clone()));
     rig.host_function(stream, move || _ = code!(inner.cuStreamQuery(stream)));
     call!(rig.cuStreamSynchronize(stream));
-    let refusal = DriverError { function: "cuStreamQuery", code: CUDA_ERROR_NOT_PERMITTED };
+    let refusal = DriverError::new("cuStreamQuery", CUDA_ERROR_NOT_PERMITTED);
     assert_eq!(simulator.failures(), [refusal]);
 }
 
