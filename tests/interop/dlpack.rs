@@ -201,7 +201,8 @@ fn an_export_without_elements_has_a_null_pointer() -> Result<()> {
 
 #[test]
 fn each_driver_call_may_fail_while_a_tensor_is_shared() {
-    sweep::fail_each_call(sweep::context, |context| {
+    // The deleter opens the default stream, and has no one to report to.
+    sweep::fail_each_call_excusing(&["cuStreamGetCtx"], sweep::context, |context| {
         let (producer, consumer) = (context.new_stream()?, context.default_stream()?);
         let tensor = Tensor::new(context, producer.upload(&[4, 5])?, &[2])?;
         let managed = tensor.export(Some(&consumer), Abi::Versioned)?;

@@ -11,4 +11,5 @@ mod ranks;
 #[allow(dead_code)]
 mod support;
 #[path = "../suite/sweep.rs"]
+#[allow(dead_code)]
 mod sweep;

@@ -21,7 +21,6 @@ const DISPENSABLE: &[&str] = &[
     "cuEventQuery",
     "cuEventRecord",
     "cuEventSynchronize",
-    "cuStreamGetCtx",
     "cuStreamWaitEvent",
     "cuMemHostAlloc",
     "cuMemHostGetDevicePointer_v2",
@@ -44,6 +43,15 @@ pub fn machine() -> Simulator {
 
 /// Fails each call that `program` makes, and each that dropping what `prepare` gave makes.
 pub fn fail_each_call<T>(prepare: fn(&Simulator) -> Result<T>, program: fn(&T) -> Result<()>) {
+    fail_each_call_excusing(&[], prepare, program);
+}
+
+/// [`fail_each_call`], for a program whose destructors also make the `excused` calls.
+pub fn fail_each_call_excusing<T>(
+    excused: &[&str],
+    prepare: fn(&Simulator) -> Result<T>,
+    program: fn(&T) -> Result<()>,
+) {
     let mut wrong = Vec::new();
     for nth in 1.. {
         let simulator = machine();
@@ -67,7 +75,8 @@ pub fn fail_each_call<T>(prepare: fn(&Simulator) -> Result<T>, program: fn(&T) -
         let function = injected.function;
         let mut complain = |what: String| wrong.push(format!("call {nth}, {function}: {what}"));
         let is_release = RELEASES.iter().any(|word| function.contains(word));
-        if outcome.is_ok() && !is_release && !DISPENSABLE.contains(&function) {
+        let is_dispensable = DISPENSABLE.contains(&function) || excused.contains(&function);
+        if outcome.is_ok() && !is_release && !is_dispensable {
             complain("no error came back".into());
         }
         if !is_release && !others.is_empty() {

@@ -18,7 +18,7 @@ fn a_stream_has_the_options_that_it_was_given() -> Result<()> {
         let options = StreamOptions::new().blocking(true);
         let stream = context.new_stream_with(options.priority(asked))?;
         let read = stream.options()?;
-        assert_eq!((read.priority, read.blocking), (given, options.blocking));
+        assert_eq!((read, read.priority), (options.priority(given), given));
         let mut raw = 0;
         unsafe { context.device().driver().cuStreamGetPriority(stream.as_raw(), &mut raw) }
             .unwrap();
