@@ -14,6 +14,7 @@ mod memory;
 mod model;
 mod module_cache;
 mod ordering;
+mod released;
 mod runtime;
 mod simulator;
 mod soundness;
