@@ -2,14 +2,13 @@
 //!
 //! This crate is a part of `cuda-rt`, and only what that crate exports is a stable interface.
 //!
-//! `driver` answers the driver's functions and schedules their work. `ptx` parses a module,
-//! `machine` runs its kernels and checks them, `isa` computes each instruction's result, and
-//! `memory` is the address space that they share.
+//! `driver` answers the driver's functions and schedules their work. `machine` runs a module's
+//! kernels and checks them, `isa` computes each instruction's result, and `memory` is the address
+//! space that they share.
 
 mod driver;
 mod isa;
 mod machine;
 mod memory;
-mod ptx;
 
 pub use driver::{Resource, SettingError, Simulator, SimulatorBuilder};

@@ -20,13 +20,12 @@ mod matrix;
 mod modifiers;
 #[cfg(test)]
 mod tests;
-mod types;
 
 use modifiers::{Mode, Modifiers};
 
 pub(crate) use atomic::Atomic;
+pub(crate) use cuda_rt_ptx::Type;
 pub(crate) use matrix::{Fragment, Mma};
-pub(crate) use types::Type;
 
 /// The number of threads in a warp.
 pub(crate) const LANES: usize = 32;

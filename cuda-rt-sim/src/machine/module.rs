@@ -10,7 +10,7 @@ use super::program::Program;
 use super::source::{Files, demangle};
 use super::{Fault, Launch, decode, run};
 use crate::memory::{Kind, Memory};
-use crate::ptx::{Function, Outline, StateSpace, Variable};
+use cuda_rt_ptx::{Function, Outline, StateSpace, Variable};
 
 /// What a name means at the top level of a module.
 #[derive(Clone, Copy, Debug)]
@@ -45,13 +45,15 @@ fn invalid(reason: impl std::fmt::Display) -> Fault {
 impl Module {
     /// Reads `ptx`, and allocates and initialises its variables on `device`.
     pub(crate) fn load(ptx: &str, memory: &Arc<Memory>, device: usize) -> Result<Self, Fault> {
-        let Outline { variables, functions, files } = Outline::parse(ptx).map_err(invalid)?;
+        let outline = Outline::parse(ptx).map_err(invalid)?;
+        check_support(&outline)?;
+        let Outline { variables, functions, files, .. } = outline;
         let mut module = Self {
             text: ptx.into(),
             kernels: functions.iter().map(|_| OnceLock::new()).collect(),
             variables,
             functions,
-            files: Arc::new(files),
+            files: Arc::new(files.into_iter().map(|file| (file.number, file.path)).collect()),
             symbols: HashMap::new(),
             memory: memory.clone(),
         };
@@ -208,4 +210,21 @@ impl Kernel {
         self.check()?;
         run::launch(self, memory, launch)
     }
+}
+
+/// Refuses what is PTX, but more than the simulator can load.
+fn check_support(outline: &Outline) -> Result<(), Fault> {
+    const DIRECTIVES: [&str; 5] = ["version", "target", "address_size", "pragma", "alias"];
+    const MAX_VARIABLE_BYTES: usize = u32::MAX as usize;
+
+    let mut names = outline.directives.iter().map(|directive| directive.name.as_str());
+    if let Some(name) = names.find(|name| !DIRECTIVES.contains(name)) {
+        return Err(invalid(format!("`.{name:.80}` is not supported here")));
+    }
+    let bytes: usize = outline.variables.iter().map(|variable| variable.size).sum();
+    if bytes > MAX_VARIABLE_BYTES {
+        let excess = format!("{bytes} bytes of variables exceed the limit of {MAX_VARIABLE_BYTES}");
+        return Err(invalid(excess));
+    }
+    Ok(())
 }

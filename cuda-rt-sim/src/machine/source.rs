@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::ptx::SourcePoint;
+use cuda_rt_ptx::SourcePoint;
 
 /// Where an instruction came from.
 #[derive(Clone, Copy, Debug, Default)]

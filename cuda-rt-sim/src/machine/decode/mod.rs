@@ -23,7 +23,7 @@ use super::program::{Function, Guard, Instruction, Program, Slot};
 use super::source::Tracker;
 use super::{Fault, Module};
 use crate::isa::Type;
-use crate::ptx::{self, Operand, Statement};
+use cuda_rt_ptx::{self as ptx, Operand, Statement, StatementKind};
 
 /// Why an instruction cannot be decoded.
 pub(super) enum Refusal {
@@ -133,18 +133,19 @@ impl Decoder<'_> {
         let mut labels = names::labels_by_scope(statements).into_iter();
         for statement in statements {
             let position = self.program.instructions.len() as u32;
-            match statement {
-                Statement::OpenScope => {
+            match &statement.kind {
+                StatementKind::OpenScope => {
                     self.names.open_scope(&labels.next().unwrap_or_default(), position)
                 }
-                Statement::CloseScope => self.names.close_scope(),
-                Statement::Label(name) => self.names.place_label(name, position),
-                Statement::Targets(name, labels) => self.names.declare_targets(name, labels),
-                Statement::Declaration(variable) => self.declare(variable),
-                Statement::Source(point, caller) => {
+                StatementKind::CloseScope => self.names.close_scope(),
+                StatementKind::Label(name) => self.names.place_label(name, position),
+                StatementKind::Targets(name, labels) => self.names.declare_targets(name, labels),
+                StatementKind::Declaration(variable) => self.declare(variable),
+                StatementKind::Source(point, caller) => {
                     self.source.visit(*point, *caller, &self.module.files);
                 }
-                Statement::Instruction(instruction) => {
+                StatementKind::Directive(_) => {}
+                StatementKind::Instruction(instruction) => {
                     self.source.current.ptx_line = instruction.line;
                     if let Err(refusal) = self.guarded(instruction) {
                         self.refuse_instruction(instruction, refusal);

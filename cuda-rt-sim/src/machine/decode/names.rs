@@ -8,7 +8,7 @@ use crate::machine::address::Space;
 use crate::machine::address::{FramePart, MAX_SLOT_BYTES, SLOTS, function_address, slot_address};
 use crate::machine::module::{Parameter, Symbol};
 use crate::machine::program::{Area, SharedKind, SharedVariable, Slot};
-use crate::ptx::{Function, StateSpace, Statement, Variable};
+use cuda_rt_ptx::{Function, StateSpace, Statement, StatementKind, Variable};
 
 #[derive(Clone, Debug)]
 pub(in crate::machine) enum Binding {
@@ -58,13 +58,13 @@ pub(in crate::machine) struct Names {
 pub(super) fn labels_by_scope<'a>(statements: &[Statement<'a>]) -> Vec<Vec<&'a str>> {
     let (mut scopes, mut open) = (Vec::<Vec<_>>::new(), Vec::new());
     for statement in statements {
-        match (statement, open.last()) {
-            (Statement::OpenScope, _) => {
+        match (&statement.kind, open.last()) {
+            (StatementKind::OpenScope, _) => {
                 open.push(scopes.len());
                 scopes.push(Vec::new());
             }
-            (Statement::CloseScope, _) => drop(open.pop()),
-            (Statement::Label(name), Some(&scope)) => scopes[scope].push(*name),
+            (StatementKind::CloseScope, _) => drop(open.pop()),
+            (StatementKind::Label(name), Some(&scope)) => scopes[scope].push(*name),
             _ => {}
         }
     }

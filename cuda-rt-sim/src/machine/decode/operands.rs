@@ -5,7 +5,7 @@ use crate::isa::{LANES, Type};
 use crate::machine::address::Space;
 use crate::machine::instructions::{Op, Special};
 use crate::machine::program::Slot;
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 /// How an instruction makes an address of its base operand.
 #[derive(Clone, Copy, Debug)]

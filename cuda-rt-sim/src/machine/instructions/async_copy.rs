@@ -8,7 +8,7 @@ use crate::machine::decode::{Addressing, Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
 use crate::machine::race::Strength;
 use crate::machine::run::{Executor, Step, Usage, lanes};
-use crate::ptx::{Literal, Operand};
+use cuda_rt_ptx::{Literal, Operand};
 
 /// A warp with more copies than this in flight finishes them unasked.
 const MAX_PENDING: usize = 1 << 16;

@@ -10,7 +10,7 @@ use crate::machine::decode::{Addressing, Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
 use crate::machine::race::Strength;
 use crate::machine::run::{Executor, Step, Usage, lanes};
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 /// An atomic operation. Its inputs are the address's base, then its operands.
 #[derive(Debug)]

@@ -8,7 +8,7 @@ use crate::machine::Fault;
 use crate::machine::decode::{Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
 use crate::machine::run::{BlockState, Executor, Flow, Path, Run, Step, Warp, lanes};
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 const BARRIERS: usize = 16;
 

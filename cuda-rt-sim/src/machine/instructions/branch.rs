@@ -8,7 +8,7 @@ use crate::machine::Fault;
 use crate::machine::decode::{Binding, Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
 use crate::machine::run::{Executor, Flow, Path, Step, lanes};
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 impl Decoder<'_> {
     pub(super) fn branch(

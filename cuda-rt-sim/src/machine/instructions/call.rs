@@ -11,7 +11,7 @@ use crate::machine::module::Symbol;
 use crate::machine::program::{Area, Slots};
 use crate::machine::run::{Executor, Flow, Frame, Path, Step, lanes};
 use crate::machine::source::demangle;
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 /// How deep calls may nest.
 const MAX_DEPTH: u32 = 1024;

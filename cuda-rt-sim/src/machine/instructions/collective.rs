@@ -9,7 +9,7 @@ use crate::machine::decode::{Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
 use crate::machine::run::{Executor, Flow, Path, Step, lanes};
 use crate::memory::POISON;
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {

@@ -8,7 +8,7 @@ use crate::machine::address::Space;
 use crate::machine::decode::{Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::{Slot, Slots};
 use crate::machine::run::Executor;
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 static UNUSED: Register = [0; LANES];
 

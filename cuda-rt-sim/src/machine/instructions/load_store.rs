@@ -9,7 +9,7 @@ use crate::machine::decode::{Addressing, Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::{Slot, Slots};
 use crate::machine::race::Strength;
 use crate::machine::run::{Executor, Step, Usage, lanes};
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 /// How an access takes part in synchronisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use crate::machine::decode::{Addressing, Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
 use crate::machine::race::Strength;
 use crate::machine::run::{Executor, Flow, Path, Step, Usage};
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 /// The size and alignment of a row for `ldmatrix`.
 const ROW_BYTES: usize = 16;

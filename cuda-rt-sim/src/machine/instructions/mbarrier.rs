@@ -6,7 +6,7 @@ use crate::machine::decode::{Addressing, Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
 use crate::machine::race::Strength;
 use crate::machine::run::{Executor, Step, Usage, lanes};
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 /// A barrier's bits: the arrivals still pending, those expected in each phase, and the phase.
 const COUNT_MASK: u64 = (1 << 20) - 1;

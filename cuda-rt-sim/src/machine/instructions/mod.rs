@@ -26,7 +26,7 @@ use super::decode::{Decoded, Decoder, Modifiers};
 use super::program::Instruction;
 use super::run::{Executor, Flow, Step};
 use crate::isa::Operation;
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 /// What a decoded instruction does with its slots.
 #[derive(Debug)]

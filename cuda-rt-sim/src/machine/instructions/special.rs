@@ -9,7 +9,7 @@ use crate::machine::address::{FramePart, slot_address};
 use crate::machine::decode::{Binding, Decoded, Decoder, Refusal};
 use crate::machine::program::{SharedKind, Slots};
 use crate::machine::run::Executor;
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 /// A value that the machine supplies. The numbers in the first four are axes.
 #[derive(Clone, Copy, Debug)]

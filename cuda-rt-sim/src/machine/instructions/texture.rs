@@ -13,7 +13,7 @@ use crate::machine::race::Strength;
 use crate::machine::run::{Executor, Step, Target, Usage, lanes};
 use crate::machine::sampling::{self, Channel, Tap};
 use crate::memory::{Sampler, Texture};
-use crate::ptx::Operand;
+use cuda_rt_ptx::Operand;
 
 /// A `tex`. Its inputs are the object and three coordinates.
 #[derive(Clone, Copy, Debug)]

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Literal, MAX_NESTING, Position, Result, SyntaxError};
+use super::{MAX_NESTING, Result, SyntaxError};
+use crate::{Literal, Position, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Token<'a> {
@@ -35,6 +36,10 @@ pub(super) struct Lexer<'a> {
     /// Just after `token`.
     position: Position,
     pub(super) token: Token<'a>,
+    /// The offset of `token`.
+    pub(super) start: usize,
+    /// The offset just after the token that was taken last.
+    pub(super) taken: usize,
     depth: usize,
     /// How many zeros the short rows of initialisers have implied so far.
     pub(super) padded_bytes: usize,
@@ -46,13 +51,26 @@ fn is_name_byte(byte: u8) -> bool {
 
 impl<'a> Lexer<'a> {
     pub(super) fn new(text: &'a str, position: Position) -> Result<Self> {
-        let mut lexer = Self { text, position, token: Token::End, depth: 0, padded_bytes: 0 };
+        let mut lexer = Self {
+            text,
+            position,
+            token: Token::End,
+            start: 0,
+            taken: 0,
+            depth: 0,
+            padded_bytes: 0,
+        };
         lexer.advance()?;
         Ok(lexer)
     }
 
     pub(super) fn line(&self) -> u32 {
         self.position.line
+    }
+
+    /// From `start` to the end of the token that was taken last.
+    pub(super) fn span_from(&self, start: usize) -> Span {
+        start..self.taken
     }
 
     pub(super) fn error(&self, message: impl Into<String>) -> SyntaxError {
@@ -65,7 +83,9 @@ impl<'a> Lexer<'a> {
 
     /// Takes the current token.
     pub(super) fn advance(&mut self) -> Result<Token<'a>> {
+        self.taken = self.position.offset;
         self.skip_blanks()?;
+        self.start = self.position.offset;
         let next = match self.byte(0) {
             None => Token::End,
             Some(b'0'..=b'9') => Token::Number(self.number()?),

@@ -4,13 +4,14 @@ macro_rules! types {
     ($($variant:ident $name:literal $bits:literal,)*) => {
         /// The type of an operand.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub(crate) enum Type {
+        #[allow(missing_docs, reason = "each is the type of that name in PTX")]
+        pub enum Type {
             $($variant,)*
         }
 
         impl Type {
             /// The type that a modifier such as `u32` names.
-            pub(crate) fn parse(name: &str) -> Option<Self> {
+            pub fn parse(name: &str) -> Option<Self> {
                 match name {
                     $($name => Some(Self::$variant),)*
                     _ => None,
@@ -18,7 +19,8 @@ macro_rules! types {
             }
 
             /// The width in bits.
-            pub(crate) const fn bits(self) -> u32 {
+            #[inline]
+            pub const fn bits(self) -> u32 {
                 match self {
                     $(Self::$variant => $bits,)*
                 }
@@ -38,23 +40,27 @@ types! {
 
 impl Type {
     /// Whether this is a signed integer.
-    pub(crate) const fn is_signed(self) -> bool {
+    #[inline]
+    pub const fn is_signed(self) -> bool {
         matches!(self, Self::S8 | Self::S16 | Self::S32 | Self::S64)
     }
 
     /// Whether this is a floating-point number, or a pair of them.
-    pub(crate) const fn is_float(self) -> bool {
+    #[inline]
+    pub const fn is_float(self) -> bool {
         use Type::*;
         matches!(self, F16 | F16x2 | Bf16 | Bf16x2 | Tf32 | F32 | F64)
     }
 
     /// The bits of a register that a value of this type occupies.
-    pub(crate) const fn mask(self) -> u64 {
+    #[inline]
+    pub const fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
     /// The type of each half of a pair, or else this type.
-    pub(super) const fn element(self) -> Self {
+    #[inline]
+    pub const fn element(self) -> Self {
         match self {
             Self::F16x2 => Self::F16,
             Self::Bf16x2 => Self::Bf16,
@@ -63,12 +69,14 @@ impl Type {
     }
 
     /// Whether this is a signed or unsigned integer, as opposed to untyped bits.
-    pub(super) const fn is_integer(self) -> bool {
+    #[inline]
+    pub const fn is_integer(self) -> bool {
         self.is_signed() || matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 
     /// The integer that the low bits of `bits` stand for.
-    pub(super) const fn value(self, bits: u64) -> i128 {
+    #[inline]
+    pub const fn value(self, bits: u64) -> i128 {
         let unused = 64 - self.bits();
         if self.is_signed() {
             ((bits << unused) as i64 >> unused) as i128
@@ -78,7 +86,8 @@ impl Type {
     }
 
     /// The integer of this type that is nearest to `value`, sign-extended to 64 bits.
-    pub(super) fn saturate(self, value: i128) -> u64 {
+    #[inline]
+    pub fn saturate(self, value: i128) -> u64 {
         let max = i128::from(self.mask() >> u32::from(self.is_signed()));
         value.clamp(if self.is_signed() { -max - 1 } else { 0 }, max) as u64
     }

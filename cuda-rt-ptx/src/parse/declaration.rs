@@ -1,8 +1,11 @@
 //! Variables, parameters and registers, with their initial values.
 
+use super::Result;
 use super::lexer::{Lexer, Token};
-use super::{Literal, MAX_VARIABLE_BYTES, Relocation, Result, StateSpace, Variable};
-use crate::isa::Type;
+use crate::{Literal, Relocation, StateSpace, Type, Variable};
+
+/// The most bytes in one variable. The sum of all that a text can declare then fits in 64 bits.
+const MAX_VARIABLE_BYTES: usize = 1 << 36;
 
 /// How much padding the short rows of all initialisers together may imply.
 const MAX_PADDED_BYTES: usize = 1 << 26;
@@ -19,17 +22,23 @@ pub(super) fn state_space(directive: &str) -> Option<StateSpace> {
     })
 }
 
-impl Lexer<'_> {
-    /// `.space attributes name, name;`
-    pub(super) fn declaration(&mut self, external: bool) -> Result<Vec<Variable>> {
+impl<'a> Lexer<'a> {
+    /// `.space attributes name, name;`, which started at `start` with any linkage.
+    pub(super) fn declaration(&mut self, start: usize, external: bool) -> Result<Vec<Variable>> {
         let element = Variable { external, ..self.attributes()? };
-        self.list(b';', |lexer| lexer.declarator(element.clone()))
+        let mut variables = self.list(b';', |lexer| lexer.declarator(element.clone()))?;
+        for variable in &mut variables {
+            variable.span = self.span_from(start);
+        }
+        Ok(variables)
     }
 
     /// `.space attributes name`
     pub(super) fn parameter(&mut self) -> Result<Variable> {
+        let start = self.start;
         let element = self.attributes()?;
-        self.declarator(element)
+        let variable = self.declarator(element)?;
+        Ok(Variable { span: self.span_from(start), ..variable })
     }
 
     /// What precedes the name, as a nameless variable of one element.
@@ -47,14 +56,11 @@ impl Lexer<'_> {
             match name {
                 "align" if of_pointee => drop(self.count()?),
                 "align" => alignment = Some(self.count()? as usize),
-                "attribute" => {
-                    self.expect(b'(')?;
-                    managed = self.token == Token::Directive("managed");
-                    self.skip_past(b')')?;
-                }
+                "attribute" => managed |= self.attribute_list()?.contains(&"managed"),
                 "ptr" => of_pointee = true,
                 "v2" => vector = 2,
                 "v4" => vector = 4,
+                "v8" => vector = 8,
                 "b128" => bytes = Some(16),
                 "texref" | "samplerref" | "surfref" => bytes = Some(8),
                 _ if of_pointee && state_space(name).is_some() => {}
@@ -71,6 +77,7 @@ impl Lexer<'_> {
             return Err(self.error(format!("an alignment of {alignment} is not a power of two")));
         }
         Ok(Variable {
+            span: 0..0,
             name: String::new(),
             space,
             ty,
@@ -82,6 +89,21 @@ impl Lexer<'_> {
             managed,
             initial: Vec::new(),
             relocations: Vec::new(),
+        })
+    }
+
+    /// The names in the parentheses after `.attribute`: `(.managed, .unified(1, 2))`.
+    pub(super) fn attribute_list(&mut self) -> Result<Vec<&'a str>> {
+        self.expect(b'(')?;
+        self.list(b')', |lexer| {
+            let Token::Directive(name) = lexer.token else {
+                return Err(lexer.expected("an attribute"));
+            };
+            lexer.advance()?;
+            if lexer.eat(b'(')? {
+                lexer.skip_past(b')')?;
+            }
+            Ok(name)
         })
     }
 

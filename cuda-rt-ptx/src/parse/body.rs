@@ -2,41 +2,55 @@
 
 use super::declaration::state_space;
 use super::lexer::{Lexer, Token};
-use super::{Instruction, MAX_NESTING, Operand, Position, Result, SourcePoint, Statement};
+use super::{MAX_NESTING, Result};
+use crate::{Instruction, Operand, Position, SourcePoint, Statement, StatementKind};
 
 /// Reads the body that starts at `start`. Its own braces are the first and last statements.
-pub(crate) fn parse_body(text: &str, start: Position) -> Result<Vec<Statement<'_>>> {
+pub fn parse_body(text: &str, start: Position) -> Result<Vec<Statement<'_>>> {
     let mut lexer = Lexer::new(text, start)?;
-    let mut statements = vec![Statement::OpenScope];
+    let brace = start.offset - 1..start.offset;
+    let mut statements = vec![Statement { span: brace, kind: StatementKind::OpenScope }];
     let mut depth = 1;
     while depth > 0 {
-        match lexer.token {
+        let start = lexer.start;
+        let kind = match lexer.token {
             Token::Directive(name) if state_space(name).is_some() => {
-                let variables = lexer.declaration(false)?.into_iter();
-                statements.extend(variables.map(Box::new).map(Statement::Declaration));
+                for variable in lexer.declaration(start, false)? {
+                    let span = variable.span.clone();
+                    let kind = StatementKind::Declaration(Box::new(variable));
+                    statements.push(Statement { span, kind });
+                }
+                continue;
             }
-            Token::Directive("pragma") => lexer.skip_past(b';')?,
-            Token::Directive("loc") => statements.push(lexer.source()?),
+            Token::Directive(name @ "pragma") => {
+                lexer.skip_past(b';')?;
+                StatementKind::Directive(name)
+            }
+            Token::Directive("loc") => lexer.source()?,
             Token::Mark(b'{') if depth == MAX_NESTING => return Err(lexer.too_deep()),
             Token::Mark(b'{') => {
                 depth += 1;
-                statements.push(Statement::OpenScope);
                 lexer.advance()?;
+                StatementKind::OpenScope
             }
             Token::Mark(b'}') => {
                 depth -= 1;
-                statements.push(Statement::CloseScope);
                 lexer.advance()?;
+                StatementKind::CloseScope
             }
-            Token::Mark(b';') => drop(lexer.advance()?),
-            _ => statements.extend(lexer.label_or_instruction()?),
-        }
+            Token::Mark(b';') => {
+                lexer.advance()?;
+                continue;
+            }
+            _ => lexer.label_or_instruction()?,
+        };
+        statements.push(Statement { span: lexer.span_from(start), kind });
     }
     Ok(statements)
 }
 
 impl<'a> Lexer<'a> {
-    fn source(&mut self) -> Result<Statement<'a>> {
+    fn source(&mut self) -> Result<StatementKind<'a>> {
         self.advance()?;
         let point = self.source_point()?;
         let mut inlined_at = None;
@@ -48,14 +62,14 @@ impl<'a> Lexer<'a> {
                 self.addend()?;
             }
         }
-        Ok(Statement::Source(point, inlined_at))
+        Ok(StatementKind::Source(point, inlined_at))
     }
 
     fn source_point(&mut self) -> Result<SourcePoint> {
         Ok(SourcePoint { file: self.count()?, line: self.count()?, column: self.count()? })
     }
 
-    fn label_or_instruction(&mut self) -> Result<Option<Statement<'a>>> {
+    fn label_or_instruction(&mut self) -> Result<StatementKind<'a>> {
         let line = self.line();
         let mut guard = None;
         if self.eat(b'@')? {
@@ -67,13 +81,13 @@ impl<'a> Lexer<'a> {
             return Ok(match self.token {
                 Token::Directive("branchtargets") => {
                     self.advance()?;
-                    Some(Statement::Targets(word, self.list(b';', Self::word)?))
+                    StatementKind::Targets(word, self.list(b';', Self::word)?)
                 }
-                Token::Directive("callprototype" | "calltargets") => {
+                Token::Directive(name @ ("callprototype" | "calltargets")) => {
                     self.skip_past(b';')?;
-                    None
+                    StatementKind::Directive(name)
                 }
-                _ => Some(Statement::Label(word)),
+                _ => StatementKind::Label(word),
             });
         }
         let mut parts = word.split('.');
@@ -90,7 +104,7 @@ impl<'a> Lexer<'a> {
                 lexer.operand()
             }
         })?;
-        Ok(Some(Statement::Instruction(Instruction { line, guard, opcode, modifiers, operands })))
+        Ok(StatementKind::Instruction(Instruction { line, guard, opcode, modifiers, operands }))
     }
 
     fn operand(&mut self) -> Result<Operand<'a>> {

@@ -1,7 +1,8 @@
 //! Constant expressions, which inline assembly may use wherever a number can stand.
 
+use super::Result;
 use super::lexer::{Lexer, Token};
-use super::{Literal, Result};
+use crate::Literal;
 
 type Operator = fn(i64, i64) -> Option<i64>;
 
