@@ -3,12 +3,14 @@
 //! Counts are compared here. Types are compared by constant assertions in the user's crate, since
 //! only the compiler knows what a type's name means.
 
+use cuda_rt_compile::source::declaration::{
+    self, Base, CppType, Declaration, Index, Lookup, Position,
+};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{Ident, Path};
 
 use crate::ast::{Function, Library, Parameter};
-use crate::declaration::{self, Base, CppType, Declaration, Index, Lookup, Position};
 use crate::errors::Errors;
 use crate::expand::{Assertion, described};
 use crate::names;

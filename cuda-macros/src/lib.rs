@@ -6,7 +6,7 @@
 //! - `ast`, `options` and `string` parse the item, its options and its string literals.
 //! - `valid` refuses what cannot be a kernel.
 //! - `unit` reads the C++ and its headers, and tells the forms apart.
-//! - `declaration` reads C++ declarations, and `compare` holds the signatures against them.
+//! - `compare` holds the signatures against the C++ declarations.
 //! - `build_check`, with the feature of that name, has NVRTC check the C++.
 //! - `expand` writes the launcher, the handle and the static description.
 //!
@@ -16,7 +16,6 @@ mod ast;
 #[cfg(feature = "build-check")]
 mod build_check;
 mod compare;
-mod declaration;
 mod derive;
 mod errors;
 mod expand;

@@ -1,5 +1,6 @@
 //! Which Rust names C++ can use.
 
+use cuda_rt_compile::source::is_identifier;
 use syn::Ident;
 use syn::ext::IdentExt;
 
@@ -15,11 +16,6 @@ const KEYWORDS: &str = "alignas alignof and and_eq asm auto bitand bitor bool br
 /// The name without `r#`.
 pub(crate) fn plain(ident: &Ident) -> String {
     ident.unraw().to_string()
-}
-
-pub(crate) fn is_identifier(name: &str) -> bool {
-    name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
 }
 
 /// Why C++ cannot declare something of this name, as the start of a message.

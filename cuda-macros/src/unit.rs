@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cuda_rt_compile::source::{Batch, Header, Reader, Source, SourceError, TokenKind, tokens};
+use cuda_rt_compile::source::{Batch, Header, Piece, Reader, Source, SourceError, pieces, tokens};
 use proc_macro2::{Span, TokenStream};
 
 use crate::ast::{Body, Function, Library, conditions};
@@ -143,20 +143,15 @@ impl Text {
     /// Takes the directives that come before the first statement, as far as the last `#include` and
     /// the end of any `#if` around it. They leave empty lines behind.
     fn split_off_includes(&mut self) -> Option<Self> {
-        let (mut end, mut depth, mut include_pending) = (None, 0_usize, false);
-        let mut previous = "";
-        for token in tokens(&self.text).filter(|token| !token.is_blank()) {
-            match (previous, token.text) {
-                _ if token.kind == TokenKind::LineEnd && depth == 0 && include_pending => {
-                    (end, include_pending) = (Some(token.end()), false);
-                }
-                _ if token.kind != TokenKind::LineEnd && !token.in_directive => break,
-                ("#", "include") => include_pending = true,
-                ("#", "if" | "ifdef" | "ifndef") => depth += 1,
-                ("#", "endif") => depth = depth.saturating_sub(1),
-                _ => {}
+        let mut end = None;
+        let mut include_pending = false;
+        for piece in pieces(&self.text) {
+            let Piece::Directive(directive) = piece else { break };
+            include_pending |= directive.keyword() == "include";
+            if include_pending && directive.depth == 0 {
+                end = Some(directive.line_end);
+                include_pending = false;
             }
-            previous = token.text;
         }
         let text = self.text[..end?].to_owned();
         self.text.replace_range(..text.len(), &text.matches('\n').collect::<String>());

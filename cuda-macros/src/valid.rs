@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use cuda_rt_compile::source::is_identifier;
 use syn::{ReturnType, Safety, Type};
 
 use crate::ast::{Body, Function, Library, bare};
@@ -19,7 +20,7 @@ pub(crate) fn check(library: &Library, errors: &mut Errors) {
     let mut defined = HashSet::new();
     for define in &options.defines {
         let name = names::plain(&define.name);
-        if !names::is_identifier(&name) {
+        if !is_identifier(&name) {
             errors.on(&define.name, "the name of a C++ macro must be ASCII");
         } else if !defined.insert(name) {
             errors.on(&define.name, format!("`{}` is defined twice; keep one", define.name));

@@ -2,15 +2,28 @@
 //!
 //! This crate is a part of `cuda-rt`, and only what that crate exports is a stable interface.
 //!
-//! [`source`] reads users' files, [`signature`] makes a program of a kernel's description and
-//! proves the two alike, and `engine` compiles programs with NVRTC, caches them and bundles them.
-//! Whatever needs NVRTC is behind the default feature `nvrtc`, which the macros do without.
+//! Each module uses only those above it:
+//!
+//! - [`source`] reads users' C++. It alone needs no NVRTC, and so no feature `nvrtc`.
+//! - [`file`](mod@file) replaces files whole.
+//! - [`description`] is what Rust declares of a kernel.
+//! - `engine` compiles programs with NVRTC, and caches them.
+//! - `reflect` reads what C++ declares from the compiler's output.
+//! - `bundle` keeps compiled kernels for machines without NVRTC.
+//! - [`signature`] makes a program of a description, and proves the two alike.
 
 #[cfg(feature = "nvrtc")]
+mod bundle;
+#[cfg(feature = "nvrtc")]
+pub mod description;
+#[cfg(feature = "nvrtc")]
 mod engine;
+pub mod file;
+#[cfg(feature = "nvrtc")]
+mod reflect;
 #[cfg(feature = "nvrtc")]
 pub mod signature;
 pub mod source;
 
 #[cfg(feature = "nvrtc")]
-pub use engine::*;
+pub use {bundle::*, engine::*};

@@ -22,6 +22,14 @@ pub struct Outline {
     pub directives: Vec<Directive>,
 }
 
+impl Outline {
+    /// The `__device__` and `__constant__` variables that the module defines.
+    pub fn module_variables(&self) -> impl Iterator<Item = &Variable> {
+        let is_in_memory = |space| matches!(space, StateSpace::Global | StateSpace::Constant);
+        self.variables.iter().filter(move |it| is_in_memory(it.space) && !it.external)
+    }
+}
+
 /// A `.file`.
 #[derive(Debug)]
 pub struct File {

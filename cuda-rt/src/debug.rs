@@ -147,6 +147,6 @@ impl Stream {
     /// Like [`Stream::observe`], for an operation that runs kernels.
     #[cold]
     pub(crate) fn observe_kernels(&self, doing: &dyn Display) -> Result<()> {
-        self.observe(doing)?.map_or(Ok(()), |number| self.timeline().take_fault(number))
+        self.observe(doing)?.map_or(Ok(()), |number| self.timeline().report(number))
     }
 }

@@ -23,6 +23,8 @@ struct Details {
     kind: ErrorKind,
     message: String,
     cause: Option<DriverError>,
+    /// Whether a kernel was not compiled for want of NVRTC, which says nothing about the kernel.
+    lacks_compiler: bool,
 }
 
 /// The class of an [`Error`], for code that handles some and passes on the rest.
@@ -56,7 +58,12 @@ pub enum ErrorKind {
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), cause: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.to_string(),
+            cause: None,
+            lacks_compiler: false,
+        }))
     }
 
     /// An error of the kind [`ErrorKind::InvalidInput`].
@@ -88,13 +95,27 @@ impl Error {
         if let Some(remedy) = remedy(error.code) {
             message += &format!("; {remedy}");
         }
-        Self(Box::new(Details { kind: classify(error.code), message, cause: Some(error) }))
+        Self(Box::new(Details {
+            kind: classify(error.code),
+            message,
+            cause: Some(error),
+            lacks_compiler: false,
+        }))
     }
 
     /// Adds a line to the message.
     pub(crate) fn note(mut self, line: impl fmt::Display) -> Self {
         self.0.message += &format!("\n{line}");
         self
+    }
+
+    /// Adds an incident that came before this fault.
+    pub(crate) fn with_likely_cause(self, incident: &Error) -> Self {
+        self.note(format_args!("The likely cause came first: {incident}"))
+    }
+
+    pub(crate) fn lacks_compiler(&self) -> bool {
+        self.0.lacks_compiler
     }
 
     /// The class of the error.
@@ -140,14 +161,17 @@ impl std::error::Error for Error {}
 #[doc(hidden)]
 impl From<cuda_rt_compile::Error> for Error {
     fn from(error: cuda_rt_compile::Error) -> Self {
-        use cuda_rt_compile::Error::{Bundle, Io, WrongDevice};
+        use cuda_rt_compile::Error::{Bundle, Io, NotBundled, Nvrtc, WrongDevice};
+        let lacks_compiler = matches!(error, NotBundled { .. } | Nvrtc { .. });
         let kind = match error {
             WrongDevice { .. } => ErrorKind::Unsupported,
             Io { kind: std::io::ErrorKind::NotFound, .. } => ErrorKind::NotFound,
             Bundle { .. } | Io { .. } => ErrorKind::InvalidInput,
             _ => ErrorKind::Compile,
         };
-        Self::new(kind, error)
+        let mut error = Self::new(kind, error);
+        error.0.lacks_compiler = lacks_compiler;
+        error
     }
 }
 

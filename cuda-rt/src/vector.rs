@@ -11,7 +11,7 @@
 use std::any::TypeId;
 use std::mem::offset_of;
 
-use cuda_rt_compile::signature::{Field, Origin, Struct, Type};
+use cuda_rt_compile::description::{Field, Origin, Struct, Type};
 
 use crate::{DeviceCopy, bf16, f16};
 

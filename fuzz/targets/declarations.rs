@@ -1,12 +1,8 @@
-//! The macros' reader of C++ declarations.
+//! The reader of C++ declarations.
 
 #![no_main]
 
-#[allow(dead_code, unused_imports, reason = "the macros use the rest")]
-#[path = "../../cuda-macros/src/declaration/mod.rs"]
-mod declaration;
-
-use declaration::Index;
+use cuda_rt_compile::source::declaration::Index;
 
 fn index(text: &str) -> Index<'_> {
     let mut index = Index::default();

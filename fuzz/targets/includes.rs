@@ -2,14 +2,10 @@
 
 #![no_main]
 
-#[allow(dead_code, reason = "the compiler uses the rest")]
-#[path = "../../cuda-rt-compile/src/engine/directives.rs"]
-mod directives;
-
 use std::fs;
 use std::sync::LazyLock;
 
-use cuda_rt_compile::source::{self, Reader, tokens};
+use cuda_rt_compile::source::{Reader, directives, tokens, with_angle_includes};
 
 /// The input is split into these at each form feed.
 const FILES: [&str; 3] = ["k.cu", "a.h", "b.h"];
@@ -34,9 +30,9 @@ fn read(bytes: &[u8]) {
     for text in source.headers.iter().map(|header| &header.text).chain([&source.text]) {
         assert!(text.ends_with('\n') && !text.ends_with("\\\n") && !text.contains(['\r', '\0']));
         assert_eq!(tokens(text).map(|token| token.text).collect::<String>(), *text);
-        let angled = directives::with_angle_includes(text);
+        let angled = with_angle_includes(text);
         assert_eq!(angled.len(), text.len());
-        directives::directives(&angled).for_each(|directive| _ = directive.header());
+        directives(&angled).for_each(|directive| _ = directive.header());
     }
 }
 

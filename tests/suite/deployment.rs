@@ -1,13 +1,15 @@
 //! Warm-up, bundles and inspection.
 
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::{env, fs};
 
 use cuda_rt::compile::{Bundle, KernelSource, Provenance};
 use cuda_rt::prelude::*;
+use cuda_rt::tune::Tuner;
 use cuda_rt::{ErrorKind, KernelHandle, Result, TypedKernel};
 
-use crate::support::{child, expect_pass, is_child};
+use crate::support::{child, expect_pass, is_child, output_of};
 
 #[kernel(unsafe(trusted))]
 fn store<const N: u32>(out: &mut [u32]) {
@@ -212,5 +214,100 @@ fn a_kernel_shows_its_source_and_its_line_info_names_this_file() -> Result<()> {
     assert!(kernel.image("sm_80")?.ptx().contains(&format!("{:?}", file!())));
     assert!((1..=32).contains(&kernel.resources("sm_80")?.registers));
     assert_eq!(kernel.resources("sm_250").unwrap_err().kind(), ErrorKind::Unsupported);
+    Ok(())
+}
+
+#[test]
+#[cfg(unix)]
+fn saving_follows_a_link_and_keeps_the_files_mode() -> Result<()> {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let folder = tempfile::tempdir().unwrap();
+    let link = folder.path().join("current.bundle");
+    let target = folder.path().join("v1.bundle");
+    symlink("v1.bundle", &link).unwrap();
+    Bundle::new().save(&link)?;
+    fs::set_permissions(&target, fs::Permissions::from_mode(0o640)).unwrap();
+
+    let mut bundle = Bundle::new();
+    bundle.add([store_handle::<1>()], &["sm_80"])?;
+    bundle.save(&link)?;
+    assert!(link.is_symlink());
+    assert_eq!(fs::read(&target).unwrap(), bundle.to_bytes());
+    assert_eq!(fs::metadata(&target).unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+    Ok(())
+}
+
+/// Its candidates launch `store` this many times, so the first is the fastest.
+fn tuner(folder: &Path) -> Tuner<u32> {
+    let tuner = Tuner::new("shipped").store_in(folder).candidate("few", [store_handle::<7>()], 1);
+    tuner.candidate("many", [store_handle::<8>()], 200)
+}
+
+fn choose(tuner: &Tuner<u32>, problem: usize) -> Result<u32> {
+    let stream = Context::auto()?.new_stream()?;
+    let mut out = stream.zeros(1)?;
+    let launch = |stream: &Stream, &count: &u32| {
+        let store = if count == 1 { store::<7> } else { store::<8> };
+        (0..count).try_for_each(|_| store(stream, LaunchConfig::new(1, 1), &mut out))
+    };
+    tuner.choose(&stream, &[problem], launch).copied()
+}
+
+#[test]
+fn a_tuner_travels_in_a_bundle_and_one_that_lacks_a_candidate_is_an_error() -> Result<()> {
+    if is_child() {
+        let folder = PathBuf::from(env::var_os("BUNDLES").unwrap());
+        let choices = folder.join("empty");
+        Bundle::load(folder.join("partial"))?.install();
+        let error = choose(&tuner(&choices), 1).unwrap_err().to_string();
+        assert!(error.contains("`store<7>`") && error.contains("add_tuner"), "{error}");
+
+        Bundle::load(folder.join("whole"))?.install();
+        let stream = Context::auto()?.new_stream()?;
+        for problem in [1, 2] {
+            assert_eq!(*tuner(&choices).choose(&stream, &[problem], |_, _| panic!("tuned"))?, 1);
+        }
+        assert!(!choices.exists());
+        return Ok(());
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let mut bundle = Bundle::new();
+    bundle.add([store_handle::<8>()], &[&arch()])?;
+    bundle.save(folder.path().join("partial"))?;
+
+    // One choice is on disk from an earlier tuner, and one only in memory.
+    choose(&tuner(folder.path()), 1)?;
+    bundle.add_tuner(&tuner(folder.path()), &[&arch()])?;
+    let forgetful = tuner(folder.path()).store_nothing();
+    choose(&forgetful, 2)?;
+    bundle.add_tuner(&forgetful, &[&arch()])?;
+    bundle.save(folder.path().join("whole"))?;
+    expect_pass(child().env("BUNDLES", folder.path()).env("CUDA_RT_NVRTC", "none").spawn());
+    Ok(())
+}
+
+#[test]
+fn a_choice_without_some_candidate_is_reported_and_not_stored() -> Result<()> {
+    let output = output_of(&[], || {
+        let folder = tempfile::tempdir().unwrap();
+        let tuner = Tuner::new("partial").store_in(folder.path()).candidate("good", [], true);
+        let tuner = tuner.candidate("typo", [], false);
+        let stream = Context::auto()?.new_stream()?;
+        let mut out = stream.zeros(1)?;
+        tuner.choose(&stream, &[], |stream, &is_good| {
+            let kernel = generated(if is_good { "" } else { "oops;" });
+            // SAFETY: the kernel touches nothing.
+            unsafe { kernel.launch(stream, LaunchConfig::new(1, 1), (&mut out,)) }
+        })?;
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+        let mut bundle = Bundle::new();
+        bundle.add_tuner(&tuner, &["sm_80"])?;
+        assert_eq!(bundle.to_bytes(), Bundle::new().to_bytes());
+        Ok(())
+    })?;
+    let expected = "not stored: it was made without \"typo\"";
+    assert!(output.as_ref().is_none_or(|text| text.contains(expected)), "{output:?}");
     Ok(())
 }

@@ -239,6 +239,37 @@ fn dot_shows_kernels_and_edges() -> Result<()> {
     let dot = std::fs::read_to_string(path).unwrap();
     assert!(dot.starts_with("digraph") && dot.contains("fold"), "{dot}");
     assert_eq!(dot.matches("->").count(), 2, "{dot}");
-    assert!(graph.write_dot(folder.path().join("absent/graph.dot")).is_err());
+    let error = graph.write_dot(folder.path().join("absent/graph.dot")).unwrap_err();
+    assert_eq!(error.function(), Some("cuGraphDebugDotPrint"));
+    assert!(error.to_string().contains("absent"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn empty_work_may_come_and_go_in_an_update() -> Result<()> {
+    #[kernel(unsafe(trusted))]
+    fn bump(data: &mut [u32]) {
+        "if (threadIdx.x < data.size()) data[threadIdx.x] += 1;"
+    }
+    let stream = stream()?;
+    let mut data = stream.zeros(2)?;
+    let mut copy = stream.zeros(2)?;
+    let mut batch = |stream: &Stream, len: usize| {
+        bump(stream, LaunchConfig::linear(len), &mut data.slice_mut(..len))?;
+        stream.fill(&mut copy.slice_mut(..len), 0)?;
+        stream.copy(&data.slice(..len), &mut copy.slice_mut(..len))
+    };
+    let mut captured = stream.capture(|stream| batch(stream, 1))?;
+    let mut builder = GraphBuilder::new(stream.context())?;
+    let node = builder.add(&[], |stream| batch(stream, 0))?;
+    builder.add(&[node], |stream| batch(stream, 1))?;
+    let mut built = builder.build()?;
+    for len in [0, 2, 0, 0, 1] {
+        captured.recapture(|stream| batch(stream, len))?;
+        built.update(node, |stream| batch(stream, len))?;
+        captured.launch(&stream.fork()?)?;
+        built.launch(&stream)?;
+    }
+    assert_eq!(stream.download(&copy)?, [2 * 2 + 5, 2]);
     Ok(())
 }

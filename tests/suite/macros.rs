@@ -267,7 +267,8 @@ fn a_module_keeps_its_other_items_and_obeys_cfg() -> Result<()> {
     let _: &cuda_rt::DeviceVariable<i64> = &library::base;
     let config = LaunchConfig::new(1, library::THREADS).shared_bytes(32);
     assert_eq!(result_of(|stream, out| library::sized::<f64, 4>(stream, config, out))?, 323);
-    assert!(result_of(|stream, out| library::sized::<f64, 4>(stream, one_thread(), out)).is_err());
+    let narrow = result_of(|stream, out| library::sized::<f64, 4>(stream, one_thread(), out));
+    crate::support::assert_refused(narrow, &["it needs a block of (3, 1, 1)"]);
     Ok(())
 }
 

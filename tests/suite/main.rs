@@ -7,6 +7,7 @@ mod deployment;
 mod differential;
 mod failing_calls;
 mod graphs;
+mod incidents;
 mod language;
 mod launch;
 mod macros;

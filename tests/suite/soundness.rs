@@ -249,7 +249,7 @@ fn a_stream_forgets_the_graphs_that_it_has_finished() -> Result<()> {
     let context = Device::simulated(&simulator, 0)?.primary_context()?;
     let stream = context.new_stream()?;
     let (mut data, pages) = (stream.zeros::<u32>(1)?, simulator.live(Resource::HostMemory));
-    // Each graph has a record in pinned memory, and a page holds 128.
+    // Each graph has a record in pinned memory, and a page holds 32.
     for _ in 0..150 {
         stream.capture(|stream| stream.fill(&mut data, 1))?.launch(&stream)?;
         context.synchronize()?;

@@ -259,7 +259,7 @@ fn a_choice_among_candidates_that_lacked_memory_is_not_stored() -> Result<()> {
     let tuner = Tuner::new("scratch").candidate("greedy", [], 1 << 50).candidate("lean", [], 1);
     let (tuner, lines) = listen(tuner.store_in(folder.path()));
     assert_eq!(tuner.choose(&stream, &[], |stream, &len| stream.zeros::<u8>(len).map(drop))?, &1);
-    assert!(lines().last().unwrap().contains("not stored: a candidate ran out of memory"));
+    assert!(lines().last().unwrap().contains("not stored: it was made without"));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     Ok(())
 }

@@ -6,9 +6,10 @@
 
 mod types;
 
-use cuda_rt_compile::signature::{self, Type};
+use cuda_rt_compile::description::{self, Form, KernelOptions, Type};
+use cuda_rt_compile::signature::check_unit;
 use cuda_rt_compile::source::line_directive;
-use cuda_rt_compile::{Diagnostic, Error, Severity, Target};
+use cuda_rt_compile::{Class, Diagnostic, Error, Problem, Severity, Target};
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 
@@ -21,15 +22,6 @@ use crate::unit::{Text, Unit};
 
 /// The GPU is not known yet, so code is in error only if it compiles for none of these.
 const ARCHITECTURES: [&str; 5] = ["sm_80", "sm_90a", "sm_100a", "sm_120a", "sm_75"];
-
-/// How NVRTC's messages start when the fault is not a missing definition.
-const SYNTAX_ERRORS: [&str; 5] = [
-    "expected a \";\"",
-    "expected a \")\"",
-    "expected a \"]\"",
-    "unrecognized token",
-    "missing closing quote",
-];
 
 /// Reports the library's C++ errors, and returns items that raise its warnings.
 pub(crate) fn run(library: &Library, unit: &Unit, errors: &mut Errors) -> TokenStream {
@@ -50,7 +42,8 @@ pub(crate) fn run(library: &Library, unit: &Unit, errors: &mut Errors) -> TokenS
     };
     let whole = library.name.span();
     let mut failures = error.diagnostics().iter().filter(|it| it.severity == Severity::Error);
-    let is_syntax = |it: &&Diagnostic| SYNTAX_ERRORS.iter().any(|s| it.message.starts_with(s));
+    let is_syntax =
+        |it: &&Diagnostic| matches!(it.class(), Class::Syntax | Class::MissingSemicolon);
     let mut report = |it: &Diagnostic| errors.at(view.span_of(it).unwrap_or(whole), describe(it));
     match &error {
         Error::Compile { .. } | Error::Signature(_) if !view.complete => {
@@ -61,7 +54,7 @@ pub(crate) fn run(library: &Library, unit: &Unit, errors: &mut Errors) -> TokenS
         }
         Error::Compile { .. } => errors.at(whole, &error),
         Error::Signature(mismatch) => {
-            mismatch.problems().iter().for_each(|it| errors.at(view.span_of_problem(it), it));
+            mismatch.problems.iter().for_each(|it| errors.at(view.span_of_problem(it), it));
         }
         _ => return warning(whole, &format!("`build-check` did not check this C++: {error}")),
     }
@@ -119,17 +112,21 @@ impl<'a> View<'a> {
         let sources = self.unit.sources.iter().filter(|source| source.conditions.is_empty());
         let sources: Vec<_> = sources.map(borrowed).collect();
         let headers: Vec<_> = (self.unit.headers.iter())
-            .map(|header| signature::EmbeddedHeader { name: &header.name, text: &header.text })
+            .map(|header| description::EmbeddedHeader {
+                name: header.name.as_str(),
+                text: header.text.as_str(),
+            })
             .collect();
         let names: Vec<_> = options.defines.iter().map(|it| names::plain(&it.name)).collect();
         let defines: Vec<_> = (names.iter().zip(&options.defines))
-            .map(|(name, define)| signature::Define {
-                name,
+            .map(|(name, define)| description::Define {
+                name: name.as_str(),
                 value: define.text().unwrap_or_default(),
+                number: None,
             })
             .collect();
         let options: Vec<_> = options.options.iter().map(|option| option.value.as_str()).collect();
-        let unit = signature::Unit {
+        let unit = description::Unit {
             name: &names::plain(&self.library.name),
             sources: &sources,
             headers: &headers,
@@ -142,9 +139,9 @@ impl<'a> View<'a> {
         let kernels: Vec<_> = (self.kernels.iter().zip(&parameters))
             .map(|(kernel, parameters)| kernel.description(&unit, parameters))
             .collect();
-        let unit = signature::Unit { kernels: &kernels.iter().collect::<Vec<_>>(), ..unit };
+        let unit = description::Unit { kernels: &kernels.iter().collect::<Vec<_>>(), ..unit };
 
-        let check = |arch: &str| signature::check_unit(&unit, &Target::cubin(arch.parse()?));
+        let check = |arch: &str| check_unit(&unit, &Target::cubin(arch.parse()?));
         let [usual, others @ ..] = ARCHITECTURES;
         check(usual).or_else(|error| others.into_iter().find_map(|it| check(it).ok()).ok_or(error))
     }
@@ -161,25 +158,21 @@ impl<'a> View<'a> {
     }
 
     /// The function that a failed proof is about.
-    fn span_of_problem(&self, problem: &str) -> Span {
-        let is_subject = |kernel: &&Kernel<'_>| {
-            problem.starts_with(&format!("{}:{}:", kernel.position.0, kernel.position.1))
-        };
+    fn span_of_problem(&self, problem: &Problem) -> Span {
+        let is_subject = |kernel: &&Kernel<'_>| problem.place.as_ref() == Some(&kernel.position);
         let Some(Kernel { function, .. }) = self.kernels.iter().find(is_subject) else {
             return self.library.name.span();
         };
-        let mut parameters = function.parameters.iter().map(|parameter| &parameter.name);
-        let named =
-            parameters.find(|it| problem.contains(&format!("parameter `{}`", names::plain(it))));
-        named.unwrap_or(&function.signature.ident).span()
+        let parameter = problem.parameter.and_then(|position| function.parameters.get(position));
+        parameter.map_or(&function.signature.ident, |parameter| &parameter.name).span()
     }
 }
 
 impl Kernel<'_> {
-    fn parameters(&self) -> Vec<signature::Parameter<'_>> {
+    fn parameters(&self) -> Vec<description::Parameter<&str>> {
         let parameters = self.parameters.iter().zip(&self.function.parameters);
-        let parameters = parameters.map(|((name, ty), declared)| signature::Parameter {
-            name,
+        let parameters = parameters.map(|((name, ty), declared)| description::Parameter {
+            name: name.as_str(),
             ty: *ty,
             grid_constant: declared.grid_constant.is_some(),
         });
@@ -188,21 +181,22 @@ impl Kernel<'_> {
 
     fn description<'a>(
         &'a self,
-        unit: &'a signature::Unit<'a>,
-        parameters: &'a [signature::Parameter<'a>],
-    ) -> signature::Kernel<'a> {
-        signature::Kernel {
+        unit: &'a description::Unit<'a>,
+        parameters: &'a [description::Parameter<&'a str>],
+    ) -> description::Kernel<'a> {
+        let cpp_name = self.function.options.name.as_ref().map(|name| name.value.as_str());
+        description::Kernel {
             unit,
             name: &self.name,
             file: &self.position.0,
             line: self.position.1,
-            body: self.body.as_ref().map(borrowed),
-            cpp_name: self.function.options.name.as_ref().map(|name| name.value.as_str()),
+            form: self
+                .body
+                .as_ref()
+                .map_or(Form::Declared { cpp_name }, |it| Form::Body(borrowed(it))),
             parameters,
             template_arguments: &[],
-            block: None,
-            shared_bytes: 0,
-            launch_bounds: None,
+            options: KernelOptions::default(),
         }
     }
 }
@@ -220,8 +214,8 @@ fn with_stand_in_generics(function: &Function, body: &Text) -> Text {
     if function.is_generic() { Text { text, ..body.clone() } } else { body.clone() }
 }
 
-fn borrowed(text: &Text) -> signature::Text<'_> {
-    signature::Text { text: &text.text, file: &text.file, line: text.line }
+fn borrowed(text: &Text) -> description::Text<&str> {
+    description::Text { text: &text.text, file: &text.file, line: text.line }
 }
 
 fn describe(diagnostic: &Diagnostic) -> String {

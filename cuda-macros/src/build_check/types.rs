@@ -2,7 +2,7 @@
 //!
 //! Descriptions refer to their parts for ever, so the few bytes of those made here are leaked.
 
-use cuda_rt_compile::signature::{Opaque, Scalar, Type};
+use cuda_rt_compile::description::{Opaque, Scalar, Type};
 use syn::{GenericArgument, PathArguments};
 
 use crate::ast::bare;

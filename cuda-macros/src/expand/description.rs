@@ -9,7 +9,7 @@ use super::described;
 use crate::ast::{Body, Function, Library, Variable, conditions};
 use crate::derive::template_arguments;
 use crate::names;
-use crate::options::DefineValue;
+use crate::options::{DefineValue, KernelOptions};
 use crate::string::position;
 use crate::unit::{Text, Unit};
 
@@ -40,8 +40,9 @@ pub(super) fn statics(library: &Library, unit: &Unit) -> TokenStream {
         quote!(#private::EmbeddedHeader { name: #name, text: #text })
     });
     let defines = library.options.defines.iter().map(|define| {
-        let (name, value) = (names::plain(&define.name), define_value(runtime, &define.value));
-        quote!(#private::Define { name: #name, value: #value })
+        let name = names::plain(&define.name);
+        let (value, number) = define_value(runtime, &define.value);
+        quote!(#private::Define { name: #name, value: #value, number: #number })
     });
     let options = library.options.options.iter().map(|option| &option.value);
     quote! {
@@ -104,10 +105,15 @@ pub(super) fn variable_static(index: usize) -> Ident {
 
 fn kernel(runtime: &Path, function: &Function, body: Option<&Text>) -> TokenStream {
     let private = quote!(#runtime::__private);
-    let options = &function.options;
-    let (name, (file, line)) = (function.name(), position(function.signature.ident.span()));
-    let body = optional(body.map(|body| text(runtime, body)));
-    let cpp_name = optional(options.name.as_ref().map(|name| &name.value));
+    let name = function.name();
+    let (file, line) = position(function.signature.ident.span());
+    let form = match body.map(|body| text(runtime, body)) {
+        Some(body) => quote!(#private::Form::Body(#body)),
+        None => {
+            let cpp_name = optional(function.options.name.as_ref().map(|name| &name.value));
+            quote!(#private::Form::Declared { cpp_name: #cpp_name })
+        }
+    };
     let parameters = function.parameters.iter().map(|parameter| {
         let (name, ty) = (names::plain(&parameter.name), described(runtime, &parameter.ty));
         let grid_constant = parameter.grid_constant.is_some();
@@ -118,6 +124,22 @@ fn kernel(runtime: &Path, function: &Function, body: Option<&Text>) -> TokenStre
         &function.signature.generics,
         |name| quote_spanned!(name.span()=> <#name as #runtime::KernelParam>::PARAM_TYPE),
     );
+    let options = kernel_options(&private, &function.options);
+    quote! {
+        #private::Kernel {
+            unit: &__CUDA_RT_UNIT,
+            name: #name,
+            file: #file,
+            line: #line,
+            form: #form,
+            parameters: &[#(#parameters),*],
+            template_arguments: #template_arguments,
+            options: #options,
+        }
+    }
+}
+
+fn kernel_options(private: &TokenStream, options: &KernelOptions) -> TokenStream {
     let block = optional((!options.block.is_empty()).then(|| {
         let extents = (0..3).map(|axis| options.block.get(axis).map_or(quote!(1), number));
         quote!([#(#extents),*])
@@ -129,19 +151,7 @@ fn kernel(runtime: &Path, function: &Function, body: Option<&Text>) -> TokenStre
         quote!(#private::LaunchBounds { max_threads: #threads, min_blocks: #blocks })
     }));
     quote! {
-        #private::Kernel {
-            unit: &__CUDA_RT_UNIT,
-            name: #name,
-            file: #file,
-            line: #line,
-            body: #body,
-            cpp_name: #cpp_name,
-            parameters: &[#(#parameters),*],
-            template_arguments: #template_arguments,
-            block: #block,
-            shared_bytes: #shared_bytes,
-            launch_bounds: #launch_bounds,
-        }
+        #private::KernelOptions { block: #block, shared_bytes: #shared_bytes, launch_bounds: #launch_bounds }
     }
 }
 
@@ -157,14 +167,25 @@ fn variable(runtime: &Path, variable: &Variable) -> TokenStream {
     }
 }
 
-fn define_value(runtime: &Path, value: &DefineValue) -> TokenStream {
+/// A define's text, and the number that it stands for where C++ would misread that text.
+fn define_value(runtime: &Path, value: &DefineValue) -> (TokenStream, TokenStream) {
+    let private = quote!(#runtime::__private);
     match value {
-        DefineValue::Cpp(text) => quote!(#text),
+        // Its digits are too large for `long long`, so C++ would make it unsigned.
+        DefineValue::Cpp(text) if text.trim_end_matches('l').parse() == Ok(i64::MIN) => {
+            let least = quote!(::core::primitive::i64::MIN as ::core::primitive::i128);
+            (
+                quote!(#text),
+                optional(Some(quote!(#private::Number::Integer(#private::Scalar::I64, #least)))),
+            )
+        }
+        DefineValue::Cpp(text) => (quote!(#text), quote!(::core::option::Option::None)),
         DefineValue::Rust(constant) => {
             // Floats have no `|`, so this refuses them where the cast alone would round them.
             let span = Span::call_site().located_at(constant.span());
             let integer = quote_spanned!(span=> (#constant | #constant) as ::core::primitive::i128);
-            quote!(const { &#runtime::__private::Decimal::new(#integer) }.as_str())
+            let text = quote!(const { &#private::Decimal::new(#integer) }.as_str());
+            (text, quote!(#private::beyond_digits(&#constant, #integer)))
         }
     }
 }

@@ -5,7 +5,6 @@
 
 use std::env;
 use std::fs::{self, DirBuilder, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
 use std::path::{self, Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -15,10 +14,10 @@ use cuda_rt_sys::nvrtc::user_cache_dir;
 use super::Error;
 use super::format::Format;
 use super::image::Compiled;
+use crate::file::{self, SCRATCH_SUFFIX, Worth, scratch_name};
 
 const ENTRY: Format = Format { magic: *b"cudartKC", version: 1 };
 const ENTRY_SUFFIX: &str = ".kernel";
-const SCRATCH_SUFFIX: &str = ".scratch";
 
 /// A file with one byte for each block that entries take. Appending is atomic, so its length is a
 /// shared counter that spares writers a look at every entry.
@@ -138,13 +137,7 @@ impl Cache {
             return Ok(());
         }
         self.make_room(blocks)?;
-        let scratch = self.folder.join(scratch_name());
-        let stored =
-            fs::write(&scratch, &bytes).and_then(|()| fs::rename(&scratch, self.entry_path(key)));
-        if stored.is_err() {
-            let _ = fs::remove_file(&scratch);
-        }
-        stored
+        file::replace(&self.entry_path(key), &bytes, Worth::Cache)
     }
 
     /// A name for a short-lived file, which is swept up if its process is killed.
@@ -216,16 +209,10 @@ fn encode(key: u128, compiled: &Compiled) -> Vec<u8> {
 
 fn decode(key: u128, bytes: &[u8]) -> Option<Compiled> {
     ENTRY
-        .read(bytes, |reader| {
+        .read(bytes, |reader, _| {
             reader.u128().filter(|&own| own == key).and_then(|_| reader.compiled())
         })
         .ok()
-}
-
-/// Process ids would not do: they repeat between containers that share a folder.
-pub(super) fn scratch_name() -> String {
-    let random = RandomState::new();
-    format!("{:016x}{:016x}{SCRATCH_SUFFIX}", random.hash_one(0), random.hash_one(1))
 }
 
 fn age(metadata: &fs::Metadata) -> Duration {
@@ -237,9 +224,6 @@ fn age(metadata: &fs::Metadata) -> Duration {
 fn ensure_private(folder: &Path) -> io::Result<()> {
     use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 
-    unsafe extern "C" {
-        safe fn geteuid() -> u32;
-    }
     const OTHERS_MAY_WRITE: u32 = 0o022;
 
     let metadata = fs::metadata(folder).or_else(|_| {
@@ -250,7 +234,9 @@ fn ensure_private(folder: &Path) -> io::Result<()> {
     if !metadata.is_dir() {
         return Err(io::ErrorKind::NotADirectory.into());
     }
-    if metadata.uid() != geteuid() || metadata.mode() & OTHERS_MAY_WRITE != 0 {
+    // SAFETY: the call takes no argument.
+    let user = unsafe { libc::geteuid() };
+    if metadata.uid() != user || metadata.mode() & OTHERS_MAY_WRITE != 0 {
         let cause =
             "other users can write to it; make it yours with mode 700, or set CUDA_RT_CACHE_DIR";
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::Class;
+
 /// How serious a [`Diagnostic`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -30,6 +32,14 @@ pub struct Diagnostic {
     pub source_text: Option<String>,
     /// The rest of the message: argument types, candidates, the chain of instantiations.
     pub notes: Vec<String>,
+}
+
+impl Diagnostic {
+    /// Whether it is about anything but what cuda-rt adds to a program.
+    pub(crate) fn is_in_users_code(&self) -> bool {
+        let is_ours = self.file.as_ref().is_some_and(|file| file.starts_with("cuda_rt/"));
+        !is_ours && self.class() != Class::NameExpression
+    }
 }
 
 impl fmt::Display for Severity {

@@ -1,15 +1,24 @@
 //! Writes out what was compiled and what came of it, when `CUDA_RT_DUMP` names a folder.
 
+use std::borrow::Borrow;
 use std::io::{self, Write};
 use std::path::Path;
 use std::{env, fs};
 
-use super::{Error, Image, Program, Target};
+use super::{Depth, Error, Image, Program, Target, key};
 
-pub(super) fn dump(program: &Program, target: &Target, key: u128, result: Result<&Image, &Error>) {
+/// `program` is called only if there is a folder.
+pub(crate) fn dump<P: Borrow<Program>>(
+    program: impl FnOnce() -> Option<P>,
+    target: &Target,
+    result: Result<&Image, &Error>,
+) {
     let Some(folder) = env::var_os("CUDA_RT_DUMP").filter(|folder| !folder.is_empty()) else {
         return;
     };
+    let Some(program) = program() else { return };
+    let program = program.borrow();
+    let key = key::in_process(program, target, Depth::Code);
     let name = program.name.chars().take(80).map(|c| if c.is_alphanumeric() { c } else { '_' });
     let stem = format!("{}-{}-{:08x}", name.collect::<String>(), target.arch(), key as u32);
     let folder = Path::new(&folder);

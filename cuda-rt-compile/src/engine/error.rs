@@ -9,6 +9,8 @@ use super::{Arch, Diagnostic, Program, Severity};
 
 /// How many of the compiler's errors a message shows.
 const SHOWN_ERRORS: usize = 10;
+/// How many disagreements it spells out. One wrong struct can cause hundreds.
+const SHOWN_PROBLEMS: usize = 12;
 
 /// Why there is no image.
 #[derive(Clone, thiserror::Error)]
@@ -29,7 +31,7 @@ pub enum Error {
     },
     /// The source does not have a kernel or variable as Rust describes it.
     #[error(transparent)]
-    Signature(#[from] crate::signature::SignatureError),
+    Signature(#[from] SignatureError),
     /// NVRTC is missing or does not work.
     #[error("could not compile `{program}`: {cause}")]
     #[non_exhaustive]
@@ -105,6 +107,15 @@ pub enum Error {
         /// Which limit, and the remedy.
         excess: String,
     },
+    /// The compiler's output is not as this release expects it.
+    #[error("could not read what NVRTC made of `{program}`: {cause}. Try another NVRTC.")]
+    #[non_exhaustive]
+    Unreadable {
+        /// The program's name.
+        program: String,
+        /// What is unexpected.
+        cause: String,
+    },
     /// A bundle cannot be read.
     #[error("{bundle} {problem}")]
     #[non_exhaustive]
@@ -127,6 +138,52 @@ pub enum Error {
     },
 }
 
+/// Rust's description of a kernel or variable does not match the C++ source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SignatureError {
+    /// Each disagreement. There is at least one.
+    pub problems: Vec<Problem>,
+}
+
+/// One disagreement between Rust and C++.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// The file and the line that declare the kernel or variable, unless it is about a whole unit.
+    pub place: Option<(String, u32)>,
+    /// The position of the parameter that it is about.
+    pub parameter: Option<usize>,
+    /// What it is about, what is wrong, and the remedy.
+    pub text: String,
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        SignatureError { problems: vec![problem] }.into()
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some((file, line)) = &self.place {
+            write!(f, "{file}:{line}: ")?;
+        }
+        f.write_str(&self.text)
+    }
+}
+
+impl fmt::Display for SignatureError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = self.problems.iter().take(SHOWN_PROBLEMS).map(Problem::to_string);
+        f.write_str(&shown.collect::<Vec<_>>().join("\n"))?;
+        match self.problems.len().saturating_sub(SHOWN_PROBLEMS) {
+            0 => Ok(()),
+            others => write!(f, "\n... and {others} more"),
+        }
+    }
+}
+
+impl std::error::Error for SignatureError {}
+
 impl Error {
     /// The compiler's errors and warnings, if it is the compiler that refused.
     pub fn diagnostics(&self) -> &[Diagnostic] {
@@ -140,7 +197,7 @@ impl Error {
         Self::Nvrtc { program: program.name.clone(), cause }
     }
 
-    pub(super) fn io(action: impl Into<String>, error: &io::Error) -> Self {
+    pub(crate) fn io(action: impl Into<String>, error: &io::Error) -> Self {
         Self::Io { action: action.into(), kind: error.kind(), cause: error.to_string() }
     }
 }

@@ -8,21 +8,21 @@ use twox_hash::XxHash3_128;
 use super::image::Compiled;
 
 /// A kind of file, in the version that this release writes.
-pub(super) struct Format {
-    pub(super) magic: [u8; 8],
-    pub(super) version: u32,
+pub(crate) struct Format {
+    pub(crate) magic: [u8; 8],
+    pub(crate) version: u32,
 }
 
 /// Why bytes cannot be read.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Unreadable {
+pub(crate) enum Unreadable {
     Foreign,
     Version(u32),
     Damaged,
 }
 
 impl Format {
-    pub(super) fn write(&self, contents: impl FnOnce(&mut Writer)) -> Vec<u8> {
+    pub(crate) fn write(&self, contents: impl FnOnce(&mut Writer)) -> Vec<u8> {
         let mut writer = Writer(self.magic.into());
         writer.u32(self.version);
         contents(&mut writer);
@@ -30,14 +30,15 @@ impl Format {
         writer.0
     }
 
-    pub(super) fn read<T>(
+    /// Reads this version or an earlier one, which `contents` is told.
+    pub(crate) fn read<T>(
         &self,
         bytes: &[u8],
-        contents: impl FnOnce(&mut Reader<'_>) -> Option<T>,
+        contents: impl FnOnce(&mut Reader<'_>, u32) -> Option<T>,
     ) -> Result<T, Unreadable> {
         let mut reader = Reader(bytes.strip_prefix(&self.magic).ok_or(Unreadable::Foreign)?);
         let version = reader.u32().ok_or(Unreadable::Damaged)?;
-        if version != self.version {
+        if !(1..=self.version).contains(&version) {
             return Err(Unreadable::Version(version));
         }
         let (body, checksum) = reader.0.split_last_chunk().ok_or(Unreadable::Damaged)?;
@@ -45,33 +46,33 @@ impl Format {
             return Err(Unreadable::Damaged);
         }
         let mut reader = Reader(body);
-        contents(&mut reader).filter(|_| reader.0.is_empty()).ok_or(Unreadable::Damaged)
+        contents(&mut reader, version).filter(|_| reader.0.is_empty()).ok_or(Unreadable::Damaged)
     }
 }
 
 /// Collects values so that no two sequences of them give the same bytes.
 #[derive(Default)]
-pub(super) struct Writer(Vec<u8>);
+pub(crate) struct Writer(Vec<u8>);
 
 impl Writer {
-    pub(super) fn u32(&mut self, value: u32) {
+    pub(crate) fn u32(&mut self, value: u32) {
         self.0.extend(value.to_le_bytes());
     }
 
-    pub(super) fn u128(&mut self, value: u128) {
+    pub(crate) fn u128(&mut self, value: u128) {
         self.0.extend(value.to_le_bytes());
     }
 
-    pub(super) fn count(&mut self, count: usize) {
+    pub(crate) fn count(&mut self, count: usize) {
         self.0.extend((count as u64).to_le_bytes());
     }
 
-    pub(super) fn bytes(&mut self, bytes: impl AsRef<[u8]>) {
+    pub(crate) fn bytes(&mut self, bytes: impl AsRef<[u8]>) {
         self.count(bytes.as_ref().len());
         self.0.extend_from_slice(bytes.as_ref());
     }
 
-    pub(super) fn compiled(&mut self, compiled: &Compiled) {
+    pub(crate) fn compiled(&mut self, compiled: &Compiled) {
         self.bytes(compiled.arch.to_string());
         self.u32(compiled.nvrtc.0);
         self.u32(compiled.nvrtc.1);
@@ -86,28 +87,28 @@ impl Writer {
         }
     }
 
-    pub(super) fn digest(&self) -> u128 {
+    pub(crate) fn digest(&self) -> u128 {
         XxHash3_128::oneshot(&self.0)
     }
 }
 
 /// Reads what a [`Writer`] wrote. It allocates only for bytes that are there.
-pub(super) struct Reader<'a>(&'a [u8]);
+pub(crate) struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
     fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.0.split_off(..N)?.try_into().ok()
     }
 
-    pub(super) fn u32(&mut self) -> Option<u32> {
+    pub(crate) fn u32(&mut self) -> Option<u32> {
         self.array().map(u32::from_le_bytes)
     }
 
-    pub(super) fn u128(&mut self) -> Option<u128> {
+    pub(crate) fn u128(&mut self) -> Option<u128> {
         self.array().map(u128::from_le_bytes)
     }
 
-    pub(super) fn count(&mut self) -> Option<usize> {
+    pub(crate) fn count(&mut self) -> Option<usize> {
         u64::from_le_bytes(self.array()?).try_into().ok()
     }
 
@@ -116,11 +117,11 @@ impl<'a> Reader<'a> {
         self.0.split_off(..length)
     }
 
-    pub(super) fn string(&mut self) -> Option<String> {
+    pub(crate) fn string(&mut self) -> Option<String> {
         str::from_utf8(self.bytes()?).ok().map(str::to_owned)
     }
 
-    pub(super) fn compiled(&mut self) -> Option<Compiled> {
+    pub(crate) fn compiled(&mut self) -> Option<Compiled> {
         Some(Compiled {
             arch: self.string()?.parse().ok()?,
             nvrtc: (self.u32()?, self.u32()?),
@@ -137,11 +138,11 @@ impl<'a> Reader<'a> {
 
 /// What the tests of both kinds of file share.
 #[cfg(test)]
-pub(super) mod samples {
+pub(crate) mod samples {
     use super::*;
     use crate::Arch;
 
-    pub(in crate::engine) fn compiled(cubin_bytes: usize) -> Compiled {
+    pub(crate) fn compiled(cubin_bytes: usize) -> Compiled {
         Compiled {
             arch: Arch::new(8, 0),
             nvrtc: (13, 0),
@@ -155,7 +156,7 @@ pub(super) mod samples {
 
     /// Expects `reads` to refuse every seeded mutation of `file`, and to survive the same
     /// mutations with their checksums made right.
-    pub(in crate::engine) fn mutate(file: &[u8], reads: impl Fn(&[u8]) -> bool) {
+    pub(crate) fn mutate(file: &[u8], reads: impl Fn(&[u8]) -> bool) {
         assert!(reads(file));
         let mut random = fastrand::Rng::with_seed(5);
         let mut resealed_and_read = 0;

@@ -1,23 +1,23 @@
 //! What the compiler produces.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Arch, Diagnostic, Program, Resources, log};
+use super::{Arch, Diagnostic, Program, Resources, log, wording};
 
 /// What NVRTC made of a program, as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Compiled {
-    pub(super) arch: Arch,
-    pub(super) nvrtc: (u32, u32),
+pub(crate) struct Compiled {
+    pub(crate) arch: Arch,
+    pub(crate) nvrtc: (u32, u32),
     /// If not, there is only a log.
-    pub(super) accepted: bool,
+    pub(crate) accepted: bool,
     /// Ends in a NUL.
-    pub(super) ptx: String,
+    pub(crate) ptx: String,
     /// Empty if there is only PTX.
-    pub(super) cubin: Vec<u8>,
-    pub(super) log: String,
-    pub(super) lowered_names: BTreeMap<String, String>,
+    pub(crate) cubin: Vec<u8>,
+    pub(crate) log: String,
+    /// Each name expression and its symbol, in the program's order.
+    pub(crate) lowered_names: Vec<(String, String)>,
 }
 
 /// Where this process got an image.
@@ -40,8 +40,8 @@ pub struct Image {
 }
 
 impl Image {
-    pub(super) fn new(program: &Program, compiled: Compiled, provenance: Provenance) -> Self {
-        let warned = compiled.log.contains("warning");
+    pub(crate) fn new(program: &Program, compiled: Compiled, provenance: Provenance) -> Self {
+        let warned = wording::has_warning(&compiled.log);
         let warnings = if warned { log::diagnostics(program, &compiled.log) } else { Vec::new() };
         Self { compiled, provenance, warnings }
     }
@@ -81,13 +81,18 @@ impl Image {
     /// The symbol for one of the program's name expressions.
     #[doc(hidden)]
     pub fn lowered_name(&self, expression: &str) -> Option<&str> {
-        self.compiled.lowered_names.get(expression).map(String::as_str)
+        let mut names = self.compiled.lowered_names.iter();
+        names.find(|(known, _)| known == expression).map(|(_, symbol)| symbol.as_str())
+    }
+
+    pub(crate) fn compiled(&self) -> &Compiled {
+        &self.compiled
     }
 
     /// What the kernel with this symbol uses. Only an image with a cubin knows.
     #[doc(hidden)]
     pub fn resources(&self, symbol: &str) -> Option<Resources> {
-        Resources::from_log(self.log(), symbol)
+        wording::resources(self.log(), symbol)
     }
 
     /// The major and minor version of the NVRTC that compiled it.
@@ -102,7 +107,7 @@ impl Image {
     }
 
     /// About how much memory it holds.
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.compiled.ptx.len() + self.compiled.cubin.len() + self.compiled.log.len()
     }
 }

@@ -7,12 +7,11 @@ use std::{panic, thread};
 
 use cuda_rt_sys::nvrtc::{self, Install, Job, Library, Output};
 
-use super::directives::{directives, with_angle_includes};
 use super::image::Compiled;
 use super::options::{Codegen, Options};
 use super::pch::Precompiled;
-use super::{Arch, Error, Program, Target, limits, line_info, log, stand_ins};
-use crate::source;
+use super::{Arch, Error, Program, Target, limits, line_info, log, stand_ins, wording};
+use crate::source::{self, directives, with_angle_includes};
 
 /// NVRTC recurses once for each level of nesting, even in a chain of `else if`, and aborts the
 /// process when the stack ends. Only the pages that it touches cost memory.
@@ -23,7 +22,7 @@ pub(super) const MAIN_FILE: &str = "cuda_rt/main.cu";
 
 /// How far to take a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Depth {
+pub(crate) enum Depth {
     Syntax,
     Code,
 }
@@ -102,10 +101,7 @@ impl<'a> Invocation<'a> {
 
     fn run(&self) -> Result<Outcome, Error> {
         let output = self.attempts().map_err(|cause| Error::nvrtc(self.program, cause))?;
-        // Other failures may be the machine's: no memory, a header that cannot be opened.
-        let is_verdict = output.accepted
-            || ["): error", "source: error"].iter().any(|sign| output.log.contains(sign))
-                && !["catastrophic", "internal error"].iter().any(|sign| output.log.contains(sign));
+        let is_verdict = output.accepted || wording::is_verdict(&output.log);
         let expressions = self.program.name_expressions.iter().cloned();
         let mut compiled = Compiled {
             arch: self.codegen.arch,
@@ -123,11 +119,8 @@ impl<'a> Invocation<'a> {
     fn attempts(&self) -> Result<Output, nvrtc::Error> {
         let mut aids = Aids { shortcut: true, prelude: true, line_info: true };
         let (mut output, took_shortcut) = self.attempt(aids)?;
-        let failed_in_cpp = |output: &Output| {
-            !output.accepted
-                && !output.log.contains("\nptxas ")
-                && !output.log.starts_with("ptxas ")
-        };
+        let failed_in_cpp =
+            |output: &Output| !output.accepted && !output.log.lines().any(wording::is_assemblers);
         if took_shortcut
             && failed_in_cpp(&output)
             && !log::is_plain_verdict(self.program, &output.log)
@@ -139,12 +132,15 @@ impl<'a> Invocation<'a> {
         if failed_in_cpp(&output) && log::may_clash_with_prelude(self.program, &output.log) {
             let bare = Aids { prelude: false, shortcut: false, ..aids };
             let (retry, _) = self.attempt(bare)?;
-            if !failed_in_cpp(&retry) || output.log.contains(stand_ins::FOLDER) {
-                (output, aids) = (retry, bare);
+            // A real mistake shows in both. Whichever has more errors has false ones too.
+            let errors = |output: &Output| log::errors(self.program, &output.log).len();
+            if !failed_in_cpp(&retry) || errors(&retry) < errors(&output) {
+                output = retry;
+                aids = bare;
             }
         }
         // The assembler cannot read a path with a quote in it, be it the working directory's.
-        if !output.accepted && output.log.contains("Parsing error near") {
+        if !output.accepted && wording::is_unreadable_ptx(&output.log) {
             (output, _) = self.attempt(Aids { line_info: false, ..aids })?;
         }
         Ok(output)

@@ -5,13 +5,11 @@ use std::hash::{Hash, Hasher};
 use cuda_rt_sys::nvrtc::Install;
 use twox_hash::XxHash3_128;
 
-use super::directives::directives;
-use super::format::Writer;
 use super::invoke::Depth;
 use super::{Program, Target, stand_ins};
 
 /// Raise this with any change to what NVRTC is told, or to what is done with its output.
-const REVISION: u32 = 3;
+const REVISION: u32 = 4;
 
 /// Names a request within this process.
 pub(super) fn in_process(program: &Program, target: &Target, depth: Depth) -> u128 {
@@ -26,33 +24,6 @@ pub(super) fn on_disk(program: &Program, target: &Target, depth: Depth, install:
     let ours = (env!("CARGO_PKG_VERSION"), REVISION, stand_ins::HEADERS);
     let device = (target.arch(), target.is_ptx());
     digest((name, source, headers, options, name_expressions, device, depth, install, ours))
-}
-
-/// Names a program in a bundle, by what it means and not by where it was written or compiled.
-///
-/// This is part of the bundle format: changing it makes every bundle stale.
-pub(super) fn portable(program: &Program, depth: Depth) -> u128 {
-    let texts = || [&program.source].into_iter().chain(program.headers.iter().map(|h| &h.1));
-    let lines_matter = texts().any(|text| text.contains("__LINE__"));
-    let mut writer = Writer::default();
-    writer.u32((depth == Depth::Code).into());
-    writer.count(program.headers.len());
-    program.headers.iter().for_each(|(name, _)| writer.bytes(name));
-    for text in texts() {
-        let mut kept = String::with_capacity(text.len());
-        let mut copied = 0;
-        for directive in directives(text).filter(|directive| directive.keyword() == "line") {
-            kept += &text[copied..directive.span().start];
-            kept += if lines_matter { directive.operand() } else { "" };
-            copied = directive.span().end;
-        }
-        writer.bytes(kept + &text[copied..]);
-    }
-    for list in [&program.options, &program.name_expressions] {
-        writer.count(list.len());
-        list.iter().for_each(|item| writer.bytes(item));
-    }
-    writer.digest()
 }
 
 fn digest(value: impl Hash) -> u128 {

@@ -4,9 +4,8 @@
 
 use std::collections::HashMap;
 
-use super::directives::directives;
 use super::{Error, Program};
-use crate::source::{MAX_SOURCE_BYTES, TokenKind, tokens};
+use crate::source::{MAX_SOURCE_BYTES, TokenKind, directives, tokens};
 
 /// How deep brackets of any kind may nest.
 const MAX_BRACKET_DEPTH: usize = 10_000;
@@ -57,13 +56,10 @@ struct File {
 impl File {
     fn scan(text: &str, numbers: &HashMap<&str, usize>) -> Self {
         let mut file = Self { includes: Vec::new(), once: text.contains("_Pragma") };
-        let mut conditions = 0_usize;
         for directive in directives(text) {
             match directive.keyword() {
-                "if" | "ifdef" | "ifndef" => conditions += 1,
-                "endif" => conditions = conditions.saturating_sub(1),
                 "pragma" => file.once |= directive.operand() == "once",
-                "include" if conditions == 0 => {
+                "include" if directive.depth == 0 => {
                     file.includes.extend(directive.header().and_then(|name| numbers.get(name)));
                 }
                 _ => {}

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::path::MAIN_SEPARATOR;
 use std::{env, iter};
 
+use cuda_rt_ptx::{Edits, File, Outline, quote};
 use cuda_rt_sys::nvrtc::Install;
 
 use super::Program;
@@ -32,20 +33,17 @@ pub(super) fn remove_working_directory(
 
     // The folder of each file as the assembler copies it from the PTX, and what it should be.
     let mut folders = HashMap::new();
-    let mut ptx = String::with_capacity(compiled.ptx.len());
-    for line in compiled.ptx.split_inclusive('\n') {
-        let Some((head, spelled)) = file_directive(line) else {
-            ptx += line;
-            continue;
-        };
-        let path = String::from_utf8_lossy(&unescape(spelled.as_bytes())).into_owned();
+    let mut edits = Edits::default();
+    let ptx = compiled.ptx.trim_end_matches('\0');
+    for file in Outline::parse(ptx).map(|outline| outline.files).unwrap_or_default() {
+        let File { span, number, path, spelling } = file;
         let wanted = path.strip_prefix(&prefix).filter(|_| !was_absolute(&path)).unwrap_or(&path);
-        ptx += &format!("{head}\"{}\"\n", escape(wanted));
+        edits.replace(span, format!(".file\t{number} {}", quote(wanted)));
         let folder =
             |path: &str| path.rsplit_once(['/', '\\']).map_or(".", |split| split.0).to_owned();
-        folders.insert(folder(spelled).into_bytes(), folder(wanted).into_bytes());
+        folders.insert(folder(&spelling).into_bytes(), folder(wanted).into_bytes());
     }
-    compiled.ptx = ptx;
+    compiled.ptx = edits.apply(&compiled.ptx);
     for section in line_sections(&compiled.cubin).unwrap_or_default() {
         if let Some(section) = compiled.cubin.get_mut(section) {
             rewrite_header(section, &folders);
@@ -61,38 +59,6 @@ fn absolute_literals(program: &Program, folder: &str) -> HashSet<String> {
     let rests = texts.flat_map(|text| text.match_indices(start).map(|(at, _)| &text[at..]));
     let in_texts = rests.filter_map(|rest| Some(tokens(rest).next()?.text.to_owned()));
     in_texts.chain(program.headers.iter().map(|(name, _)| path_literal(name))).collect()
-}
-
-/// A `.file` line: what is before the path, and the path with its escapes. A time and a size may follow.
-fn file_directive(line: &str) -> Option<(&str, &str)> {
-    line.trim_start().strip_prefix(".file")?;
-    let (head, rest) = line.split_once('"')?;
-    Some((head, rest.rsplit_once('"')?.0))
-}
-
-/// PTX is ASCII, with C's escapes.
-fn escape(path: &str) -> String {
-    let escaped = path.bytes().map(|byte| match byte {
-        b'\\' => "\\\\".into(),
-        b' '..=b'~' if byte != b'"' => char::from(byte).to_string(),
-        _ => format!("\\{byte:03o}"),
-    });
-    escaped.collect()
-}
-
-fn unescape(mut spelled: &[u8]) -> Vec<u8> {
-    let mut path = Vec::new();
-    loop {
-        let (byte, rest) = match spelled {
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
-                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), rest)
-            }
-            [b'\\', byte, rest @ ..] | [byte, rest @ ..] => (*byte, rest),
-            [] => return path,
-        };
-        path.push(byte);
-        spelled = rest;
-    }
 }
 
 /// Where the DWARF line tables are in a 64-bit little-endian ELF file.
@@ -127,7 +93,9 @@ fn rewrite_header(table: &mut [u8], replacements: &HashMap<Vec<u8>, Vec<u8>>) ->
     const VERSION: Range<usize> = 4..6;
     const OPCODE_BASE: usize = 14;
 
-    (table.get(VERSION)? == [2, 0]).then_some(())?;
+    if table.get(VERSION)? != [2, 0] {
+        return None;
+    }
     let start = OPCODE_BASE + usize::from(*table.get(OPCODE_BASE)?);
     let lists = table.get_mut(start..)?;
     let folders = lists.split(|&byte| byte == 0).take_while(|folder| !folder.is_empty());

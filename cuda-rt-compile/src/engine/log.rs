@@ -3,7 +3,8 @@
 use cuda_rt_sys::nvrtc::Install;
 
 use super::advice::advice;
-use super::{Diagnostic, Error, Program, Severity, stand_ins};
+use super::wording::{heading, is_assemblers};
+use super::{Class, Diagnostic, Error, Program, Severity, stand_ins};
 use crate::source::{TokenKind, path_literal, tokens};
 
 /// Generated code can be one enormous line.
@@ -23,14 +24,14 @@ pub(super) fn diagnostics(program: &Program, log: &str) -> Vec<Diagnostic> {
                 last.notes.push(place.unwrap_or_default() + &note.message);
             }
             (_, Some(diagnostic)) => {
-                continues = !line.starts_with("ptxas");
+                continues = !is_assemblers(line);
                 all.push(diagnostic);
             }
             (Some(last), None) if is_echo => {
                 last.source_text
                     .get_or_insert_with(|| line.strip_prefix("  ").unwrap_or(line).into());
             }
-            (Some(last), None) if !line.trim().is_empty() && !line.starts_with("ptxas") => {
+            (Some(last), None) if !line.trim().is_empty() && !is_assemblers(line) => {
                 last.notes.push(line.trim().to_owned());
             }
             _ => continues = false,
@@ -49,23 +50,44 @@ pub(super) fn diagnostics(program: &Program, log: &str) -> Vec<Diagnostic> {
     all
 }
 
+/// The errors alone.
+pub(super) fn errors(program: &Program, log: &str) -> Vec<Diagnostic> {
+    let mut all = diagnostics(program, log);
+    all.retain(|diagnostic| diagnostic.severity == Severity::Error);
+    all
+}
+
 /// The error for a log of a program that was refused.
-pub(super) fn failure(program: &Program, log: String, install: Option<&Install>) -> Error {
-    let diagnostics = diagnostics(program, &log);
-    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
-    let advice = errors.filter_map(|error| advice(error, install)).next();
+pub(super) fn failure(program: &Program, log: String, install: &Install) -> Error {
+    let mut diagnostics = diagnostics(program, &log);
+    // An error of the user's upsets the code that we add, whose errors would only mislead.
+    let is_error = |diagnostic: &&Diagnostic| diagnostic.severity == Severity::Error;
+    if diagnostics.iter().filter(is_error).any(Diagnostic::is_in_users_code) {
+        diagnostics.retain(Diagnostic::is_in_users_code);
+        keep_cause_of_misreading(&mut diagnostics);
+    }
+    let advice = diagnostics.iter().filter(is_error).find_map(|error| advice(error, install));
     Error::Compile { program: program.name.clone(), diagnostics, advice, log }
 }
 
-/// Whether all errors are failed assertions and casts, which no lack of declarations can cause.
+/// A misspelled type at the start of a kernel's parameters makes the compiler read a variable. It
+/// complains of that before it comes to the name, and of all that it then skips. Only the name counts.
+fn keep_cause_of_misreading(diagnostics: &mut Vec<Diagnostic>) {
+    let Some(start) = diagnostics.iter().position(|it| it.class() == Class::MisreadKernel) else {
+        return;
+    };
+    let is_cause = |it: &Diagnostic| matches!(it.class(), Class::Undefined(_));
+    if let Some(cause) = diagnostics[start..].iter().position(is_cause) {
+        diagnostics.swap(start, start + cause);
+        diagnostics.truncate(start + 1);
+    }
+}
+
+/// Whether all errors are of kinds that no lack of declarations can cause.
 pub(super) fn is_plain_verdict(program: &Program, log: &str) -> bool {
-    const VERDICTS: [&str; 3] =
-        ["static assertion failed", "invalid type conversion", "Error in parsing name expression"];
-    let all = diagnostics(program, log);
-    let mut errors =
-        all.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).peekable();
-    errors.peek().is_some()
-        && errors.all(|error| VERDICTS.iter().any(|words| error.message.starts_with(words)))
+    let is_plain = |it: &Diagnostic| matches!(it.class(), Class::Refuted | Class::NameExpression);
+    let errors = errors(program, log);
+    !errors.is_empty() && errors.iter().all(is_plain)
 }
 
 /// Whether a line that has an error uses a name that the stand-in headers define.
@@ -77,46 +99,11 @@ pub(super) fn may_clash_with_prelude(program: &Program, log: &str) -> bool {
             .iter()
             .any(|header| definitions.iter().any(|text| header.1.contains(text)))
     };
-    let all = diagnostics(program, log);
-    let errors = all.iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
-    let mut words = errors.flat_map(|error| tokens(error.source_text.as_deref().unwrap_or("")));
+    let errors = errors(program, log);
+    let mut words =
+        errors.iter().flat_map(|error| tokens(error.source_text.as_deref().unwrap_or("")));
     log.contains(stand_ins::FOLDER)
         || words.any(|word| word.kind == TokenKind::Word && is_ours(word.text))
-}
-
-/// The first line of a message, such as `a.cu(3): warning #177-D: text` or `ptxas error   : text`.
-fn heading(line: &str) -> Option<Diagnostic> {
-    if line.starts_with(' ') {
-        return None;
-    }
-    let positioned = line.match_indices("): ").find_map(|(end, _)| {
-        let (file, number) = line[..end].rsplit_once('(')?;
-        let position = (Some(file.to_owned()), Some(number.parse().ok()?));
-        Some((position, severity_and_message(&line[end + 3..])?))
-    });
-    let ((file, line), (severity, message)) = positioned.or_else(|| {
-        let rest = match line.strip_prefix("ptxas ") {
-            Some(rest) if rest.starts_with("application") => rest.split_once("; ")?.1,
-            Some(rest) => rest,
-            None => line.trim_start_matches("nvrtc: ").trim_start_matches("At end of source: "),
-        };
-        Some(((None, None), severity_and_message(rest)?))
-    })?;
-    let message = message.to_owned();
-    Some(Diagnostic { severity, file, line, message, source_text: None, notes: Vec::new() })
-}
-
-fn severity_and_message(text: &str) -> Option<(Severity, &str)> {
-    let (label, message) = text.split_once(": ")?;
-    let severity = match label.split('#').next()?.trim().to_ascii_lowercase().as_str() {
-        "error" | "fatal" | "catastrophic error" | "internal error" | "command-line error" => {
-            Severity::Error
-        }
-        "warning" => Severity::Warning,
-        "note" => Severity::Note,
-        _ => return None,
-    };
-    Some((severity, message.trim_end()))
 }
 
 fn is_noise(diagnostic: &Diagnostic) -> bool {
@@ -124,7 +111,7 @@ fn is_noise(diagnostic: &Diagnostic) -> bool {
     // A program may define a macro that we defined for it.
     let mut texts = [message].into_iter().chain(&diagnostic.file).chain(&diagnostic.notes);
     let ours = texts.any(|text| text.contains(stand_ins::FOLDER));
-    message.starts_with("Ptx assembly aborted") || (diagnostic.severity < Severity::Error && ours)
+    diagnostic.class() == Class::Summary || (diagnostic.severity < Severity::Error && ours)
 }
 
 /// The text that was compiled as a line of a file. NVRTC 12.0 does not quote it.

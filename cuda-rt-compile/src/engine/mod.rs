@@ -1,21 +1,18 @@
 //! From a [`Program`] to an [`Image`].
 //!
-//! `pipeline` looks for an image in `memo` (this process), `bundle` and `cache` (the disk), under
-//! the names that `key` gives it, before `invoke` runs NVRTC. `format` is how images are stored,
-//! and `recorder` how they get into a bundle.
+//! `pipeline` looks for an image in `memo` (this process) and `cache` (the disk), under the names
+//! that `key` gives it, before `invoke` runs NVRTC. `format` is how images are stored.
 //!
-//! `invoke` checks `limits`, reads `options`, finds `directives`, and adds `stand_ins` and a `pch`.
-//! Then `line_info` takes the working directory out, and `log` and `resources` read what NVRTC said.
-//! `advice` adds a remedy to its errors.
+//! `invoke` checks `limits`, reads `options`, and adds `stand_ins` and a `pch`. Then `line_info`
+//! takes the working directory out, and `log` reads what NVRTC said, by its `wording`. `advice`
+//! adds a remedy to its errors.
 
 mod advice;
-mod bundle;
 mod cache;
 mod diagnostic;
-mod directives;
 mod dump;
 mod error;
-mod format;
+pub(crate) mod format;
 mod image;
 mod invoke;
 mod key;
@@ -27,21 +24,25 @@ mod options;
 mod pch;
 mod pipeline;
 mod program;
-mod recorder;
 mod resources;
 mod stand_ins;
 mod target;
+mod wording;
 
-pub use bundle::Bundle;
 pub use cache::{Cache, CacheUsage};
 pub use diagnostic::{Diagnostic, Severity};
-pub use error::Error;
+pub(crate) use dump::dump;
+pub use error::{Error, Problem, SignatureError};
+pub(crate) use image::Compiled;
 pub use image::{Image, Provenance};
+pub(crate) use invoke::Depth;
 pub use pipeline::{check, compile, find_nvrtc};
+pub(crate) use pipeline::{check_options, request};
 pub use program::Program;
-pub use recorder::Recorder;
 pub use resources::Resources;
 pub use target::{Arch, Target};
+pub use wording::Class;
+pub(crate) use wording::is_error_type;
 
 #[cfg(test)]
 mod tests {

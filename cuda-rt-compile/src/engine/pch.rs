@@ -11,10 +11,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cuda_rt_sys::nvrtc::{Job, Library};
 
-use super::directives::directives;
 use super::invoke::MAIN_FILE;
 use super::{Cache, stand_ins};
-use crate::source::MAX_INCLUDE_DEPTH;
+use crate::source::{MAX_INCLUDE_DEPTH, directives};
 
 /// How many are kept, at up to 256 MiB each.
 const KEPT: usize = 3;
@@ -144,6 +143,8 @@ impl<'a> Scan<'a> {
     /// Returns `None` where the scan must end.
     fn read(&mut self, text: &'a str, conditional: bool, depth: usize) -> Option<()> {
         let mut all: Vec<_> = directives(text).filter(|d| d.keyword() != "line").collect();
+        // An include guard is no condition, until its `#else` or its end.
+        let mut guards = 0;
         if let [test, define, ..] = &all[..]
             && depth > 0
             && (test.keyword(), define.keyword()) == ("ifndef", "define")
@@ -151,19 +152,22 @@ impl<'a> Scan<'a> {
             && !is_setting(define.operand().trim_start_matches('_'))
         {
             all.drain(..2);
+            guards = 1;
         }
-        let mut open = usize::from(conditional);
         for directive in all {
+            if directive.depth == 0 || (directive.depth == 1 && directive.starts_alternative()) {
+                guards = 0;
+            }
+            let conditional = conditional || directive.depth > guards;
             match directive.keyword() {
-                "if" | "ifdef" | "ifndef" => open += 1,
-                "endif" => open = open.saturating_sub(1).max(conditional.into()),
-                "else" | "elif" => open = open.max(1),
                 "define" | "undef" if is_setting(directive.operand()) => return None,
                 "include" => {
                     let name = directive.header().filter(|_| depth < MAX_INCLUDE_DEPTH)?;
                     match self.unread.get_mut(name).map(Option::take) {
-                        Some(Some(text)) => self.read(text, open > 0, depth + 1)?,
-                        None if open == 0 && !self.found.contains(&name) => self.found.push(name),
+                        Some(Some(text)) => self.read(text, conditional, depth + 1)?,
+                        None if !conditional && !self.found.contains(&name) => {
+                            self.found.push(name)
+                        }
                         _ => {}
                     }
                 }

@@ -1,17 +1,14 @@
-//! The order in which an image is looked for: this process, bundles, the disk, NVRTC.
+//! The order in which an image is looked for: this process, the disk, NVRTC.
 
 use std::sync::Arc;
 
 use cuda_rt_sys::nvrtc::{self, Install};
 
-use super::bundle::{self, Lookup};
 use super::dump::dump;
 use super::invoke::{Depth, Outcome, invoke};
 use super::memo::Memo;
 use super::options::Options;
-use super::{
-    Arch, Cache, Diagnostic, Error, Image, Program, Provenance, Target, key, log, recorder,
-};
+use super::{Arch, Cache, Diagnostic, Error, Image, Program, Provenance, Target, key, log};
 
 /// CUDA 13 dropped the GPUs before this one.
 const OLDEST_OF_CUDA_13: Arch = Arch::new(7, 5);
@@ -41,14 +38,18 @@ pub fn check(program: &Program, target: &Target) -> Result<Vec<Diagnostic>, Erro
     Ok(request(program, target, Depth::Syntax)?.warnings().to_vec())
 }
 
-fn request(program: &Program, target: &Target, depth: Depth) -> Result<Arc<Image>, Error> {
+/// [`compile`] or [`check`].
+pub(crate) fn request(
+    program: &Program,
+    target: &Target,
+    depth: Depth,
+) -> Result<Arc<Image>, Error> {
     static MEMO: Memo = Memo::new();
     let key = key::in_process(program, target, depth);
     let make = || {
         let found = obtain(program, target, depth);
         let lasting = found.as_ref().is_ok_and(|found| found.outcome.reproducible);
         let image = found.and_then(|Found { outcome: Outcome { compiled, .. }, from, install }| {
-            recorder::note(program, target, depth, &compiled);
             if compiled.accepted {
                 Ok(Arc::new(Image::new(program, compiled, from)))
             } else {
@@ -56,57 +57,39 @@ fn request(program: &Program, target: &Target, depth: Depth) -> Result<Arc<Image
             }
         });
         if depth == Depth::Code {
-            dump(program, target, key, image.as_deref());
+            dump(|| Some(program), target, image.as_deref());
         }
         (image, lasting)
     };
     MEMO.get_or_make(key, make)
 }
 
+/// Refuses options that give no code, or none for `target`.
+pub(crate) fn check_options(program: &Program, target: &Target) -> Result<(), Error> {
+    Options::of(program)?.arch_for(program, target).map(drop)
+}
+
 struct Found {
     outcome: Outcome,
     from: Provenance,
-    install: Option<&'static Install>,
+    install: &'static Install,
 }
 
 fn obtain(program: &Program, target: &Target, depth: Depth) -> Result<Found, Error> {
-    Options::of(program)?.arch_for(program, target)?;
-    let stored = |compiled| Outcome { compiled, reproducible: true };
-    let bundled =
-        |compiled| Found { outcome: stored(compiled), from: Provenance::Bundle, install: None };
-    // A new bundle must not inherit from an old one.
-    let lookup = if target.recorder().is_some() {
-        Lookup::NoBundle
-    } else {
-        bundle::lookup(program, target, depth)
-    };
-    if let Lookup::Ready(compiled) = lookup {
-        return Ok(bundled(compiled));
-    }
-    let install = match (find_nvrtc(target), lookup) {
-        (Ok(install), _) => install,
-        (Err(_), Lookup::Fallback(compiled)) => return Ok(bundled(compiled)),
-        (Err(cause), Lookup::Miss(reason)) => {
-            return Err(Error::NotBundled { program: program.name.clone(), reason, cause });
-        }
-        (Err(cause), _) => return Err(Error::nvrtc(program, cause)),
-    };
-
+    check_options(program, target)?;
+    let install = find_nvrtc(target).map_err(|cause| Error::nvrtc(program, cause))?;
     let key = key::on_disk(program, target, depth, install);
     let cache = Cache::open().ok();
     if let Some(compiled) = cache.as_ref().and_then(|cache| cache.load(key)) {
-        return Ok(Found {
-            outcome: stored(compiled),
-            from: Provenance::Cache,
-            install: Some(install),
-        });
+        let outcome = Outcome { compiled, reproducible: true };
+        return Ok(Found { outcome, from: Provenance::Cache, install });
     }
     let outcome = invoke(program, target, depth, install)?;
     if let Some(cache) = cache.filter(|_| outcome.reproducible) {
         // A full or read-only disk costs the next process time, and this one nothing.
         let _ = cache.store(key, &outcome.compiled);
     }
-    Ok(Found { outcome, from: Provenance::Nvrtc, install: Some(install) })
+    Ok(Found { outcome, from: Provenance::Nvrtc, install })
 }
 
 /// The NVRTC that compiles for `target`.

@@ -134,6 +134,11 @@ impl Target {
         Self { driver: Some(version), ..self }
     }
 
+    /// The same device, with no need for machine code.
+    pub(crate) const fn as_ptx(self) -> Self {
+        Self { ptx_only: true, ..self }
+    }
+
     /// The device's architecture.
     pub const fn arch(&self) -> Arch {
         self.arch
@@ -149,11 +154,11 @@ impl Target {
         self.driver
     }
 
-    pub(super) const fn recorded_by(self, recorder: u64) -> Self {
+    pub(crate) const fn recorded_by(self, recorder: u64) -> Self {
         Self { recorder: Some(recorder), ..self }
     }
 
-    pub(super) const fn recorder(&self) -> Option<u64> {
+    pub(crate) const fn recorder(&self) -> Option<u64> {
         self.recorder
     }
 }

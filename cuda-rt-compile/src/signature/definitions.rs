@@ -4,8 +4,10 @@ use std::any::TypeId;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::Write;
 
-use super::names::{Vocabulary, identifier, is_word};
-use super::types::{Enum, Kind, Origin, Scalar, Struct, TemplateArgument, TemplateValue, Type};
+use crate::description::{
+    Enum, Kind, Origin, Scalar, Struct, TemplateArgument, TemplateValue, Type,
+};
+use crate::source::{Vocabulary, identifier, is_word};
 
 const COMPLEX_HEADER: &str = "cuda/std/complex";
 
@@ -108,6 +110,11 @@ impl<'a> Definitions<'a> {
 
     pub(super) fn generated_any(&self) -> bool {
         self.seen.values().any(|named| named.generated)
+    }
+
+    /// Whether the definition of this struct or enum is ours.
+    pub(super) fn has_generated(&self, id: TypeId) -> bool {
+        self.seen.get(&id).is_some_and(|named| named.generated)
     }
 
     fn spell_unordered(&mut self, ty: Type) -> String {

@@ -1,18 +1,13 @@
 //! Reads a failed proof out of the compiler's messages, and says it in the user's terms.
 
 use std::collections::{BTreeSet, HashSet};
+use std::fmt::Display;
 
 use super::claims::{Claim, Claims, KERNEL_PROOF, SITE_PATH, Site};
-use super::error::SignatureError;
-use super::names::is_word;
-use super::{Kernel, Type};
-use crate::{Diagnostic, Severity};
-
-/// What comes before the arguments of a failed `verdict`, in the chain of instantiations.
-const VERDICT: &str = "[with Holds=false, Site=";
-
-/// The file in which NVRTC places its errors about name expressions.
-const NAME_EXPRESSIONS: &str = "__nv_name_map";
+use crate::description::{Kernel, Type};
+use crate::engine::is_error_type;
+use crate::source::is_word;
+use crate::{Class, Diagnostic, Problem, Severity};
 
 /// The arguments of a `verdict` that failed.
 struct Verdict<'a> {
@@ -24,39 +19,43 @@ struct Verdict<'a> {
 }
 
 impl<'a> Verdict<'a> {
-    fn parse(note: &'a str) -> Option<Self> {
-        let (site, rest) = note.split_once(VERDICT)?.1.split_once(", Claim=")?;
+    fn of(diagnostic: &'a Diagnostic) -> Option<Self> {
+        let arguments = diagnostic.template_arguments("Holds")?;
+        let (site, rest) = arguments.strip_prefix("false, Site=")?.split_once(", Claim=")?;
         let (claim, rest) = rest.split_once(", Value=")?;
-        let (value, rest) = rest.split_once(", Found=")?;
+        let (value, found) = rest.split_once(", Found=")?;
         Some(Self {
             site: site.parse().ok()?,
             claim: claim.parse().ok(),
             value: value.trim_end_matches('L').parse().ok()?,
-            found: rest.split_once("]\"")?.0,
+            found,
         })
     }
 }
 
-/// The disagreements behind a failed compile, or `None` if the fault lies in the C++ itself.
-pub(super) fn explain(claims: &Claims<'_>, diagnostics: &[Diagnostic]) -> Option<SignatureError> {
-    let (mut problems, mut unlowered) = (Vec::new(), BTreeSet::new());
-    let (mut unnamed, mut said) = (HashSet::<usize>::new(), HashSet::new());
+/// The disagreements behind a failed compile. There are none if the fault lies in the C++ itself.
+pub(super) fn explain(claims: &Claims<'_>, diagnostics: &[Diagnostic]) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    // The sites whose name expression failed, those whose name is missing, and the claims reported.
+    let mut unlowered = BTreeSet::new();
+    let mut unnamed = HashSet::<usize>::new();
+    let mut said = HashSet::new();
     for diagnostic in diagnostics.iter().filter(|it| it.severity == Severity::Error) {
         let file = diagnostic.file.as_deref().unwrap_or_default();
-        if let Some(verdict) = diagnostic.notes.iter().find_map(|note| Verdict::parse(note)) {
+        if let Some(verdict) = Verdict::of(diagnostic) {
             // A struct is proved for each parameter that has it, and reported for the first.
             let is_new = verdict.claim.is_none_or(|claim| said.insert((claim, verdict.found)));
-            if is_new && !unnamed.contains(&verdict.site) && !verdict.found.contains("<error") {
+            if is_new && !unnamed.contains(&verdict.site) && !is_error_type(verdict.found) {
                 problems.extend(refutation(claims, &verdict));
             }
         } else if let Some(site) = file.strip_prefix(SITE_PATH).and_then(|it| it.parse().ok()) {
             if unnamed.insert(site) {
                 problems.extend(claims.sites.get(site).map(|it| missing(it, &diagnostic.message)));
             }
-        } else if file.starts_with(NAME_EXPRESSIONS) {
+        } else if diagnostic.class() == Class::NameExpression {
             unlowered.extend(site_in_expression(&diagnostic.message));
-        } else if !file.starts_with("cuda_rt/") {
-            return None;
+        } else if diagnostic.is_in_users_code() {
+            return Vec::new();
         }
     }
     // A failed proof spoils its name expression too, so these only count by themselves.
@@ -64,33 +63,41 @@ pub(super) fn explain(claims: &Claims<'_>, diagnostics: &[Diagnostic]) -> Option
         problems
             .extend(unlowered.iter().filter_map(|&site| claims.sites.get(site)).map(not_global));
     }
-    SignatureError::from_problems(problems)
+    problems
 }
 
-/// The start of a message: the place in the `.rs` file, and what stands there.
-pub(super) fn subject(site: Site<'_>) -> String {
-    match site {
-        Site::Kernel(kernel) => {
-            format!("{}:{}: kernel `{}`", kernel.file, kernel.line, kernel.instance_name())
-        }
-        Site::Parameter(kernel, position) => {
-            let name = kernel.parameters[position].name;
-            let kernel = subject(Site::Kernel(kernel));
-            match name.is_empty() {
-                true => format!("{kernel}, parameter {}", position + 1),
-                false => format!("{kernel}, parameter `{name}`"),
+impl Site<'_> {
+    /// A problem with what stands here in the `.rs` file.
+    pub(super) fn problem(self, text: impl Display) -> Problem {
+        let (file, line, parameter) = match self {
+            Self::Kernel(kernel) => (kernel.file, kernel.line, None),
+            Self::Parameter(kernel, position) => (kernel.file, kernel.line, Some(position)),
+            Self::Variable(variable) => (variable.file, variable.line, None),
+        };
+        let text = format!("{}: {text}", self.subject());
+        Problem { place: Some((file.to_owned(), line)), parameter, text }
+    }
+
+    fn subject(self) -> String {
+        match self {
+            Self::Kernel(kernel) => format!("kernel `{}`", kernel.instance_name()),
+            Self::Parameter(kernel, position) => {
+                let owner = Self::Kernel(kernel).subject();
+                match kernel.parameters[position].name {
+                    "" => format!("{owner}, parameter {}", position + 1),
+                    name => format!("{owner}, parameter `{name}`"),
+                }
             }
+            Self::Variable(variable) => format!("variable `{}`", variable.name),
         }
-        Site::Variable(it) => format!("{}:{}: variable `{}`", it.file, it.line, it.name),
     }
 }
 
-fn missing((site, name): &(Site<'_>, String), reason: &str) -> String {
-    format!(
-        "{}: the source has no `{name}` ({reason}). Check the spelling, the namespace, the template \
-         arguments and any `#if` around it; the `name` option gives the C++ name",
-        subject(*site)
-    )
+fn missing((site, name): &(Site<'_>, String), reason: &str) -> Problem {
+    site.problem(format_args!(
+        "the source has no `{name}` ({reason}). Check the spelling, the namespace, the template \
+         arguments and any `#if` around it; the `name` option gives the C++ name"
+    ))
 }
 
 /// The site of the kernel whose name expression a message quotes.
@@ -98,11 +105,11 @@ fn site_in_expression(message: &str) -> Option<usize> {
     message.split_once(KERNEL_PROOF)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-fn not_global((site, name): &(Site<'_>, String)) -> String {
-    format!("{}: `{name}` is not a `__global__` function", subject(*site))
+fn not_global((site, name): &(Site<'_>, String)) -> Problem {
+    site.problem(format_args!("`{name}` is not a `__global__` function"))
 }
 
-fn refutation(claims: &Claims<'_>, verdict: &Verdict<'_>) -> Option<String> {
+fn refutation(claims: &Claims<'_>, verdict: &Verdict<'_>) -> Option<Problem> {
     let (site, name) = claims.sites.get(verdict.site)?;
     let Verdict { value, found, .. } = *verdict;
     let problem = match (verdict.claim, *site) {
@@ -116,12 +123,13 @@ fn refutation(claims: &Claims<'_>, verdict: &Verdict<'_>) -> Option<String> {
         ),
         (None, Site::Variable(variable)) => wrong_type(variable.ty, found, value),
     };
-    Some(format!("{}: {problem}", subject(*site)))
+    Some(site.problem(problem))
 }
 
 fn wrong_function(kernel: &Kernel<'_>, name: &str, count: i64, found: &str) -> String {
     let types: Vec<_> = kernel.parameters.iter().map(|it| it.ty.to_string()).collect();
-    let (ours, types) = (types.len(), types.join(", "));
+    let ours = types.len();
+    let types = types.join(", ");
     if found.ends_with("::absent") {
         format!(
             "no overload or instance of `{name}` takes ({types}); correct the signature, or give \
@@ -144,6 +152,7 @@ fn behind_typedef(found: &str, number: i64) -> String {
     if number == 0 || found.split(|c| !is_word(c)).any(|word| BUILT_IN.contains(&word)) {
         return String::new();
     }
+    // A width is a multiple of 8, and `proof.cuh` adds the kind to it.
     let kind = match number % 8 {
         0 => 'u',
         1 => 'i',
@@ -187,11 +196,6 @@ fn refuted_claim(claim: Claim, value: i64, found: &str) -> String {
             Type::Struct(owner),
             owner.align
         ),
-        Claim::FieldCount(owner) => format!(
-            "`{found}` has more fields in C++ than the {} of `{}` in Rust; give both the same fields",
-            owner.fields.len(),
-            Type::Struct(owner)
-        ),
         Claim::FieldExists(owner, field) => format!(
             "`{}` has a field `{}` in Rust, but `{found}` has no public one of that name in C++; \
              rename it, or add `#[device_copy(name = \"..\")]` to it",
@@ -209,9 +213,11 @@ fn refuted_claim(claim: Claim, value: i64, found: &str) -> String {
             let problem = wrong_type(field.ty, found, value);
             format!("field `{}` of `{}`: {problem}", field.name, Type::Struct(owner))
         }
-        Claim::VariantValue(owner, variant) => format!(
-            "`{}::{}` is {} in Rust, but {value} in C++; give both the same value",
-            owner.name, variant.name, variant.value
+        Claim::FieldConstant(owner, field) => format!(
+            "field `{}` of `{found}` is `mutable`, so the kernel could write to a `{}` that is only \
+             lent for reading; remove `mutable`, or declare `&mut` or a `DevicePtr`",
+            field.name,
+            Type::Struct(owner)
         ),
     }
 }

@@ -44,9 +44,10 @@ template <class Expected, class Twin = typename twin<Expected>::type>
 struct with_twin : box<list<Expected, Twin>> {};
 template <class Expected> struct with_twin<Expected, Expected> : box<list<Expected>> {};
 template <class Expected> struct spellings : with_twin<Expected> {};
-template <class Facts, class Named> struct spellings<record<Facts, Named>> : box<list<Named>> {};
-template <class Facts, class Named, class Repr>
-struct spellings<enumeration<Facts, Named, Repr>> : box<list<Named, Repr>> {};
+template <class Facts> struct spellings<record<Facts>> : box<list<typename cuda_rt_named<Facts>::type>> {};
+template <class Facts, class Repr>
+struct spellings<enumeration<Facts, Repr>> : box<list<typename cuda_rt_named<Facts>::type, Repr>> {};
+template <class Declared, size_t Size> struct spellings<opaque<Declared, Size>> : box<list<Declared>> {};
 template <> struct spellings<complex<float>> : box<list<float2>> {};
 template <> struct spellings<complex<double>> : box<list<double2>> {};
 
@@ -113,8 +114,7 @@ template <class Expected> struct is_shallow : truth<true> {};
 template <class Expected> struct is_shallow<Expected*> : is_shallow<typename bare<Expected>::type> {};
 template <class Expected> struct is_shallow<slice<Expected>> : is_shallow<typename bare<Expected>::type> {};
 template <class Expected, size_t Length> struct is_shallow<Expected[Length]> : truth<false> {};
-template <class Facts, class Named> struct is_shallow<record<Facts, Named>> : truth<false> {};
-template <class Facts, class Named, class Repr> struct is_shallow<enumeration<Facts, Named, Repr>> : truth<false> {};
+template <class Facts> struct is_shallow<record<Facts>> : truth<false> {};
 
 template <class Parameters, class Found, bool Needed>
 struct each_parameter {
@@ -123,14 +123,14 @@ struct each_parameter {
 template <int... Site, class... Expected, class... Found>
 struct each_parameter<list<parameter<Site, Expected>...>, list<Found...>, true> {
     __device__ static void prove() {
-        int in_order[] = {0, (prove_type<Site, whole, Expected, Found>(), 0)...};
+        int in_order[] = {0, (proof::prove_type<place<Site>, whole, Expected, Found>(), 0)...};
         (void)in_order;
     }
 };
 
-template <int Site, class Entry, class... Parameters> struct kernel;
+template <int Site, class Entry, class Parameters> struct kernel;
 template <int Site, class Entry, int... Sites, class... Expected>
-struct kernel<Site, Entry, parameter<Sites, Expected>...> {
+struct kernel<Site, Entry, list<parameter<Sites, Expected>...>> {
     typedef typename resolve<Entry, list<Expected...>>::type cuda_rt_function;
 
     __device__ static void cuda_rt_prove() {
@@ -146,17 +146,8 @@ struct kernel<Site, Entry, parameter<Sites, Expected>...> {
 }  // namespace proof
 }  // namespace cuda_rt
 
-// The names that generated statements use.
-
-template <int Site, class Entry, class... Parameters>
-using cuda_rt_kernel = cuda_rt::proof::kernel<Site, Entry, Parameters...>;
-template <int Site, class Expected> using cuda_rt_parameter = cuda_rt::proof::parameter<Site, Expected>;
-
-#define CUDA_RT_ENTRY(tag, ...)                                                    \
-    struct tag {                                                                   \
-        template <class cuda_rt_picker>                                            \
-        __device__ static auto cuda_rt_pick(cuda_rt_picker*)                       \
-            -> decltype(cuda_rt_picker::cuda_rt_take(&__VA_ARGS__));               \
-    };
+// The name that is used after the user's source.
+template <int Site, class Entry, class Parameters>
+using cuda_rt_kernel = cuda_rt::proof::kernel<Site, Entry, Parameters>;
 
 #pragma nv_diagnostic pop

@@ -1,31 +1,25 @@
-//! What the macros record about a kernel, and the proof that C++ agrees with it.
+//! The proof that C++ agrees with what Rust declares of a kernel.
 //!
-//! - `types` describes a Rust type, and `description` a translation unit with its kernels.
-//! - `assemble` turns these into a program: `definitions` spells and generates types, guided by
-//!   `names`, and `claims` states what `proof.cuh` and `kernel_proof.cuh` must prove.
-//! - `prove` compiles the program, `explain` words a failed proof, and `symbols` finds what is only
-//!   declared. `exact` is a shorter proof that is tried first.
+//! - `assemble` turns a description into a program. `macros` writes its defines, `function` the
+//!   kernels in the body form, and `definitions` the types. `claims` states what `proof.cuh` and
+//!   `kernel_proof.cuh` must prove.
+//! - `build` takes the image from a bundle or compiles it. `explain` words a failed proof, and
+//!   `inspect` checks what a template cannot see, with `enumerators`.
+//! - `prove` decides which image a kernel lives in, and `symbols` finds what is only declared.
 
 mod assemble;
+mod build;
 mod claims;
 mod definitions;
-mod description;
-mod error;
-mod exact;
+mod enumerators;
 mod explain;
-mod names;
+mod function;
+mod inspect;
+mod macros;
 mod prove;
 mod symbols;
-mod types;
 
-pub use assemble::with_rust_name;
-pub use description::{
-    Define, EmbeddedHeader, Kernel, LaunchBounds, Parameter, Text, Unit, Variable,
-};
-pub use error::SignatureError;
+pub use function::with_rust_name;
 pub use prove::{
     Proved, check_unit, compile_kernel, compile_once, compile_variable, program, prove_variable,
-};
-pub use types::{
-    Enum, Field, Opaque, Origin, Scalar, Struct, TemplateArgument, TemplateValue, Type, Variant,
 };

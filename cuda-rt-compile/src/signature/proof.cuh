@@ -1,8 +1,8 @@
 // Proves that C++ declarations agree with what Rust passes.
 //
 // Rust states what it expects as an ordinary C++ type, in which tags stand for its structs and enums.
-// This header comes before the user's source, and the generated statements after it. Those use only
-// the names at the end of this file, whose prefix keeps them clear of the user's macros.
+// That and this header come before the user's source and defines, so no macro of theirs can change
+// them. What must come after uses only the names at the end of this file.
 #pragma once
 #include "cuda_rt/slice.cuh"
 
@@ -45,16 +45,20 @@ template <> struct twin<unsigned long long> : box<unsigned long> {};
 // `Site` is the parameter or variable, and `Claim` what was said about it.
 template <bool Holds, int Site, int Claim, long long Value, class Found>
 struct verdict {
+    // The compile for a debugger goes on, so that its findings come with these.
+#ifndef CUDA_RT_INSPECTING
     static_assert(Holds, "cuda_rt: Rust and C++ disagree");
+#endif
 };
 
 // The claim about a site itself, as against one about a struct or enum inside it.
 enum : int { whole = -1 };
 
-// The tags. `Facts` is generated, and `Named` is the C++ type where its name is known.
-template <class Facts, class Named> struct record;
-template <class Facts, class Named, class Repr> struct enumeration;
+// The tags. `Facts` is generated, and tells one Rust type from another.
+template <class Facts> struct record;
+template <class Facts, class Repr> struct enumeration;
 template <class Part> struct complex;
+template <class Declared, size_t Size> struct opaque;
 
 // Whether `Found` has the right shape. What is inside structs and enums is proved by `inside`.
 template <class Expected, class Found>
@@ -87,11 +91,11 @@ struct shape<Expected[Length], Found[Length]> : fits<Expected, Found> {};
 template <class Expected, class Found, size_t Length>
 struct shape<Expected[Length], array<Found, Length>> : fits<Expected, Found> {};
 
-template <class Facts, class Named, class Found>
-struct shape<record<Facts, Named>, Found> : truth<__is_class(Found)> {};
+template <class Facts, class Found>
+struct shape<record<Facts>, Found> : truth<__is_class(Found)> {};
 // It would pass for a struct of four words, but nobody would fill in the last two.
-template <class Facts, class Named, class Element>
-struct shape<record<Facts, Named>, slice<Element>> : truth<false> {};
+template <class Facts, class Element>
+struct shape<record<Facts>, slice<Element>> : truth<false> {};
 
 template <class Repr, class Found, bool = __is_enum(Found)>
 struct holds_enum : truth<sizeof(Repr) == sizeof(Found)> {};
@@ -102,52 +106,79 @@ struct holds_enum<Repr, Found, false> {
     enum : bool { value = !__is_class(Found) && !same<Found, bool>::value &&
                                   decltype(test(static_cast<box<Found>*>(nullptr), nullptr))::value };
 };
-template <class Facts, class Named, class Repr, class Found>
-struct shape<enumeration<Facts, Named, Repr>, Found> : holds_enum<Repr, Found> {};
+template <class Facts, class Repr, class Found>
+struct shape<enumeration<Facts, Repr>, Found> : holds_enum<Repr, Found> {};
 
-// `cuda::std::complex` and its like have a real part; `cuComplex` is a `float2`.
+template <class Declared, size_t Size>
+struct shape<opaque<Declared, Size>, Declared> : truth<sizeof(Declared) == Size> {};
+
+// Whether a member, reached through a `const` object, can be written all the same.
+template <class Reference> struct is_mutable;
+template <class Member> struct is_mutable<Member&> : truth<!is_const<Member>::value> {};
+
+// `cuComplex` is a `float2`. `cuda::std::complex` and its like show their parts only by functions.
 template <class Part, class Found>
 struct shape<complex<Part>, Found> {
-    template <class Pair, class Real>
-    using is_pair = all<sizeof(Pair) == 2 * sizeof(Part), fits<Part, Real>::value>;
-    template <class Pair> __device__ static is_pair<Pair, decltype(static_cast<const Pair*>(nullptr)->real())> test(box<Pair>*);
-    template <class Pair> __device__ static is_pair<Pair, decltype(Pair::x)> test(box<Pair>*, box<decltype(Pair::y)>* = nullptr);
+    template <class Pair, class Real, class Imaginary>
+    using is_pair = all<sizeof(Pair) == 2 * sizeof(Part), fits<Part, Real>::value, fits<Part, Imaginary>::value>;
+    template <class Pair>
+    struct has_fields {
+        enum : bool {
+            value = is_pair<Pair, decltype(Pair::x), decltype(Pair::y)>::value &&
+                    __INTADDR__(&((Pair*)0)->x) == 0 && __INTADDR__(&((Pair*)0)->y) == sizeof(Part) &&
+                    !is_mutable<decltype((((const Pair*)0)->x))>::value &&
+                    !is_mutable<decltype((((const Pair*)0)->y))>::value
+        };
+    };
+    template <class Pair, class = decltype(Pair::x), class = decltype(Pair::y)>
+    __device__ static has_fields<Pair> test(box<Pair>*, int);
+    template <class Pair>
+    __device__ static is_pair<Pair, decltype(((const Pair*)0)->real()), decltype(((const Pair*)0)->imag())> test(box<Pair>*, long);
     __device__ static truth<false> test(...);
-    enum : bool { value = decltype(test(static_cast<box<Found>*>(nullptr)))::value };
+    enum : bool { value = decltype(test(static_cast<box<Found>*>(nullptr), 0))::value };
 };
 
-// Proves the structs and enums inside a type of the right shape. These are functions because a
-// function may refer to itself, as a struct may point to itself.
-template <int Site, class Expected, class Found>
+// A parameter or variable, and whether Rust lends what is being proved there only for reading.
+template <int Site, bool ReadOnly = false>
+struct place {
+    enum : int { site = Site };
+    enum : bool { read_only = ReadOnly };
+};
+
+// Proves the structs inside a type of the right shape. These are functions because a function may
+// refer to itself, as a struct may point to itself.
+template <class Place, class Expected, class Found>
 struct inside {
     __device__ static void prove() {}
 };
-template <int Site, class Expected, class Found, bool = fits<Expected, Found>::value>
-struct descend : inside<Site, typename bare<Expected>::type, typename bare<Found>::type> {};
-template <int Site, class Expected, class Found>
-struct descend<Site, Expected, Found, false> : inside<Site, void, void> {};
+template <class Place, class Expected, class Found, bool = fits<Expected, Found>::value>
+struct descend : inside<Place, typename bare<Expected>::type, typename bare<Found>::type> {};
+template <class Place, class Expected, class Found>
+struct descend<Place, Expected, Found, false> : inside<Place, void, void> {};
 
-template <int Site, class Expected, class Found>
-struct inside<Site, Expected*, Found*> : descend<Site, Expected, Found> {};
-template <int Site, class Expected, class Found>
-struct inside<Site, slice<Expected>, slice<Found>> : descend<Site, Expected, Found> {};
-template <int Site, class Expected, class Found, size_t Length>
-struct inside<Site, Expected[Length], Found[Length]> : descend<Site, Expected, Found> {};
-template <int Site, class Expected, class Found, size_t Length>
-struct inside<Site, Expected[Length], array<Found, Length>> : descend<Site, Expected, Found> {};
+template <class Place, class Expected, class Found>
+struct inside<Place, Expected*, Found*> : descend<place<Place::site, is_const<Expected>::value>, Expected, Found> {};
+template <class Place, class Expected, class Found>
+struct inside<Place, slice<Expected>, slice<Found>> : inside<Place, Expected*, Found*> {};
+template <class Place, class Expected, class Found, size_t Length>
+struct inside<Place, Expected[Length], Found[Length]> : descend<Place, Expected, Found> {};
+template <class Place, class Expected, class Found, size_t Length>
+struct inside<Place, Expected[Length], array<Found, Length>> : descend<Place, Expected, Found> {};
 
-// The number at the heart of a type, since messages would only show a typedef's name: its width in
-// bits, plus 1 if it is signed and 2 if it is a float. It is 0 for anything else.
+// The number at the heart of a type, since messages would only show a typedef's name. A verdict has
+// room for one integer, so this is its width in bits plus its kind, which is less than 8. It is 0
+// for anything else.
+enum : int { unsigned_kind = 0, signed_kind = 1, float_kind = 2 };
 template <class Other> struct number : constant<0> {};
 template <class Any> struct number_in : number<typename bare<Any>::type> {};
 template <class Target> struct number<Target*> : number_in<Target> {};
 template <class Element> struct number<slice<Element>> : number_in<Element> {};
 template <class Element, size_t Length> struct number<Element[Length]> : number_in<Element> {};
-template <> struct number<float> : constant<32 + 2> {};
-template <> struct number<double> : constant<64 + 2> {};
-#define CUDA_RT_INTEGERS(Width)                                               \
-    template <> struct number<unsigned Width> : constant<8 * sizeof(Width)> {}; \
-    template <> struct number<signed Width> : constant<8 * sizeof(Width) + 1> {};
+template <> struct number<float> : constant<32 + float_kind> {};
+template <> struct number<double> : constant<64 + float_kind> {};
+#define CUDA_RT_INTEGERS(Width)                                                               \
+    template <> struct number<unsigned Width> : constant<8 * sizeof(Width) + unsigned_kind> {}; \
+    template <> struct number<signed Width> : constant<8 * sizeof(Width) + signed_kind> {};
 CUDA_RT_INTEGERS(char)
 CUDA_RT_INTEGERS(short)
 CUDA_RT_INTEGERS(int)
@@ -155,118 +186,78 @@ CUDA_RT_INTEGERS(long)
 CUDA_RT_INTEGERS(long long)
 #undef CUDA_RT_INTEGERS
 
-template <int Site, int Claim, class Expected, class Found>
+// Calls are qualified, or a function of the user's with the same name could be chosen.
+template <class Place, int Claim, class Expected, class Found>
 __device__ void prove_type() {
-    verdict<fits<Expected, Found>::value, Site, Claim, number_in<Found>::value, Found>();
-    descend<Site, Expected, Found>::prove();
+    verdict<fits<Expected, Found>::value, Place::site, Claim, number_in<Found>::value, Found>();
+    descend<Place, Expected, Found>::prove();
 }
 
-template <int Site, class Found, class... Facts>
+template <class Place, class Found, class... Facts>
 __device__ void prove_each(list<Facts...>*) {
-    int in_order[] = {0, (Facts::template prove<Site, Found>(0), 0)...};
+    int in_order[] = {0, (Facts::template prove<Place, Found>(0), 0)...};
     (void)in_order;
 }
 
-template <int Site, class Facts, class Named, class Found>
-struct inside<Site, record<Facts, Named>, Found> {
-    __device__ static void prove() { prove_each<Site, Found>(static_cast<Facts*>(nullptr)); }
+template <class Place, class Facts, class Found>
+struct inside<Place, record<Facts>, Found> {
+    __device__ static void prove() { proof::prove_each<Place, Found>(static_cast<Facts*>(nullptr)); }
 };
-template <int Site, class Facts, class Named, class Repr, class Found>
-struct inside<Site, enumeration<Facts, Named, Repr>, Found> : inside<Site, record<Facts, Named>, Found> {};
 
 // The facts. Each takes its claims' numbers from `Claim` on.
 
 template <int Claim, size_t Size, size_t Alignment>
 struct layout {
-    template <int Site, class Found>
+    template <class Place, class Found>
     __device__ static void prove(int) {
-        verdict<sizeof(Found) == Size, Site, Claim, sizeof(Found), Found>();
-        verdict<alignof(Found) == Alignment, Site, Claim + 1, alignof(Found), Found>();
+        verdict<sizeof(Found) == Size, Place::site, Claim, sizeof(Found), Found>();
+        verdict<alignof(Found) == Alignment, Place::site, Claim + 1, alignof(Found), Found>();
+        // The compiler describes a struct's members for a debugger only if some code needs its size.
+        Found* needed = nullptr;
+        needed += 1;
     }
 };
 
 template <int Claim, class Member, class Expected, size_t Offset>
 struct field {
-    template <int Site, class Found, class Declared = typename Member::template cuda_rt_type<Found>>
+    template <class Place, class Found, class Declared = typename Member::template cuda_rt_type<Found>>
     __device__ static void prove(int) {
-        constexpr size_t offset = Member::template cuda_rt_offset<Found>::cuda_rt_value;
-        verdict<offset == Offset, Site, Claim + 1, offset, Found>();
-        prove_type<Site, Claim + 2, Expected, Declared>();
+        typedef typename Member::template cuda_rt_in<Found> member;
+        verdict<member::cuda_rt_offset == Offset, Place::site, Claim + 1, member::cuda_rt_offset, Found>();
+        proof::prove_type<Place, Claim + 2, Expected, Declared>();
+        constexpr bool is_writable = is_mutable<typename member::cuda_rt_constant>::value;
+        verdict<!(Place::read_only && is_writable), Place::site, Claim + 3, 0, Found>();
     }
-    template <int Site, class Found>
+    template <class Place, class Found>
     __device__ static void prove(...) {
-        verdict<false, Site, Claim, 0, Found>();
+        verdict<false, Place::site, Claim, 0, Found>();
     }
-};
-
-// `Initializer` has one value more than Rust has fields, so no aggregate should accept it.
-template <int Claim, class Initializer>
-struct no_more_fields {
-    template <int Site, class Found, class = typename Initializer::template cuda_rt_type<Found>>
-    __device__ static void prove(int) {
-        verdict<!__is_aggregate(Found), Site, Claim, 0, Found>();
-    }
-    template <int Site, class Found>
-    __device__ static void prove(...) {}
-};
-
-// C++ may name its enumerators otherwise, so only those that it shares with Rust are compared.
-template <int Claim, class Enumerator, class Repr, Repr Value>
-struct variant {
-    template <int Site, class Found, class Declared = typename Enumerator::template cuda_rt_constant<Found>>
-    __device__ static void prove(int) {
-        verdict<static_cast<Repr>(Declared::value) == Value, Site, Claim, Declared::value, Found>();
-    }
-    template <int Site, class Found>
-    __device__ static void prove(...) {}
 };
 
 }  // namespace proof
 }  // namespace cuda_rt
 
-// The names that generated statements use.
-
-template <int Site, class Expected, class Found>
-__device__ void cuda_rt_prove_variable() {
-    using namespace cuda_rt::proof;
-    prove_type<Site, whole, Expected, Found>();
-    verdict<!is_const<Found>::value, Site, whole, -1, Found>();
-}
-
-template <class Facts, class Named = cuda_rt::proof::absent>
-using cuda_rt_record = cuda_rt::proof::record<Facts, Named>;
-template <class Facts, class Repr, class Named = cuda_rt::proof::absent>
-using cuda_rt_enumeration = cuda_rt::proof::enumeration<Facts, Named, Repr>;
-template <class Part> using cuda_rt_complex = cuda_rt::proof::complex<Part>;
-template <class... Facts> using cuda_rt_facts = cuda_rt::proof::list<Facts...>;
-template <int Claim, size_t Size, size_t Alignment>
-using cuda_rt_layout = cuda_rt::proof::layout<Claim, Size, Alignment>;
-template <int Claim, class Member, class Expected, size_t Offset>
-using cuda_rt_field = cuda_rt::proof::field<Claim, Member, Expected, Offset>;
-template <int Claim, class Initializer>
-using cuda_rt_no_more_fields = cuda_rt::proof::no_more_fields<Claim, Initializer>;
-template <int Claim, class Enumerator, class Repr, Repr Value>
-using cuda_rt_variant = cuda_rt::proof::variant<Claim, Enumerator, Repr, Value>;
-template <long long Value> using cuda_rt_integer = cuda_rt::proof::constant<Value>;
-
 // `offsetof` is no constant to NVRTC 13.0.
 #define CUDA_RT_MEMBER(tag, member)                                                          \
     struct tag {                                                                             \
         template <class cuda_rt_owner> using cuda_rt_type = decltype(cuda_rt_owner::member); \
-        template <class cuda_rt_owner> struct cuda_rt_offset {                               \
-            enum : size_t { cuda_rt_value = __INTADDR__(&((cuda_rt_owner*)0)->member) }; \
+        template <class cuda_rt_owner> struct cuda_rt_in {                                   \
+            enum : size_t { cuda_rt_offset = __INTADDR__(&((cuda_rt_owner*)0)->member) };    \
+            typedef decltype((((const cuda_rt_owner*)0)->member)) cuda_rt_constant;          \
         };                                                                                   \
     };
 
-#define CUDA_RT_INITIALIZER(tag, ...)                                                             \
-    struct tag {                                                                                  \
-        template <class cuda_rt_owner> using cuda_rt_type = decltype(cuda_rt_owner{__VA_ARGS__}); \
-    };
+// The names that are used after the user's source.
 
-#define CUDA_RT_ENUMERATOR(tag, enumerator)                                                \
-    struct tag {                                                                           \
-        template <class cuda_rt_owner>                                                     \
-        using cuda_rt_constant = cuda_rt_integer<(long long)cuda_rt_owner::enumerator>;    \
-    };
+template <int Site, class Expected, class Found>
+__device__ void cuda_rt_prove_variable() {
+    cuda_rt::proof::prove_type<cuda_rt::proof::place<Site>, cuda_rt::proof::whole, Expected, Found>();
+    cuda_rt::proof::verdict<!cuda_rt::proof::is_const<Found>::value, Site, cuda_rt::proof::whole, -1, Found>();
+}
+
+// The C++ type that a Rust type is likely to be, where its name is known. It only helps to choose
+// among overloads, and proves nothing.
+template <class Facts> struct cuda_rt_named : cuda_rt::proof::box<cuda_rt::proof::absent> {};
+template <class Named> using cuda_rt_is = cuda_rt::proof::box<Named>;
 
 #pragma nv_diagnostic pop

@@ -1,16 +1,16 @@
-//! Compiles kernels and variables with their proofs, and decides which image each lives in.
+//! Decides which image each kernel and variable lives in, and finds its symbol there.
 
 use std::collections::HashMap;
 use std::ptr;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use super::assemble::{Assembly, Contents, assemble};
+use super::assemble::{Plan, assemble};
+use super::build::build;
 use super::claims::Site;
-use super::error::SignatureError;
-use super::explain::{explain, subject};
 use super::symbols::{Symbols, only_symbol, state_used_by};
-use super::{Kernel, Unit, Variable, exact};
-use crate::{Diagnostic, Error, Image, Program, Target, check, compile};
+use crate::description::{Contents, Form, Kernel, Unit, Variable, identity};
+use crate::engine::Depth;
+use crate::{Diagnostic, Error, Image, Program, Target};
 
 /// A kernel or variable whose type is proved: its image, and its name there.
 #[derive(Clone, Debug)]
@@ -40,13 +40,14 @@ pub fn compile_kernel(kernel: &'static Kernel<'static>, target: &Target) -> Resu
     if let Some(proved) = family_member(kernel, &contents, target).map_err(naming_instance)? {
         return Ok(proved);
     }
-    let alone = Built::new(&contents, target).map_err(naming_instance)?;
-    let mut proved = alone.kernel(contents.kernels.len() - 1, kernel)?;
-    proved.image = first_of_its_kind(kernel.unit, target, proved.image);
+    let instance = Some(identity(&contents));
+    let alone = remembered(kernel.unit, instance, target, || Built::new(&contents, target));
+    let alone = alone.map_err(naming_instance)?;
+    let proved = alone.kernel(contents.kernels.len() - 1, kernel)?;
     if kernel.unit.name == kernel.name {
         return Ok(proved);
     }
-    let declared = &alone.lowered[contents.kernels.len()..];
+    let declared = alone.lowered.get(contents.kernels.len()..).unwrap_or_default();
     let Some(variable) = state_used_by(proved.image.ptx(), &proved.symbol, declared) else {
         return Ok(proved);
     };
@@ -73,7 +74,8 @@ pub fn compile_variable(
     let Some(position) = position_in(variable.unit.variables, variable) else {
         return prove_variable_in(Contents::of(variable.unit), variable, &whole.image, target);
     };
-    let symbol = whole.lowered[variable.unit.kernels.len() + position].clone();
+    let symbol =
+        whole.lowered.get(variable.unit.kernels.len() + position).cloned().unwrap_or_default();
     if !whole.symbols.variables.contains(&symbol) {
         return Err(undefined_variable(variable));
     }
@@ -99,12 +101,13 @@ pub fn prove_variable<'a>(
 
 /// Proves a unit's kernels and variables without generating code, and returns the warnings.
 pub fn check_unit(unit: &Unit<'_>, target: &Target) -> Result<Vec<Diagnostic>, Error> {
-    Ok(attempt(&Contents::of(unit), |program| check(program, target))?.1)
+    Ok(build(&Contents::of(unit), target, Depth::Syntax)?.warnings().to_vec())
 }
 
 /// The program that proves and compiles `kernel`, with the rest of its unit.
 pub fn program(kernel: &Kernel<'_>) -> Result<Program, Error> {
-    Ok(assemble(&with_kernel(kernel), true)?.program)
+    let contents = with_kernel(kernel);
+    Ok(assemble(&contents, Plan::first(&contents))?.program)
 }
 
 fn position_in<T>(list: &[&T], item: &T) -> Option<usize> {
@@ -126,10 +129,12 @@ fn family_member(
     contents: &Contents<'_>,
     target: &Target,
 ) -> Result<Option<Proved>, Error> {
-    if !kernel.cpp_name.is_some_and(|name| name.contains('{') && !name.contains('<')) {
+    let Form::Declared { cpp_name: Some(pattern) } = kernel.form else { return Ok(None) };
+    if !pattern.contains('{') || pattern.contains('<') {
         return Ok(None);
     }
-    let (assembly, _) = attempt(contents, |program| check(program, target))?;
+    build(contents, target, Depth::Syntax)?;
+    let assembly = assemble(contents, Plan::first(contents))?;
     // A source that needs a type from this very instance does not compile without it.
     let Ok(whole) = whole_unit(kernel.unit, target) else { return Ok(None) };
     let mut sites = assembly.claims.sites.iter().rev();
@@ -145,8 +150,8 @@ fn prove_variable_in<'a>(
     target: &Target,
 ) -> Result<Proved, Error> {
     contents.variables.push(variable);
-    attempt(&contents, |program| check(program, target))?;
-    match only_symbol(&Symbols::read(image.ptx()).variables, variable.name) {
+    build(&contents, target, Depth::Syntax)?;
+    match only_symbol(&Symbols::of(image, variable.unit)?.variables, variable.name) {
         Some(symbol) => Ok(Proved { image: image.clone(), symbol: symbol.to_owned() }),
         None => Err(undefined_variable(variable)),
     }
@@ -161,7 +166,7 @@ fn undefined_variable(variable: &Variable<'_>) -> Error {
 }
 
 fn refusal(site: Site<'_>, problem: &str) -> Error {
-    SignatureError::new(format!("{}: {problem}", subject(site))).into()
+    site.problem(problem).into()
 }
 
 /// An image, and what it defines.
@@ -174,22 +179,13 @@ struct Built {
 
 impl Built {
     fn new(contents: &Contents<'_>, target: &Target) -> Result<Self, Error> {
-        let short = exact::program(contents);
-        let (program, image) = match short.map(|program| (compile(&program, target), program)) {
-            Some((Ok(image), program)) => (program, image),
-            Some((Err(error), _)) if error.diagnostics().is_empty() => return Err(error),
-            _ => {
-                let (assembly, image) = attempt(contents, |program| compile(program, target))?;
-                (assembly.program, image)
-            }
-        };
-        let expressions = program.name_expressions.iter();
-        let lowered = expressions.map(|it| image.lowered_name(it).unwrap_or_default().to_owned());
-        Ok(Self { lowered: lowered.collect(), symbols: Symbols::read(image.ptx()), image })
+        let image = build(contents, target, Depth::Code)?;
+        let lowered = image.compiled().lowered_names.iter().map(|(_, symbol)| symbol.clone());
+        Ok(Self { lowered: lowered.collect(), symbols: Symbols::of(&image, contents.unit)?, image })
     }
 
     fn kernel(&self, position: usize, kernel: &Kernel<'_>) -> Result<Proved, Error> {
-        let symbol = self.lowered[position].clone();
+        let symbol = self.lowered.get(position).cloned().unwrap_or_default();
         if !self.symbols.kernels.contains(&symbol) {
             return Err(refusal(
                 Site::Kernel(kernel),
@@ -203,59 +199,26 @@ impl Built {
 
 /// The image of a unit's own kernels. Remembering it spares each of 200 kernels assembling all 200.
 fn whole_unit(unit: &'static Unit<'static>, target: &Target) -> Result<Arc<Built>, Error> {
-    type Known = HashMap<(usize, Target), Arc<Built>>;
+    remembered(unit, None, target, || Built::new(&Contents::of(unit), target))
+}
+
+/// The first image that a unit, or the instance in it with this identity, was given.
+///
+/// A context loads each image once, by its address. A second one for the same kernel would become a
+/// second module, with variables of its own.
+fn remembered(
+    unit: &'static Unit<'static>,
+    instance: Option<u128>,
+    target: &Target,
+    build: impl FnOnce() -> Result<Built, Error>,
+) -> Result<Arc<Built>, Error> {
+    type Known = HashMap<(usize, Option<u128>, Target), Arc<Built>>;
     static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
     let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    let key = (ptr::from_ref(unit).addr(), *target);
+    let key = (ptr::from_ref(unit).addr(), instance, *target);
     if let Some(built) = known().get(&key) {
         return Ok(built.clone());
     }
-    let built = Arc::new(Built::new(&Contents::of(unit), target)?);
+    let built = Arc::new(build()?);
     Ok(known().entry(key).or_insert(built).clone())
-}
-
-/// The first image with this code that an instance in `unit` was given.
-///
-/// A context loads each image once, by its address. The compiler forgets old images, and a second
-/// one for the same instance would become a second module, with variables of its own.
-fn first_of_its_kind(
-    unit: &'static Unit<'static>,
-    target: &Target,
-    image: Arc<Image>,
-) -> Arc<Image> {
-    type Known = HashMap<(usize, Target), Vec<Arc<Image>>>;
-    static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    let images = known.entry((ptr::from_ref(unit).addr(), *target)).or_default();
-    if let Some(first) = images.iter().find(|first| first.ptx() == image.ptx()) {
-        return first.clone();
-    }
-    images.push(image.clone());
-    image
-}
-
-/// Assembles a program and runs the compiler on it.
-///
-/// A macro or one of CUDA's headers can define a type where our reading of the source does not see
-/// it. If a definition of ours collides with one, a second attempt generates none.
-fn attempt<'a, T>(
-    contents: &Contents<'a>,
-    run: impl Fn(&Program) -> Result<T, Error>,
-) -> Result<(Assembly<'a>, T), Error> {
-    let mut assembly = assemble(contents, true)?;
-    let mut outcome = run(&assembly.program);
-    if assembly.generated_types && outcome.as_ref().is_err_and(is_redefinition) {
-        assembly = assemble(contents, false)?;
-        outcome = run(&assembly.program);
-    }
-    match outcome {
-        Ok(output) => Ok((assembly, output)),
-        Err(error) => Err(explain(&assembly.claims, error.diagnostics()).map_or(error, Into::into)),
-    }
-}
-
-fn is_redefinition(error: &Error) -> bool {
-    const SIGNS: [&str; 4] = ["already been", "redeclar", "is ambiguous", "incompatible with"];
-    let mut messages = error.diagnostics().iter().map(|diagnostic| &diagnostic.message);
-    messages.any(|message| SIGNS.iter().any(|sign| message.contains(sign)))
 }

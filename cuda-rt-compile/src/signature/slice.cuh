@@ -3,32 +3,106 @@
 
 namespace cuda_rt {
 
-// Where the first bad index is reported. It lies in host memory, and the runtime reads it.
-struct slice_fault {
-    enum : unsigned { empty = 0, claimed = 1, complete = 2 };
+// Where the kernels of a stream or a graph report bad indices. It lies in host memory. The
+// runtime's `order/incident/record.rs` has its layout, and reads it.
+struct incident_record;
 
-    unsigned state;
-    unsigned unused;
-    unsigned long long site;
-    unsigned long long index;
-    unsigned long long length;
+// Describes a bad index in the first free slot of `record`, unless its launch has one already, and
+// ends the thread. A site has its launch's number in its low 40 bits.
+//
+// Every kernel with a slice compiles this. As C++ it would add a quarter to a small kernel's time.
+[[noreturn]] __device__ __forceinline__ void report_bad_index(incident_record* record, unsigned long long site,
+                                                              unsigned long long index, unsigned long long length,
+                                                              const char* file, unsigned line) {
+    asm volatile(R"({
+        .reg .pred yes;
+        .reg .b64 slot, end, owner, flag, count, address;
+        .reg .b32 word, bx, by, bz, tx, ty, tz;
+        mov.b64 slot, %0;
+        add.u64 end, %0, 1920;
+        add.u64 flag, %0, 36;           // `overflowed`, unless there is a slot
+    next_slot:
+        add.u64 slot, slot, 128;
+        setp.gt.u64 yes, slot, end;
+        @yes bra raise;
+        ld.volatile.u64 owner, [slot];  // An atomic crosses the bus, so threads look before they try.
+        setp.eq.u64 yes, owner, 0;
+        @yes atom.cas.b64 owner, [slot], 0, %1;
+        setp.eq.u64 yes, owner, 0;
+        @yes bra describe;
+        xor.b64 owner, owner, %1;
+        shl.b64 owner, owner, 24;
+        setp.ne.u64 yes, owner, 0;
+        @yes bra next_slot;
+        add.u64 flag, slot, 28;         // `again`
+        bra raise;
+    describe:
+        mov.b64 count, 0;
+    next_byte:                          // The path goes round a ring of 64 bytes.
+        add.u64 address, %4, count;
+        ld.u8 word, [address];
+        and.b64 address, count, 63;
+        add.u64 address, address, slot;
+        st.volatile.u8 [address + 64], word;
+        add.u64 count, count, 1;
+        setp.ne.u32 yes, word, 0;
+        @yes bra next_byte;
+        cvt.u32.u64 word, count;
+        mov.u32 bx, %%ctaid.x; mov.u32 by, %%ctaid.y; mov.u32 bz, %%ctaid.z;
+        mov.u32 tx, %%tid.x; mov.u32 ty, %%tid.y; mov.u32 tz, %%tid.z;
+        st.volatile.u64 [slot + 8], %2;
+        st.volatile.u64 [slot + 16], %3;
+        st.volatile.v4.u32 [slot + 32], {bx, by, bz, %5};
+        st.volatile.v4.u32 [slot + 48], {tx, ty, tz, word};
+        add.u64 flag, slot, 24;         // `complete`
+    raise:
+        ld.volatile.u32 word, [flag];
+        setp.ne.u32 yes, word, 0;
+        @yes exit;
+        membar.sys;
+        st.volatile.u32 [flag], 1;
+        membar.sys;
+        st.volatile.u32 [%0 + 32], 1;   // `raised`
+        exit;
+    })" ::"l"(record), "l"(site), "l"(index), "l"(length), "l"(file), "r"(line));
+    __builtin_unreachable();
+}
 
-    // Records a bad index unless one is already recorded, and ends the calling thread.
-    [[noreturn]] __device__ __forceinline__ void raise(unsigned long long bad_site,
-                                                       unsigned long long bad_index,
-                                                       unsigned long long bad_length) {
-        volatile slice_fault* record = this;
-        // Each atomic crosses the bus, so a million failing threads look before they try.
-        if (record->state == empty && atomicCAS(&state, empty, claimed) == empty) {
-            record->site = bad_site;
-            record->index = bad_index;
-            record->length = bad_length;
-            __threadfence_system();
-            record->state = complete;
-        }
-        asm volatile("exit;");
-        __builtin_unreachable();
+// Where it is written. NVRTC 12.4 cannot tell, and gives no file and line 0.
+struct source_place {
+    const char* file;
+    unsigned line;
+
+#ifdef __has_builtin
+#if __has_builtin(__builtin_LINE)
+#define CUDA_RT_KNOWS_PLACE
+#endif
+#endif
+#ifdef CUDA_RT_KNOWS_PLACE
+    __device__ __forceinline__ source_place(const char* file = __builtin_FILE(), unsigned line = __builtin_LINE())
+        : file(file), line(line) {}
+#else
+    __device__ __forceinline__ source_place() : file(""), line(0) {}
+#endif
+};
+
+// An index, and where it is written. `operator[]` itself can have no default argument.
+struct located_index {
+    unsigned long long position;
+    bool is_truncated;
+    source_place place;
+
+    // Takes an integer of any width. A negative one converts to a value beyond every length.
+    // A constraint on `Index` would make NVRTC give the constraint's line as the place.
+    template <class Index>
+    __device__ __forceinline__ located_index(Index index, source_place place = {}) : place(place) {
+        typedef decltype(index | 0ull) Wide;
+        const Wide wide = index;
+        position = static_cast<unsigned long long>(wide);
+        is_truncated = static_cast<Wide>(position) != wide;
     }
+    located_index(float) = delete;
+    located_index(double) = delete;
 };
 
 // A run of elements in device memory. A bad index is reported to the host and ends the thread.
@@ -37,18 +111,14 @@ struct slice {
     // The layout that a launch fills in.
     Element* address_;
     unsigned long long length_;
-    slice_fault* fault_;
+    incident_record* record_;
     unsigned long long site_;
 
-    // Takes an integer of any width. A negative one converts to a value beyond every length.
-    template <class Index, class Wide = decltype(*static_cast<Index*>(nullptr) | 0ull)>
-    __device__ __forceinline__ Element& operator[](Index index) const {
-        const Wide wide = index;
-        const unsigned long long position = static_cast<unsigned long long>(wide);
-        if (__builtin_expect(position >= length_ || static_cast<Wide>(position) != wide, 0)) {
-            fault_->raise(site_, position, length_);
+    __device__ __forceinline__ Element& operator[](located_index index) const {
+        if (__builtin_expect(index.position >= length_ || index.is_truncated, 0)) {
+            cuda_rt::report_bad_index(record_, site_, index.position, length_, index.place.file, index.place.line);
         }
-        return address_[position];
+        return address_[index.position];
     }
 
     __device__ __forceinline__ size_t size() const { return length_; }
@@ -61,7 +131,7 @@ struct slice {
 
     template <class Same, class = decltype(static_cast<const Same*>(address_))>
     __device__ __forceinline__ operator slice<const Same>() const {
-        return {address_, length_, fault_, site_};
+        return {address_, length_, record_, site_};
     }
 };
 
@@ -91,3 +161,9 @@ template <class Element, size_t Length> using cuda_rt_elements = Element[Length]
 // `Named`, made to depend on a template's parameter so that `if constexpr` can discard its uses.
 template <class Named, class Parameter>
 using cuda_rt_dependent = typename cuda_rt::identity<Named, Parameter>::type;
+
+// The types of defines for which C++ has no literal.
+typedef signed char cuda_rt_i8;
+typedef unsigned char cuda_rt_u8;
+typedef short cuda_rt_i16;
+typedef unsigned short cuda_rt_u16;

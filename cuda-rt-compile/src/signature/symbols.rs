@@ -4,7 +4,11 @@
 
 use std::collections::HashSet;
 
-use super::names::{is_identifier, is_word};
+use cuda_rt_ptx::{Outline, SyntaxError};
+
+use crate::description::Unit;
+use crate::source::{is_identifier, is_word};
+use crate::{Error, Image};
 
 /// The names that a module's PTX defines.
 #[derive(Debug, Default)]
@@ -14,73 +18,38 @@ pub(super) struct Symbols {
 }
 
 impl Symbols {
-    pub(super) fn read(ptx: &str) -> Self {
-        let mut symbols = Self::default();
-        for line in ptx.lines() {
-            match Item::starting_on(line) {
-                Some(Item::Kernel(name)) => symbols.kernels.insert(name.to_owned()),
-                Some(Item::Variable(name)) => symbols.variables.insert(name.to_owned()),
-                Some(Item::Function) | None => false,
-            };
-        }
-        symbols
+    pub(super) fn of(image: &Image, unit: &Unit<'_>) -> Result<Self, Error> {
+        Self::read(image.ptx()).map_err(|error| Error::Unreadable {
+            program: unit.name.into(),
+            cause: error.to_string(),
+        })
     }
-}
 
-/// A definition at the PTX's file scope.
-enum Item<'a> {
-    Kernel(&'a str),
-    Variable(&'a str),
-    Function,
-}
-
-impl<'a> Item<'a> {
-    fn starting_on(line: &'a str) -> Option<Self> {
-        // What is at file scope starts in the first column.
-        let mut words = Some(line).filter(|line| line.starts_with('.'))?.split_ascii_whitespace();
-        let kind = words.find(|word| !matches!(*word, ".visible" | ".weak"))?;
-        let name = words.find(|word| !word.starts_with(|c: char| c == '.' || c.is_numeric()));
-        match (kind, name.and_then(|name| identifiers(name).next())) {
-            (".entry", Some(name)) => Some(Self::Kernel(name)),
-            (".global" | ".const", Some(name)) => Some(Self::Variable(name)),
-            (".func", _) => Some(Self::Function),
-            _ => None,
-        }
+    fn read(ptx: &str) -> Result<Self, SyntaxError> {
+        let outline = Outline::parse(ptx)?;
+        let kernels = outline.functions.iter().filter(|it| it.is_kernel && it.body.is_some());
+        Ok(Self {
+            kernels: kernels.map(|kernel| kernel.name.clone()).collect(),
+            variables: outline.module_variables().map(|variable| variable.name.clone()).collect(),
+        })
     }
-}
-
-fn identifiers(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|character| !is_word(character) && character != '$')
 }
 
 /// A variable that `kernel`, or any device function, uses and that something else may write: one
 /// of the `declared`, or one with no initial value.
-pub(super) fn state_used_by<'a>(
-    ptx: &'a str,
-    kernel: &str,
-    declared: &[String],
-) -> Option<&'a str> {
-    let (mut state, mut may_run) = (HashSet::new(), false);
-    for line in ptx.lines() {
-        match Item::starting_on(line) {
-            Some(Item::Kernel(name)) => may_run = name == kernel,
-            Some(Item::Function) => may_run = true,
-            Some(Item::Variable(name)) => {
-                // `_ZZ` marks a function's own static variable, and `$` the compiler's.
-                let is_shared = !name.starts_with("_ZZ") && !name.contains('$');
-                if declared.iter().any(|it| it == name) || is_shared && !line.contains('=') {
-                    state.insert(name);
-                }
-            }
-            None if may_run && line.starts_with('\t') && !line.starts_with("\t.") => {
-                if let Some(name) = identifiers(line).find(|name| state.contains(name)) {
-                    return Some(name);
-                }
-            }
-            None => {}
-        }
-    }
-    None
+pub(super) fn state_used_by(ptx: &str, kernel: &str, declared: &[String]) -> Option<String> {
+    let outline = Outline::parse(ptx).ok()?;
+    let state = outline.module_variables().filter(|variable| {
+        // `_ZZ` marks a function's own static variable, and `$` the compiler's.
+        let is_shared = !variable.name.starts_with("_ZZ") && !variable.name.contains('$');
+        declared.contains(&variable.name) || (is_shared && variable.initial.is_empty())
+    });
+    let state: HashSet<_> = state.map(|variable| variable.name.as_str()).collect();
+    let may_run = outline.functions.iter().filter(|it| !it.is_kernel || it.name == kernel);
+    let bodies = may_run.map(|function| &ptx[function.span.clone()]);
+    // Inline assembly can be anything, so words are looked for and no instruction is parsed.
+    let mut words = bodies.flat_map(|body| body.split(|it| !is_word(it) && it != '$'));
+    words.find(|word| state.contains(word)).map(str::to_owned)
 }
 
 /// The one symbol that a plain or namespaced C++ name can stand for, without asking the compiler.
@@ -104,20 +73,21 @@ mod tests {
     use super::*;
 
     const PTX: &str = "\
+.version 8.0
 .const .align 4 .b8 weights[16];
 .visible .global .align 4 .u32 _ZN2ns5countE = 3;
 .extern .global .align 4 .u32 elsewhere;
-.extern .entry declared
-.visible .entry plain(
-.entry _Z5scalePf(
-.visible .entry _Z4pickPf(
-.visible .entry _Z4pickPi(
-.visible .entry _Z4flipIjEvPT_(
+.extern .entry declared();
+.visible .entry plain() {}
+.entry _Z5scalePf() {}
+.visible .entry _Z4pickPf() {}
+.visible .entry _Z4pickPi() {}
+.visible .entry _Z4flipIjEvPT_() {}
 ";
 
     #[test]
     fn a_name_gives_a_symbol_only_if_there_is_no_doubt() {
-        let Symbols { kernels, variables } = Symbols::read(PTX);
+        let Symbols { kernels, variables } = Symbols::read(PTX).unwrap();
         assert_eq!(only_symbol(&variables, "weights"), Some("weights"));
         assert_eq!(only_symbol(&variables, "ns::count"), Some("_ZN2ns5countE"));
         assert_eq!(only_symbol(&variables, "elsewhere"), None);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::lexer::{Token, TokenKind, tokens};
+use super::{Token, directives};
 
 /// An `#include` directive or a `__has_include` test.
 #[derive(Debug, PartialEq, Eq)]
@@ -24,25 +24,13 @@ pub(super) struct Include<'a> {
 /// Every include of `text`, in order, in whichever branch of an `#if` it is.
 pub(super) fn includes(text: &str) -> Vec<Include<'_>> {
     let mut found = Vec::new();
-    let mut depth = 0_usize;
-    let mut directive = Vec::new();
-    for token in tokens(text).filter(|token| token.in_directive && !token.is_blank()) {
-        if token.kind != TokenKind::LineEnd {
-            directive.push(token);
-            continue;
-        }
-        match directive.get(1).map(|name| name.text) {
-            Some("include") => found.extend(header_name(text, &directive[2..], depth > 0)),
-            Some("if") => {
-                depth += 1;
-                found.extend(tests(text, &directive));
-            }
-            Some("elif") => found.extend(tests(text, &directive)),
-            Some("ifdef" | "ifndef") => depth += 1,
-            Some("endif") => depth = depth.saturating_sub(1),
+    for directive in directives(text) {
+        let tokens = &directive.tokens;
+        match directive.keyword() {
+            "include" => found.extend(header_name(text, &tokens[2..], directive.depth > 0)),
+            "if" | "elif" => found.extend(tests(text, tokens)),
             _ => {}
         }
-        directive.clear();
     }
     found
 }

@@ -1,22 +1,34 @@
 //! Reads users' C++ into text that NVRTC takes as the author meant it, with its headers.
 //!
 //! The macros use this at build time and the runtime for source made later, so it needs no NVRTC.
-//! `decode` turns bytes into text, `clean` removes what NVRTC would misread, `lexer` splits the
-//! result into tokens, `includes` finds the headers that it names, and `reader` follows them.
+//!
+//! - `decode` turns bytes into text, and `clean` removes what NVRTC would misread.
+//! - `lexer` splits text into tokens, and `directives` tells directives from code. Whatever reads
+//!   C++ builds on these two.
+//! - `includes` finds the headers that a text names, and `reader` follows them.
+//! - `declaration` reads kernels' declarations, and `vocabulary` the names of types. `names` says
+//!   which names are legal.
 
 mod clean;
+pub mod declaration;
 mod decode;
+mod directives;
 mod error;
 mod includes;
 mod lexer;
+mod names;
 mod reader;
+mod vocabulary;
 
 use std::fmt::Write;
 use std::path::PathBuf;
 
+pub use directives::{Directive, Piece, directives, pieces, with_angle_includes, without_places};
 pub use error::SourceError;
 pub use lexer::{Token, TokenKind, tokens};
+pub use names::{identifier, is_identifier, is_qualified_name, is_word};
 pub use reader::{Batch, Reader};
+pub use vocabulary::Vocabulary;
 
 /// The most text that a source and its headers may hold together.
 pub const MAX_SOURCE_BYTES: usize = 64 << 20;

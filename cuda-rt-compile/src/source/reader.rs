@@ -3,7 +3,7 @@
 //! NVRTC matches the names of headers in memory literally, so `d/x.h` including `"y.h"` would not
 //! find `d/y.h`. Each header therefore gets one name, and every include of it is rewritten to that.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::mem::take;
@@ -22,6 +22,8 @@ use super::{Header, MAX_INCLUDE_DEPTH, MAX_SOURCE_BYTES, Source, SourceError, li
 pub struct Reader {
     root: Option<PathBuf>,
     include_dirs: Vec<PathBuf>,
+    /// The names of the headers that are given as text.
+    supplied: HashSet<String>,
 }
 
 impl Reader {
@@ -30,7 +32,7 @@ impl Reader {
     /// With [`Reader::default`] paths start at the working directory, and a string's includes are
     /// looked for only in the include folders.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: Some(root.into()), include_dirs: Vec::new() }
+        Self { root: Some(root.into()), ..Self::default() }
     }
 
     /// Adds folders to look for headers in, in order.
@@ -39,6 +41,13 @@ impl Reader {
         for dir in dirs {
             self.include_dirs.push(self.root().join(dir));
         }
+        self
+    }
+
+    /// Names the headers that are given as text, for [`Batch::supplied`].
+    #[must_use]
+    pub fn supplied(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.supplied.extend(names.into_iter().map(Into::into));
         self
     }
 
@@ -78,6 +87,13 @@ impl Reader {
         candidates.find(|candidate| candidate.is_file())
     }
 
+    /// The supplied header that a quoted include means beside the supplied header `includer`.
+    fn find_sibling(&self, include: &Include<'_>, includer: &str) -> Option<&str> {
+        let path = Path::new(includer).parent()?.join(include.path.replace('\\', "/"));
+        let name = self.supplied.get(&self.display_name(&path))?;
+        (include.quoted && name != include.path).then_some(name)
+    }
+
     /// The path as diagnostics show it, which does not depend on where the root is.
     fn display_name(&self, path: &Path) -> String {
         let mut name = PathBuf::new();
@@ -100,6 +116,7 @@ struct Unit {
     text: String,
     dir: Option<PathBuf>,
     depth: usize,
+    is_supplied: bool,
 }
 
 /// Sources that share their headers: each header comes with the first source that includes it.
@@ -125,9 +142,21 @@ impl Batch<'_> {
 
     /// Reads `text`, which starts on line `line` of a file called `name`.
     pub fn text(&mut self, name: &str, line: u32, text: &str) -> Result<Source, SourceError> {
+        let unit = self.unit_of(name, line, text)?;
+        self.follow(unit)
+    }
+
+    /// Reads the text of one of the reader's supplied headers, which finds the others by their paths.
+    pub fn supplied(&mut self, name: &str, text: &str) -> Result<Source, SourceError> {
+        let unit = self.unit_of(name, 1, text)?;
+        self.follow(Unit { is_supplied: true, ..unit })
+    }
+
+    fn unit_of(&mut self, name: &str, line: u32, text: &str) -> Result<Unit, SourceError> {
         self.charge(name, text.len())?;
-        let (text, dir) = (clean(name, line, text)?, self.reader.root.clone());
-        self.follow(Unit { name: name.to_owned(), line, text, dir, depth: 0 })
+        let text = clean(name, line, text)?;
+        let dir = self.reader.root.clone();
+        Ok(Unit { name: name.to_owned(), line, text, dir, depth: 0, is_supplied: false })
     }
 
     fn follow(&mut self, main: Unit) -> Result<Source, SourceError> {
@@ -146,24 +175,27 @@ impl Batch<'_> {
         let mut copied = 0;
         for include in includes(&unit.text) {
             let line = unit.line.saturating_add(include.line);
-            let Some(path) = self.reader.find(&include, unit.dir.as_deref()) else {
-                if must_be_the_users(&include) {
-                    let message = format!(
-                        "cannot find the header `{}`; correct the path, or add its folder to \
-                         `include_dirs`",
-                        include.path
-                    );
-                    self.missing.push(SourceError::new(&unit.name, Some(line), message));
+            let reader = self.reader;
+            let sibling = reader.find_sibling(&include, &unit.name).filter(|_| unit.is_supplied);
+            let replacement = match (sibling, reader.find(&include, unit.dir.as_deref())) {
+                (None, None) => {
+                    if must_be_the_users(&include) {
+                        let message = format!(
+                            "cannot find the header `{}`; correct the path, or add its folder to \
+                             `include_dirs`",
+                            include.path
+                        );
+                        self.missing.push(SourceError::new(&unit.name, Some(line), message));
+                    }
+                    continue;
                 }
-                continue;
+                // NVRTC 12.0's `__has_include` does not see headers in memory.
+                _ if include.is_test => "(1)".to_owned(),
+                (Some(sibling), _) => format!("\"{sibling}\""),
+                (None, Some(path)) => format!("\"{}\"", self.header(&path, unit, line)?),
             };
             text.push_str(&unit.text[copied..include.range.start]);
-            if include.is_test {
-                // NVRTC 12.0's `__has_include` does not see headers in memory.
-                text.push_str("(1)");
-            } else {
-                text.extend(["\"", &self.header(&path, unit, line)?, "\""]);
-            }
+            text.push_str(&replacement);
             copied = include.range.end;
             text.extend(unit.text[include.range].matches('\n').map(|_| "\\\n"));
         }
@@ -218,7 +250,14 @@ impl Batch<'_> {
             .map_err(unreadable)?;
         let text = clean(&name, 1, &decode(&name, &bytes)?)?;
         self.files.push(path.to_owned());
-        Ok(Unit { name, line: 1, text, dir: path.parent().map(without_detours), depth })
+        Ok(Unit {
+            name,
+            line: 1,
+            text,
+            dir: path.parent().map(without_detours),
+            depth,
+            is_supplied: false,
+        })
     }
 
     fn charge(&mut self, name: &str, bytes: usize) -> Result<(), SourceError> {

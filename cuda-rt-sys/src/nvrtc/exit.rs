@@ -2,6 +2,10 @@
 //!
 //! `exit` runs NVRTC's static destructors, and a thread that is still inside the library then
 //! crashes the process. An exit handler therefore cancels compilations and waits for them to end.
+//!
+//! It has to run before any of NVRTC's, which are added while it loads and all through its first
+//! compilation. On Linux only the exiting thread's thread-locals are sure to come first, so the
+//! main thread has one that calls the handler. For other threads it is added again and again.
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -60,12 +64,10 @@ fn wait_if_exiting() {
 }
 
 fn register() {
-    unsafe extern "C" {
-        safe fn atexit(handler: extern "C" fn()) -> c_int;
-    }
     static LEFT: AtomicU32 = AtomicU32::new(REGISTRATIONS);
     if LEFT.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok() {
-        atexit(at_exit);
+        // SAFETY: the handler may run at any time.
+        unsafe { libc::atexit(at_exit) };
     }
 }
 
@@ -75,3 +77,27 @@ extern "C" fn at_exit() {
         drop(VISITOR_LEFT.wait_timeout_while(visitors, PATIENCE, |visitors| *visitors > 0));
     }
 }
+
+/// Runs on the main thread before `main`, since that thread may never call this crate.
+#[cfg(target_os = "linux")]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static WATCH_MAIN_THREAD: extern "C" fn() = {
+    struct EndsWithProcess;
+
+    impl Drop for EndsWithProcess {
+        fn drop(&mut self) {
+            at_exit();
+        }
+    }
+
+    extern "C" fn watch() {
+        thread_local!(static SENTINEL: EndsWithProcess = const { EndsWithProcess });
+        // Any thread may load a shared library, and the end of that thread ends nothing else.
+        // SAFETY: the call takes no argument.
+        if unsafe { libc::syscall(libc::SYS_gettid) } == std::process::id().into() {
+            SENTINEL.with(|_| ());
+        }
+    }
+    watch
+};

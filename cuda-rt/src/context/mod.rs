@@ -29,7 +29,7 @@ use crate::handle::{Handle, Tenure, lock, may_call_cuda, out, outside_host_funct
 use crate::launch::Limits;
 use crate::memory::Allocator;
 use crate::module::ModuleCache;
-use crate::order::{FaultRecords, Reaper};
+use crate::order::{Reading, Reaper, Records, Stamp};
 
 /// A device's state in this process: its memory, streams and loaded kernels.
 ///
@@ -54,7 +54,7 @@ struct Shared {
     target: Target,
     limits: Limits,
     debugging: Debugging,
-    fault_records: FaultRecords,
+    records: Records,
     captures: Captures,
     /// `None` only while the context is dropped.
     holdings: Option<Holdings>,
@@ -76,10 +76,10 @@ impl Context {
             ImageKind::Cubin => Target::cubin(Arch::new(major, minor)).for_driver(platform.version),
             ImageKind::PtxWithLineInfo => Target::ptx(Arch::new(major, minor)),
         };
-        let fault_records = FaultRecords::default();
+        let records = Records::default();
         let holdings = Holdings {
             modules: ModuleCache::default(),
-            reaper: platform.call("set up a context", |_| Reaper::new(&handle, &fault_records))?,
+            reaper: platform.call("set up a context", |_| Reaper::new(&handle, &records))?,
             allocator: Allocator::new(device, &handle)?,
         };
         Ok(Self(Arc::new(Shared {
@@ -88,7 +88,7 @@ impl Context {
             target,
             limits: Limits::of(device)?,
             debugging: Debugging::from_environment(),
-            fault_records,
+            records,
             captures: Captures::default(),
             holdings: Some(holdings),
         })))
@@ -102,15 +102,16 @@ impl Context {
     /// Blocks until all work issued so far on any of the context's streams is done.
     ///
     /// While a graph is being captured, it leaves out work that only other libraries know of. A bad
-    /// slice index is not reported here: it belongs to its stream.
+    /// slice index belongs to its stream, and is reported here only if that stream was dropped.
     pub fn synchronize(&self) -> Result<()> {
         self.call("wait for the context", |driver| {
             self.reaper().wait_for_all()?;
             // SAFETY: the context is current.
             self.captures().unless_open(|| unsafe { driver.cuCtxSynchronize() }).unwrap_or(Ok(()))
         })?;
+        let reported = self.reaper().report_of_dropped();
         self.collect();
-        Ok(())
+        reported
     }
 
     /// The device's free memory, in bytes.
@@ -152,6 +153,9 @@ impl Context {
         kernels.sort();
         kernels.dedup();
         let kernels = kernels.join(", ");
+        if let Some(cause) = self.reaper().unreported() {
+            error = error.with_likely_cause(&cause);
+        }
         if let Some(report) = report {
             error = error.note(with_rust_name(&report, &kernels));
         }
@@ -169,6 +173,11 @@ impl Context {
             trace if trace.status() == BacktraceStatus::Captured => error.note(trace),
             _ => error,
         }
+    }
+
+    /// Reports what may have spoilt data that the host has read. See [`Reading::conclude`].
+    pub(crate) fn conclude_read(&self, reading: Reading, copy: Option<Stamp>) -> Result<()> {
+        reading.conclude(&self.platform().directory, self.reaper(), copy)
     }
 
     /// Releases what was dropped while the device still used it.
@@ -207,8 +216,8 @@ impl Context {
         &self.0.debugging
     }
 
-    pub(crate) fn fault_records(&self) -> &FaultRecords {
-        &self.0.fault_records
+    pub(crate) fn records(&self) -> &Records {
+        &self.0.records
     }
 
     pub(crate) fn captures(&self) -> &Captures {

@@ -7,10 +7,10 @@ use cuda_rt_sys::driver::*;
 use rustc_hash::FxHashMap;
 
 use super::capture::{Footprint, record};
-use super::{Graph, explain_update, new_fault_record};
+use super::{Graph, explain_update, is_misfit, new_ledger};
 use crate::error::{Error, Result};
 use crate::handle::{Owned, lock, out, unique_id};
-use crate::order::{Access, FaultRecord, Resource};
+use crate::order::{Access, Ledger, Resource};
 use crate::{Context, Stream};
 
 /// Puts a [`Graph`] together from nodes, whose arguments can be replaced later.
@@ -38,7 +38,7 @@ use crate::{Context, Stream};
 pub struct GraphBuilder {
     context: Context,
     template: Owned<CUgraph>,
-    fault: Arc<FaultRecord>,
+    ledger: Arc<Ledger>,
     steps: Steps,
     /// By the address of a resource: the node that last wrote it, and those that read it since.
     users: FxHashMap<usize, (Option<usize>, Vec<usize>)>,
@@ -58,6 +58,8 @@ pub(super) struct Steps(Vec<Step>);
 struct Step {
     id: u64,
     raw: CUgraphNode,
+    /// What the node does. The template has a copy.
+    work: Owned<CUgraph>,
     after: Vec<usize>,
     footprint: Footprint,
 }
@@ -65,17 +67,13 @@ struct Step {
 impl GraphBuilder {
     /// An empty graph.
     pub fn new(context: &Context) -> Result<Self> {
-        // SAFETY: a graph may be destroyed at any time.
-        let template = context.call("create a graph", |_| unsafe {
-            Owned::create(
-                context.handle(),
-                |d, raw| d.cuGraphCreate(raw, 0),
-                Driver::cuGraphDestroy,
-            )
-        })?;
-        let (fault, steps, users) =
-            (new_fault_record(context)?, Steps::default(), FxHashMap::default());
-        Ok(Self { context: context.clone(), template, fault, steps, users })
+        Ok(Self {
+            context: context.clone(),
+            template: empty_graph(context)?,
+            ledger: new_ledger(context)?,
+            steps: Steps::default(),
+            users: FxHashMap::default(),
+        })
     }
 
     /// Adds the work of `issue`, which is captured as by [`Stream::capture`], to run after `after`.
@@ -86,7 +84,7 @@ impl GraphBuilder {
     ) -> Result<Node> {
         let mut after =
             after.iter().map(|node| self.steps.find(*node)).collect::<Result<Vec<_>>>()?;
-        let (work, footprint) = record(&self.context, &self.fault, issue)?;
+        let (work, footprint) = record(&self.context, &self.ledger, issue)?;
         for (resource, access) in &footprint.resources {
             if let Some((writer, readers)) = self.users.get(&address(resource)) {
                 after.extend(
@@ -98,19 +96,7 @@ impl GraphBuilder {
         after.dedup();
 
         let edges: Vec<_> = after.iter().map(|&index| self.steps.0[index].raw).collect();
-        let first_edge = edges.first().map_or(std::ptr::null(), |_| edges.as_ptr());
-        let raw = self.context.call("add a node to a graph", |d| {
-            // SAFETY: both graphs are alive, and the edges are distinct nodes of the template.
-            out(|node| unsafe {
-                d.cuGraphAddChildGraphNode(
-                    node,
-                    self.template.raw,
-                    first_edge,
-                    edges.len(),
-                    work.raw,
-                )
-            })
-        })?;
+        let raw = add_node(&self.context, &self.template, &edges, &work)?;
 
         let node = Node { id: unique_id(), index: self.steps.0.len() };
         for (resource, access) in &footprint.resources {
@@ -120,14 +106,14 @@ impl GraphBuilder {
                 Access::Write => *users = (Some(node.index), Vec::new()),
             }
         }
-        self.steps.0.push(Step { id: node.id, raw, after, footprint });
+        self.steps.0.push(Step { id: node.id, raw, work, after, footprint });
         Ok(node)
     }
 
     /// Makes the graph ready to launch.
     pub fn build(self) -> Result<Graph> {
         let footprint = self.steps.footprint();
-        Graph::instantiate(&self.context, self.template, self.fault, footprint, self.steps)
+        Graph::instantiate(&self.context, self.template, self.ledger, footprint, self.steps)
     }
 }
 
@@ -139,7 +125,7 @@ impl Graph {
     /// beside this one. Otherwise it is an error, and the graph stays as it was.
     pub fn update(&mut self, node: Node, issue: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
         let index = self.steps.find(node)?;
-        let (work, footprint) = record(&self.context, &self.fault, issue)?;
+        let (work, footprint) = record(&self.context, &self.ledger, issue)?;
         let races = |other: &usize| self.steps.0[*other].footprint.conflicts_with(&footprint);
         if let Some(other) = self.steps.beside(index).find(races) {
             return Err(Error::invalid(format_args!(
@@ -147,17 +133,62 @@ impl Graph {
                  {other}, which runs beside it, and one of them writes it; add one after the other"
             )));
         }
-        let (executable, step) = (lock(&self.raw).executable, &mut self.steps.0[index]);
+        let executable = lock(&self.raw).executable;
+        let step = &self.steps.0[index];
         // SAFETY: the node is of the executable's template, and both graphs are alive.
         let updated =
             self.context.call(format_args!("update node {index} of a graph"), |d| unsafe {
                 d.cuGraphExecChildGraphNodeSetParams(executable, step.raw, work.raw)
             });
-        updated.map_err(explain_update)?;
-        step.footprint = footprint;
+        match updated {
+            Ok(()) => {}
+            Err(error) if is_misfit(&error) && (footprint.has_gaps || step.footprint.has_gaps) => {
+                self.rebuild(index, &work)?;
+            }
+            Err(error) => return Err(explain_update(error)),
+        }
+        self.steps.0[index].work = work;
+        self.steps.0[index].footprint = footprint;
         self.footprint = self.steps.footprint();
         Ok(())
     }
+
+    /// Puts the graph together again, with `work` in the node at `index`.
+    fn rebuild(&mut self, index: usize, work: &Owned<CUgraph>) -> Result<()> {
+        let template = empty_graph(&self.context)?;
+        let mut nodes: Vec<CUgraphNode> = Vec::new();
+        for (position, step) in self.steps.0.iter().enumerate() {
+            let edges: Vec<_> = step.after.iter().map(|&earlier| nodes[earlier]).collect();
+            let work = if position == index { work } else { &step.work };
+            nodes.push(add_node(&self.context, &template, &edges, work)?);
+        }
+        self.instantiate_again(template)?;
+        self.steps.0.iter_mut().zip(nodes).for_each(|(step, node)| step.raw = node);
+        Ok(())
+    }
+}
+
+fn empty_graph(context: &Context) -> Result<Owned<CUgraph>> {
+    // SAFETY: a graph may be destroyed at any time.
+    context.call("create a graph", |_| unsafe {
+        Owned::create(context.handle(), |d, raw| d.cuGraphCreate(raw, 0), Driver::cuGraphDestroy)
+    })
+}
+
+/// Adds a copy of `work` to `template`, after its distinct nodes `edges`.
+fn add_node(
+    context: &Context,
+    template: &Owned<CUgraph>,
+    edges: &[CUgraphNode],
+    work: &Owned<CUgraph>,
+) -> Result<CUgraphNode> {
+    let first_edge = edges.first().map_or(std::ptr::null(), |_| edges.as_ptr());
+    context.call("add a node to a graph", |d| {
+        // SAFETY: both graphs are alive, and the edges are distinct nodes of the template.
+        out(|node| unsafe {
+            d.cuGraphAddChildGraphNode(node, template.raw, first_edge, edges.len(), work.raw)
+        })
+    })
 }
 
 impl Steps {

@@ -3,6 +3,7 @@
 //! A capture runs on streams of its own, in the driver's relaxed mode. So no stream that others use
 //! is ever in capture mode, and allocations, loads and drops elsewhere cannot invalidate it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cuda_rt_sys::driver::*;
@@ -10,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::error::{Error, Result};
 use crate::handle::{Owned, lock, out};
-use crate::order::{Access, Capture, FaultRecord, Label, Resource};
+use crate::order::{Access, Capture, Label, Ledger, Resource};
 use crate::{Context, Stream};
 
 pub(crate) const CAPTURE_ENDED: &str = "the stream belongs to a capture that has ended";
@@ -22,7 +23,9 @@ pub(crate) struct Recording {
     /// A running stream for what happens once, during the capture: allocations and snapshots.
     pub(crate) origin: Stream,
     pub(crate) capture: Capture,
-    pub(crate) fault: Arc<FaultRecord>,
+    pub(crate) ledger: Arc<Ledger>,
+    /// Whether any work was empty, and so left no node.
+    pub(crate) has_gaps: AtomicBool,
     /// The streams that joined the first. `None` once the capture has ended.
     forks: Mutex<Option<Vec<Stream>>>,
 }
@@ -33,12 +36,17 @@ pub(super) struct Footprint {
     /// Each resource once.
     pub(super) resources: Vec<(Arc<Resource>, Access)>,
     pub(super) kernels: FxHashSet<Label>,
+    /// Whether any of it was empty, so that the same calls may give other nodes the next time.
+    pub(super) has_gaps: bool,
 }
 
 impl Footprint {
     pub(super) fn union<'a>(parts: impl Iterator<Item = &'a Footprint>) -> Self {
-        let (mut resources, mut kernels) = (FxHashMap::default(), FxHashSet::default());
+        let mut resources = FxHashMap::default();
+        let mut kernels = FxHashSet::default();
+        let mut has_gaps = false;
         for part in parts {
+            has_gaps |= part.has_gaps;
             kernels.extend(&part.kernels);
             for (resource, access) in &part.resources {
                 let (_, most) =
@@ -48,7 +56,7 @@ impl Footprint {
         }
         let resources =
             resources.into_values().map(|(resource, access)| (resource.clone(), access));
-        Self { resources: resources.collect(), kernels }
+        Self { resources: resources.collect(), kernels, has_gaps }
     }
 
     /// Whether one of the two writes what the other uses.
@@ -61,16 +69,17 @@ impl Footprint {
     }
 }
 
-/// Captures the work of `issue`, whose kernels report a bad index to `fault`.
+/// Captures the work of `issue`, whose kernels report a bad index to `ledger`.
 pub(super) fn record(
     context: &Context,
-    fault: &Arc<FaultRecord>,
+    ledger: &Arc<Ledger>,
     issue: impl FnOnce(&Stream) -> Result<()>,
 ) -> Result<(Owned<CUgraph>, Footprint)> {
     let recording = Arc::new(Recording {
         origin: context.new_stream()?,
         capture: Capture::default(),
-        fault: fault.clone(),
+        ledger: ledger.clone(),
+        has_gaps: AtomicBool::new(false),
         forks: Mutex::new(Some(Vec::new())),
     });
     let stream = recording.new_stream()?;
@@ -100,7 +109,8 @@ impl Session<'_> {
             lane.stream = None;
             kernels.extend(lane.launched.iter().map(|(kernel, _)| kernel));
         }
-        let footprint = Footprint { resources: self.recording.capture.take(), kernels };
+        let has_gaps = self.recording.has_gaps.load(Ordering::Relaxed);
+        let footprint = Footprint { resources: self.recording.capture.take(), kernels, has_gaps };
 
         // SAFETY: the streams are alive. A graph may be destroyed at any time, since an
         // instantiated one does not refer to it.

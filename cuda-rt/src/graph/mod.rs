@@ -19,7 +19,7 @@ use cuda_rt_sys::driver::*;
 
 use crate::error::{Error, Result};
 use crate::handle::{Owned, lock};
-use crate::order::{Access, FaultRecord, Resource, Use};
+use crate::order::{Access, Ledger, Resource, Use};
 use crate::{Context, Stream};
 
 /// Recorded work, which one call replays at a fraction of the cost of issuing it again.
@@ -45,7 +45,10 @@ pub struct Graph {
     raw: Mutex<Raw>,
     /// Owns `raw.executable` until its last replay is done.
     executable: Arc<Resource>,
-    fault: Arc<FaultRecord>,
+    /// The last executable that ran before the graph had to be instantiated again. Replays of one
+    /// executable run in order by themselves, and writing this keeps that so across the two.
+    predecessor: Option<Arc<Resource>>,
+    ledger: Arc<Ledger>,
     footprint: Footprint,
     /// The nodes of a graph that a builder made.
     steps: Steps,
@@ -57,6 +60,7 @@ type Replay<'a> = &'a dyn Fn() -> Result<(), DriverError>;
 struct Raw {
     template: Owned<CUgraph>,
     executable: CUgraphExec,
+    has_run: bool,
 }
 
 impl Stream {
@@ -68,9 +72,9 @@ impl Stream {
     /// is left of the capture. Other threads may go on using this stream.
     pub fn capture(&self, issue: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
         let context = self.context();
-        let fault = new_fault_record(context)?;
-        let (template, footprint) = self.bypassed(|| record(context, &fault, issue))?;
-        Graph::instantiate(context, template, fault, footprint, Steps::default())
+        let ledger = new_ledger(context)?;
+        let (template, footprint) = self.bypassed(|| record(context, &ledger, issue))?;
+        Graph::instantiate(context, template, ledger, footprint, Steps::default())
     }
 }
 
@@ -78,7 +82,7 @@ impl Graph {
     fn instantiate(
         context: &Context,
         template: Owned<CUgraph>,
-        fault: Arc<FaultRecord>,
+        ledger: Arc<Ledger>,
         footprint: Footprint,
         steps: Steps,
     ) -> Result<Self> {
@@ -89,12 +93,31 @@ impl Graph {
         })?;
         Ok(Self {
             context: context.clone(),
-            raw: Mutex::new(Raw { template, executable: executable.raw }),
+            raw: Mutex::new(Raw { template, executable: executable.raw, has_run: false }),
             executable: Resource::object(context, executable, None),
-            fault,
+            predecessor: None,
+            ledger,
             footprint,
             steps,
         })
+    }
+
+    /// Replaces the executable by one of `template`, which has other nodes.
+    fn instantiate_again(&mut self, template: Owned<CUgraph>) -> Result<()> {
+        let ledger = self.ledger.clone();
+        let new = Self::instantiate(
+            &self.context,
+            template,
+            ledger,
+            Footprint::default(),
+            Steps::default(),
+        )?;
+        let old = std::mem::replace(&mut self.executable, new.executable);
+        if lock(&self.raw).has_run {
+            self.predecessor = Some(old);
+        }
+        self.raw = new.raw;
+        Ok(())
     }
 
     /// Replays the work on `stream`, without blocking.
@@ -116,12 +139,14 @@ impl Graph {
                 "could not {DOING} inside a capture: issue its work there instead"
             )));
         }
-        let raw = lock(&self.raw);
+        let mut raw = lock(&self.raw);
+        raw.has_run = true;
         let uses = self.footprint.resources.iter().map(|(resource, access)| resource.used(*access));
         let uses = std::iter::once(self.executable.used(Access::Read)).chain(uses).chain(others);
-        let finished = stream.timeline().last_finished();
+        let uses = uses.chain(self.predecessor.iter().map(|old| old.used(Access::Write)));
+        let timeline = stream.timeline();
         let launched = stream.try_enqueue(uses, |driver, stream, lane| {
-            lane.watch(&self.fault, finished);
+            timeline.note_replay(lane, &self.ledger);
             self.footprint
                 .kernels
                 .iter()
@@ -158,19 +183,27 @@ impl Graph {
     /// much faster than a new graph. Replays that were already launched keep the old ones.
     ///
     /// It must issue the same kinds of work, with the same dependencies. Otherwise it is an error,
-    /// and the graph stays as it was.
+    /// and the graph stays as it was. Work on no elements counts as work, but where it comes or
+    /// goes, the update takes as long as a new graph.
     pub fn recapture(&mut self, issue: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
         if !self.steps.is_empty() {
             return Err(Error::invalid("could not recapture a graph of nodes: use `update`"));
         }
-        let (template, footprint) = record(&self.context, &self.fault, issue)?;
+        let (template, footprint) = record(&self.context, &self.ledger, issue)?;
         let mut raw = lock(&self.raw);
         // SAFETY: both graphs are alive, and the pointer is valid for the write.
         let updated = self.context.call("update a graph", |d| unsafe {
             d.cuGraphExecUpdate_v2(raw.executable, template.raw, &mut Default::default())
         });
-        updated.map_err(explain_update)?;
-        (raw.template, self.footprint) = (template, footprint);
+        match updated {
+            Ok(()) => raw.template = template,
+            Err(error) if is_misfit(&error) && (footprint.has_gaps || self.footprint.has_gaps) => {
+                drop(raw);
+                self.instantiate_again(template)?;
+            }
+            Err(error) => return Err(explain_update(error)),
+        }
+        self.footprint = footprint;
         Ok(())
     }
 
@@ -187,18 +220,23 @@ impl Graph {
     }
 }
 
-fn new_fault_record(context: &Context) -> Result<Arc<FaultRecord>> {
-    context.call("set up a graph", |_| context.fault_records().take(context.handle()))
+fn new_ledger(context: &Context) -> Result<Arc<Ledger>> {
+    context.call("set up a graph", |_| Ledger::of_graph(context.records(), context.handle()))
+}
+
+/// Whether the driver refused an update because the new work has other nodes or edges.
+fn is_misfit(error: &Error) -> bool {
+    matches!(error.code(), Some(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE | CUDA_ERROR_INVALID_VALUE))
 }
 
 fn explain_update(error: Error) -> Error {
-    match error.code() {
-        Some(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE | CUDA_ERROR_INVALID_VALUE) => error.note(
-            "An update may change arguments and launch shapes, but not the kinds of work, their \
-             number or their dependencies. Make a new graph for that.",
-        ),
-        _ => error,
+    if !is_misfit(&error) {
+        return error;
     }
+    error.note(
+        "An update may change arguments and launch shapes, but not the kinds of work, their number \
+         or their dependencies. Make a new graph for that.",
+    )
 }
 
 impl fmt::Debug for Graph {

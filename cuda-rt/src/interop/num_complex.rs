@@ -1,6 +1,6 @@
 //! The complex numbers of `num-complex`, in buffers and in kernels' signatures.
 
-use cuda_rt_compile::signature::{Scalar, Type};
+use cuda_rt_compile::description::{Scalar, Type};
 use num_complex::Complex;
 
 use crate::DeviceCopy;

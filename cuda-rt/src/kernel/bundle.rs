@@ -33,7 +33,7 @@ use crate::{DeviceCopy, Error, ErrorKind, Result};
 /// ```
 #[derive(Clone, Default)]
 #[must_use = "a bundle does nothing until it is saved or installed"]
-pub struct Bundle(cuda_rt_compile::Bundle);
+pub struct Bundle(pub(crate) cuda_rt_compile::Bundle);
 
 impl Bundle {
     /// An empty bundle.
@@ -102,7 +102,8 @@ impl Bundle {
         Ok(Self(cuda_rt_compile::Bundle::from_bytes(bytes)?))
     }
 
-    /// Writes the bundle to a file. An existing file is replaced whole, or not at all.
+    /// Writes the bundle to a file. An existing file is replaced whole, or not at all, and keeps
+    /// its permissions. A symbolic link is followed.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         Ok(self.0.save(path.as_ref())?)
     }

@@ -1,8 +1,9 @@
 //! What the macros' output calls. None of it is for use by hand, and any release may change it.
 
-pub use cuda_rt_compile::signature::{
-    Define, EmbeddedHeader, Enum, Field, Kernel, LaunchBounds, Opaque, Origin, Parameter, Scalar,
-    Struct, TemplateArgument, TemplateValue, Text, Type, Unit, Variable, Variant,
+pub use cuda_rt_compile::description::{
+    Define, EmbeddedHeader, Enum, Field, Form, Kernel, KernelOptions, LaunchBounds, Number, Opaque,
+    Origin, Parameter, Scalar, Struct, TemplateArgument, TemplateValue, Text, Type, Unit, Variable,
+    Variant,
 };
 
 pub use super::decimal::Decimal;
@@ -48,4 +49,15 @@ pub const fn scalar_of<T: KernelParam>() -> Scalar {
         Type::Scalar(scalar) => scalar,
         _ => panic!("a const generic of a kernel must be an integer or a `bool`"),
     }
+}
+
+/// The number for `defines(N = const { .. })`, if C++ has no literal for `value`, which is the
+/// constant cast with `as i128`.
+pub const fn beyond_digits<T: KernelParam>(_constant: &T, value: i128) -> Option<Number> {
+    let scalar = scalar_of::<T>();
+    let wrapped = matches!(scalar, Scalar::U128) && value < 0;
+    if wrapped || value <= i64::MIN as i128 || value > u64::MAX as i128 {
+        return Some(Number::Integer(scalar, value));
+    }
+    None
 }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::{fmt, ptr};
 
-use cuda_rt_compile::signature::{self, Kernel, Proved};
+use cuda_rt_compile::description::{Kernel, OwnedKernel};
+use cuda_rt_compile::signature::{self, Proved};
 use cuda_rt_compile::{Image, Target};
 
 use super::DeviceVariable;
-use super::runtime::{OwnedKernel, Siblings};
+use super::runtime::RuntimeKernel;
 use crate::launch::{Argument, Signature};
 use crate::module::{Function, Module};
 use crate::{Context, DeviceCopy, LaunchConfig, Result, Stream};
@@ -32,7 +33,7 @@ pub struct KernelHandle(Origin);
 enum Origin {
     /// A macro described it. It stays loaded for as long as each context lives.
     Static(&'static Kernel<'static>),
-    Runtime(Arc<OwnedKernel>),
+    Runtime(Arc<RuntimeKernel>),
 }
 
 impl KernelHandle {
@@ -41,8 +42,8 @@ impl KernelHandle {
         Self(Origin::Static(kernel))
     }
 
-    pub(super) fn of_owned(kernel: OwnedKernel) -> Self {
-        Self(Origin::Runtime(Arc::new(kernel)))
+    pub(super) fn of_description(description: OwnedKernel) -> Self {
+        Self(Origin::Runtime(Arc::new(RuntimeKernel::new(description))))
     }
 
     /// The kernel's name, with its generic arguments.
@@ -93,18 +94,15 @@ impl KernelHandle {
     pub(crate) fn describe<R>(&self, read: impl FnOnce(&Kernel<'_>) -> R) -> R {
         match &self.0 {
             Origin::Static(kernel) => read(kernel),
-            Origin::Runtime(kernel) => kernel.describe(read),
+            Origin::Runtime(kernel) => kernel.description.describe(read),
         }
     }
 
-    /// The other kernels and the variables of its module, which may bring types that the source uses.
-    pub(super) fn siblings(&self) -> Siblings {
+    /// A copy of the description, to make another kernel from.
+    pub(super) fn to_description(&self) -> OwnedKernel {
         match &self.0 {
-            Origin::Static(kernel) => {
-                let others = kernel.unit.kernels.iter().filter(|other| !ptr::eq(**other, *kernel));
-                Siblings { kernels: others.copied().collect(), variables: kernel.unit.variables }
-            }
-            Origin::Runtime(kernel) => kernel.description.siblings.clone(),
+            Origin::Static(kernel) => OwnedKernel::copy_of(kernel),
+            Origin::Runtime(kernel) => kernel.description.clone(),
         }
     }
 
@@ -169,8 +167,7 @@ pub(super) fn launch_signature(kernel: &Kernel<'_>) -> Signature {
     let types = kernel.parameters.iter().map(|parameter| parameter.ty);
     let parameters = names.iter().map(String::as_str).zip(types);
     let mut signature = Signature::new(&kernel.instance_name(), parameters);
-    signature.block = kernel.block;
-    signature.shared_bytes = kernel.shared_bytes as usize;
+    signature.options = kernel.options;
     signature
 }
 

@@ -1,12 +1,13 @@
 //! Kernels, from their descriptions to loaded functions.
 //!
 //! - `handle` is everything about a kernel but its launch, and `variable` its globals.
-//! - `source` and `runtime` are for kernels made while the program runs, and `typed` launches them.
+//! - `source`, `define` and `runtime` make kernels while the program runs, and `typed` launches them.
 //! - `warm_up` and `bundle` compile ahead of time, and `inspect` shows what the compiler made.
 //! - `expansion` is what the macros' output calls.
 
 mod bundle;
 mod decimal;
+mod define;
 pub mod expansion;
 mod handle;
 mod inspect;

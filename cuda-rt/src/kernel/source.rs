@@ -5,9 +5,12 @@ use std::fmt::Display;
 use std::panic::Location;
 use std::path::PathBuf;
 
+use cuda_rt_compile::description::{
+    Defines, EmbeddedHeader, Form, KernelOptions, OwnedKernel, Parameter, Text,
+};
 use cuda_rt_compile::source::{Reader, SourceError, line_directive};
 
-use super::runtime::{Defines, Description, OwnedText};
+use super::define::define;
 use crate::types::{KernelParams, Type};
 use crate::{Error, ErrorKind, KernelHandle, Result, TypedKernel};
 
@@ -58,17 +61,26 @@ impl KernelSource {
     }
 
     fn of(main: Main) -> Self {
-        let (include_dirs, headers, defines, options) = Default::default();
-        Self { main, include_dirs, headers, defines, options }
+        Self {
+            main,
+            include_dirs: Vec::new(),
+            headers: BTreeMap::new(),
+            defines: Defines::default(),
+            options: Vec::new(),
+        }
     }
 
     /// Defines a preprocessor macro, in place of any earlier one of that name.
+    ///
+    /// A number arrives with its type and its exact value: `2.0_f32` as `2.0f`, and `2_usize` as
+    /// `2ull`. Any other value is its text.
     pub fn define(mut self, name: impl Into<String>, value: impl Display) -> Self {
-        self.defines.set(name.into(), value.to_string());
+        self.defines.set(define(name.into(), &value));
         self
     }
 
-    /// Supplies the header that `#include` lines call `name`.
+    /// Supplies the header that `#include` lines call `name`. As on a disk, `lib/a.h` finds `lib/b.h`
+    /// by `#include "b.h"`.
     pub fn header(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
         self.headers.insert(name.into(), text.into());
         self
@@ -101,33 +113,41 @@ impl KernelSource {
             let message = format_args!("could not read the source of `{name}`: {error}");
             Error::new(ErrorKind::Compile, message)
         };
-        let reader = Reader::default().include_dirs(&self.include_dirs);
+        let reader =
+            Reader::default().include_dirs(&self.include_dirs).supplied(self.headers.keys());
         let mut batch = reader.batch();
         let main = match &self.main {
             Main::Text(text) => batch.text(TEXT_NAME, 1, text),
             Main::File(path) => batch.file(path),
         };
         let main = main.map_err(unreadable)?;
-        let (mut headers, mut included) = (Vec::new(), main.headers);
+        let mut headers = Vec::new();
+        let mut included = main.headers;
         for (name, text) in &self.headers {
-            let header = batch.text(name, 1, text).map_err(unreadable)?;
-            headers.push((name.clone(), line_directive(1, name) + &header.text));
+            let header = batch.supplied(name, text).map_err(unreadable)?;
+            let text = line_directive(1, name) + &header.text;
+            headers.push(EmbeddedHeader { name: name.clone(), text });
             included.extend(header.headers);
         }
-        headers.extend(included.into_iter().map(|header| (header.name, header.text)));
+        headers
+            .extend(included.into_iter().map(|it| EmbeddedHeader { name: it.name, text: it.text }));
 
         let place = Location::caller();
-        let description = Description {
+        let unnamed = |&ty| Parameter { name: String::new(), ty, grid_constant: false };
+        Ok(KernelHandle::of_description(OwnedKernel {
             name: name.to_owned(),
             file: place.file().to_owned(),
             line: place.line(),
-            sources: vec![OwnedText { text: main.text, file: main.name, line: main.line }],
+            form: Form::Declared { cpp_name: None },
+            parameters: parameters.iter().map(unnamed).collect(),
+            template_arguments: Vec::new(),
+            options: KernelOptions::default(),
+            sources: vec![Text { text: main.text, file: main.name, line: main.line }],
             headers,
             defines: self.defines.clone(),
-            options: self.options.clone(),
-            parameters: parameters.iter().map(|&ty| (String::new(), ty, false)).collect(),
-            ..Description::default()
-        };
-        Ok(description.into_handle())
+            compiler_options: self.options.clone(),
+            siblings: Vec::new(),
+            variables: &[],
+        }))
     }
 }

@@ -7,7 +7,8 @@ use std::sync::Mutex;
 use std::{fmt, slice};
 
 use cuda_rt_compile::Target;
-use cuda_rt_compile::signature::{self, Kernel, Proved, Variable};
+use cuda_rt_compile::description::{Kernel, Variable};
+use cuda_rt_compile::signature::{self, Proved};
 
 use super::KernelHandle;
 use crate::handle::lock;

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::marker::PhantomData;
 
-use cuda_rt_compile::signature::Type;
+use cuda_rt_compile::description::{KernelOptions, SLICE_BYTES, Type};
 
 use crate::order::{Access, Label, Lane, Target, Timeline, Use};
 
@@ -73,8 +73,8 @@ impl<'a> Argument<'a> {
         if let Layout::Slice = self.layout {
             // SAFETY: the value for a slice is a `RawSlice`, borrowed mutably.
             let slice = unsafe { &mut *self.value.cast::<RawSlice>() };
-            slice.fault = timeline.fault.device;
-            slice.site = signature.slice_labels[position].site(lane.issued);
+            slice.record = timeline.ledger.device_address();
+            slice.site = signature.slice_labels[position].site(lane.issued).0;
         }
     }
 }
@@ -88,14 +88,16 @@ pub struct RawSlice {
     address: u64,
     len: u64,
     /// Where a bad index is reported, and as whose. The launch fills these in.
-    fault: u64,
+    record: u64,
     site: u64,
 }
+
+const _: () = assert!(size_of::<RawSlice>() == SLICE_BYTES);
 
 impl RawSlice {
     #[inline]
     pub(crate) fn new(address: u64, len: usize) -> Self {
-        Self { address, len: len as u64, fault: 0, site: 0 }
+        Self { address, len: len as u64, record: 0, site: 0 }
     }
 }
 
@@ -103,10 +105,7 @@ impl RawSlice {
 pub(crate) struct Signature {
     pub(crate) name: String,
     pub(crate) label: Label,
-    /// The only block that it may have.
-    pub(crate) block: Option<[u32; 3]>,
-    /// The least dynamic shared memory that it may have.
-    pub(crate) shared_bytes: usize,
+    pub(crate) options: KernelOptions,
     pub(super) parameters: Vec<String>,
     pub(super) types: Vec<Type>,
     /// For each parameter that is a slice, its label, and for the others the kernel's.
@@ -146,8 +145,7 @@ impl Signature {
         Self {
             name: name.to_owned(),
             label: Label::new(name),
-            block: None,
-            shared_bytes: 0,
+            options: KernelOptions::default(),
             parameters: names,
             types,
             slice_labels,

@@ -72,7 +72,7 @@ impl Stream {
         let shape = Shape::of(config, kernel, context.limits())?;
         let Shape { grid, block, shared_bytes } = shape;
         if grid.contains(&0) {
-            return Ok(());
+            return self.skip();
         }
         kernel.allow_shared_bytes(context, shared_bytes)?;
         let mut extended = None;

@@ -91,7 +91,7 @@ impl Shape {
         max_block: [u32; 3],
         limit: u32,
     ) -> Result<Self, Misfit> {
-        let needs = &kernel.signature;
+        let needs = &kernel.signature.options;
         let usual = || needs.block.unwrap_or([DEFAULT_BLOCK.min(kernel.max_threads), 1, 1]).into();
         let block = extents("block", config.block.unwrap_or_else(usual), 1, max_block)?;
         let [x, y, z] = block;
@@ -107,8 +107,9 @@ impl Shape {
         };
         let grid = extents("grid", blocks, 0, max_grid)?;
 
-        let bytes = config.shared_bytes.unwrap_or(needs.shared_bytes);
-        if !(needs.shared_bytes..=limit as usize).contains(&bytes) {
+        let least = needs.shared_bytes as usize;
+        let bytes = config.shared_bytes.unwrap_or(least);
+        if !(least..=limit as usize).contains(&bytes) {
             return Err(Misfit::SharedBytes { bytes, limit });
         }
         Ok(Self { grid, block, shared_bytes: bytes as u32 })
@@ -156,7 +157,7 @@ enum Misfit {
 impl Misfit {
     #[cold]
     fn explain(self, kernel: &Loaded) -> Error {
-        let (needs, most_threads) = (&kernel.signature, kernel.max_threads);
+        let (needs, most_threads) = (&kernel.signature.options, kernel.max_threads);
         let reason = match self {
             Self::Extent { what, axis, value, least, most } => {
                 format!("its {what} has {axis} = {value}, and the device allows {least} to {most}")
@@ -174,7 +175,7 @@ impl Misfit {
                     )
                 }
             },
-            Self::SharedBytes { bytes, .. } if bytes < needs.shared_bytes => {
+            Self::SharedBytes { bytes, .. } if bytes < needs.shared_bytes as usize => {
                 format!(
                     "it needs {} bytes of dynamic shared memory, not {bytes}",
                     needs.shared_bytes

@@ -1,6 +1,6 @@
 //! Tuples as the parameter lists and argument lists of kernels that are made at run time.
 
-use cuda_rt_compile::signature::Type;
+use cuda_rt_compile::description::Type;
 
 use super::Layout;
 use crate::module::Function;

@@ -67,10 +67,13 @@ impl Stream {
             same_length("copy", lengths[0], lengths[1])
                 .map_err(|error| error.note(format_args!("This is copy {index} of the batch.")))?;
             all_flags.extend(copy.is_some().then_some(flags));
+            if copy.is_none() {
+                self.skip()?;
+            }
             batch.extend(copy);
         }
         if batch.is_empty() {
-            return Ok(());
+            return self.skip();
         }
         let version = self.context().platform().version;
         let at_once = version >= FIRST_FORM

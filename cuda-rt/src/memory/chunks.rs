@@ -107,8 +107,8 @@ impl<'a> Transfer<'a> {
         self.observe()
     }
 
-    /// Fills `target`, and returns the number of the stream's last operation that is done.
-    pub(super) fn download(&self, target: &mut [Byte]) -> Result<u64> {
+    /// Returns once `target` is filled.
+    pub(super) fn download(&self, target: &mut [Byte]) -> Result<()> {
         if self.threads > 1 {
             // One thread is enough to wait for the work ahead.
             self.order()?;
@@ -125,7 +125,7 @@ impl<'a> Transfer<'a> {
             }
             self.receive(previous)
         })?;
-        self.observe().map(|()| self.stream.timeline().last_finished())
+        self.observe()
     }
 
     fn observe(&self) -> Result<()> {

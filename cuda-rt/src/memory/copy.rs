@@ -22,7 +22,7 @@ impl Stream {
         same_length("copy", source.len(), target.len())?;
         let Some(copy) = LinearCopy::new(source.span(), target.span(), source.size_in_bytes())
         else {
-            return Ok(());
+            return self.skip();
         };
         const DOING: &str = "copy between buffers";
         if copy.needs_detour() {

@@ -1,6 +1,6 @@
 //! Setting every element to one value.
 
-use cuda_rt_compile::signature::Type;
+use cuda_rt_compile::description::Type;
 
 use super::DeviceSlice;
 use crate::error::Result;
@@ -11,7 +11,7 @@ impl Stream {
     /// Sets every element of `target` to `value`.
     pub fn fill<T: DeviceCopy>(&self, target: &mut DeviceSlice<T>, value: T) -> Result<()> {
         if target.size_in_bytes() == 0 {
-            return Ok(());
+            return self.skip();
         }
         if let Some(pattern) = short_pattern(&value, target.span().address) {
             return self.fill_pattern(target, pattern);
@@ -33,7 +33,7 @@ impl Stream {
         target: &mut DeviceSlice<T>,
         pattern: &[u8],
     ) -> Result<()> {
-        let Some(write) = target.used(Access::Write) else { return Ok(()) };
+        let Some(write) = target.used(Access::Write) else { return self.skip() };
         let (address, count) = (target.span().address, target.size_in_bytes() / pattern.len());
         // SAFETY: the range is in bounds.
         self.enqueue("fill a buffer", &[write], |driver, stream| unsafe {

@@ -193,9 +193,10 @@ impl Stream {
         let extent = source.extent;
         let mut packed = self.alloc(extent.len())?;
         let to = PitchedLayout::planes(extent.width, extent.height);
-        self.copy_region(source, source.layout(), &mut packed, to, extent.axes())?;
-        let elements = self.download(&packed)?;
-        source.take_writers_fault(self).map(|()| elements)
+        self.fetch(source.resource(), || {
+            self.copy_region(source, source.layout(), &mut packed, to, extent.axes())?;
+            self.download_unchecked(&packed)
+        })
     }
 
     /// Copies a rectangle or a box of `extent` from `source` to `target`, without blocking the host.
@@ -212,7 +213,7 @@ impl Stream {
     ) -> Result<()> {
         let extent = Extent::of(extent);
         if extent.is_empty() {
-            return Ok(());
+            return self.skip();
         }
         let doing = format_args!("copy a region of {extent}");
         let refuse = |side, reason| {
@@ -222,7 +223,7 @@ impl Stream {
         let to = to.place(target, extent).map_err(|reason| refuse("target", reason))?;
         let (Some(read), Some(write)) = (source.used(Access::Read), target.used(Access::Write))
         else {
-            return Ok(());
+            return self.skip();
         };
         let detour = self.alloc::<T>(if source.is_pinned() && target.is_pinned() {
             extent.len()

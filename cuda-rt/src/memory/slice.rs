@@ -185,8 +185,13 @@ impl<T> DeviceSlice<T> {
     /// How an operation that reads or writes these elements is ordered. `None` if there are none.
     #[inline]
     pub(crate) fn used(&self, access: Access) -> Option<Use<'_>> {
-        let resource = self.span.resource.as_ref().filter(|_| self.size_in_bytes() != 0)?;
-        Some(resource.used(access))
+        Some(self.resource()?.used(access))
+    }
+
+    /// The allocation that these elements are in. `None` if there are none.
+    #[inline]
+    pub(crate) fn resource(&self) -> Option<&Resource> {
+        self.span.resource.as_deref().filter(|_| self.size_in_bytes() != 0)
     }
 }
 

@@ -49,6 +49,14 @@ impl Stream {
 
     /// Waits for the work that writes `source`, and returns its elements.
     pub fn download<T: DeviceCopy>(&self, source: &DeviceSlice<T>) -> Result<Vec<T>> {
+        self.fetch(source.resource(), || self.download_unchecked(source))
+    }
+
+    /// Like [`Stream::download`], but it leaves incidents to the caller.
+    pub(crate) fn download_unchecked<T: DeviceCopy>(
+        &self,
+        source: &DeviceSlice<T>,
+    ) -> Result<Vec<T>> {
         let mut elements = Vec::new();
         elements.try_reserve_exact(source.len()).map_err(|_| {
             let size = Bytes(source.size_in_bytes());
@@ -73,7 +81,8 @@ impl Stream {
     ) -> Result<()> {
         same_length("download", source.len(), target.len())?;
         // SAFETY: only initialised bytes are written through it, and any bits make a valid `T`.
-        self.download_uninit(source, unsafe { &mut *(target as *mut [T] as *mut [MaybeUninit<T>]) })
+        let target = unsafe { &mut *(target as *mut [T] as *mut [MaybeUninit<T>]) };
+        self.fetch(source.resource(), || self.download_uninit(source, target))
     }
 
     fn download_uninit<T: DeviceCopy>(
@@ -87,28 +96,16 @@ impl Stream {
         if source.is_pinned() {
             let mut detour = self.alloc(source.len())?;
             self.copy(source, &mut detour)?;
-            self.download_uninit(&detour, target)?;
-            return source.take_writers_fault(self);
+            return self.download_uninit(&detour, target);
         }
         let bytes = size_of_val(target);
         // SAFETY: it is the same memory, and may hold anything.
         let target = unsafe { slice::from_raw_parts_mut(target.as_mut_ptr().cast(), bytes) };
-        let number =
-            Transfer::new(self, DOING, read, source.span().address, bytes).download(target)?;
+        Transfer::new(self, DOING, read, source.span().address, bytes).download(target)?;
         if self.is_observed() {
             self.observe(&format_args!("download {}", Bytes(bytes)))?;
         }
-        self.context().collect();
-        self.timeline().take_fault(number)?;
-        source.take_writers_fault(self)
-    }
-}
-
-impl<T> DeviceSlice<T> {
-    /// The error for a bad index in a kernel that wrote these elements, if not yet reported.
-    pub(super) fn take_writers_fault(&self, stream: &Stream) -> Result<()> {
-        let resource = self.span().resource.as_ref();
-        resource.map_or(Ok(()), |resource| resource.take_writers_fault(stream.context()))
+        Ok(())
     }
 }
 

@@ -53,7 +53,7 @@ impl Function {
     /// `n` threads needs `shared_bytes(n)` of dynamic shared memory. A kernel's `block` option wins.
     pub fn best_block(&self, shared_bytes: impl Fn(u32) -> usize) -> Result<u32> {
         let (context, kernel) = (&self.context, &*self.loaded);
-        if let Some(block) = kernel.signature.block {
+        if let Some(block) = kernel.signature.options.block {
             return Ok(block.iter().fold(1, |threads, &extent| extent.saturating_mul(threads)));
         }
         let warp = context.device().limit(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?;
@@ -61,7 +61,7 @@ impl Function {
         let mut best = (0, 0);
         for threads in (1..=kernel.max_threads.div_ceil(warp)).map(|warps| warps * warp) {
             let threads = threads.min(kernel.max_threads);
-            let bytes = shared_bytes(threads).max(kernel.signature.shared_bytes);
+            let bytes = shared_bytes(threads).max(kernel.signature.options.shared_bytes as usize);
             if bytes <= room as usize {
                 let config = LaunchConfig::new(0, threads).shared_bytes(bytes);
                 let shape = self.one_cluster(config)?.shape;
@@ -103,7 +103,7 @@ impl Function {
                 >= blocks)
         };
         // The driver has a call for this, but it forgets what it reserves for itself in each block.
-        let mut least = u32::try_from(kernel.signature.shared_bytes).unwrap_or(u32::MAX);
+        let mut least = kernel.signature.options.shared_bytes;
         let mut most = context.limits().dynamic_shared_bytes(kernel);
         if !fits(least)? {
             return Err(Error::invalid(format_args!(
@@ -129,7 +129,7 @@ impl Function {
     }
 
     fn best_shape(&self) -> Result<[u32; 3]> {
-        self.loaded.signature.block.map_or_else(|| Ok([self.best_block(|_| 0)?, 1, 1]), Ok)
+        self.loaded.signature.options.block.map_or_else(|| Ok([self.best_block(|_| 0)?, 1, 1]), Ok)
     }
 
     /// A checked launch of a single cluster of `config`, or else of a single block.

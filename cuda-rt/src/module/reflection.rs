@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use cuda_rt_compile::signature::Type;
+use cuda_rt_compile::description::Type;
 use cuda_rt_sys::driver::*;
 
 use super::{Function, Module};

@@ -6,7 +6,7 @@ use cuda_rt_sys::driver::DriverError;
 
 use super::directory::{Holders, Place};
 use super::resource::Key;
-use super::{Access, Capture, Directory, Lane, Reach, Resource, Stamp, Timeline};
+use super::{Access, Capture, Directory, Lane, Reach, Resource, Scope, Stamp, Timeline};
 use crate::handle::lock;
 
 /// One thing that an operation reads or writes.
@@ -73,6 +73,7 @@ pub(crate) fn acquire<'t, 'u>(
             }
             if capture.is_none() {
                 entry.host.admit(current.access).map_err(refuse)?;
+                entry.spoilt.take_if(|_| current.access == Access::Write);
             }
             let holders = match &mut captured {
                 Some(all) => all.hold(key, &entry.resource, current.access).ok_or(refuse(FREED))?,
@@ -106,7 +107,12 @@ pub(crate) fn follow(
     stamps.iter().filter(|stamp| stamp.timeline.id != timeline.id).try_for_each(|stamp| {
         let _directory = lock(directory);
         let other = &stamp.timeline;
-        other.order_before(&mut other.lock(), stamp.number, &mut timeline.lock())
+        let mut theirs = other.lock();
+        let mut lane = timeline.lock();
+        lane.issued += 1;
+        other.order_before(&mut theirs, stamp.number, &mut lane)?;
+        timeline.inherit(&mut lane, &other.coverage(&theirs, stamp.number, Scope::All));
+        Ok(())
     })
 }
 
@@ -150,29 +156,18 @@ fn displace(
         let Some(lease) = theirs.leases.get_mut(&key) else { continue };
         let conflict = lease.yield_to(access);
         holder.order_before(&mut theirs, conflict, lane)?;
+        if conflict > 0 {
+            timeline.inherit(lane, &holder.coverage(&theirs, conflict, Scope::All));
+        }
     }
     if access == Access::Write {
-        holders.retain(|holder| !is_other(&&*holder) || holder.supersede(key));
+        for holder in holders.iter().filter(is_other) {
+            holder.lock().leases.remove(&key);
+        }
+        holders.retain(|holder| !is_other(&&*holder));
     }
     if holders.iter().all(|holder| is_other(&holder)) {
         holders.push(timeline.clone());
     }
     Ok(())
-}
-
-impl Timeline {
-    /// Ends a lease whose work another stream's write now waits for. Returns true if it stays,
-    /// with nothing to wait for, because one of its writes may yet turn out to have a bad index.
-    fn supersede(&self, key: Key) -> bool {
-        let mut lane = self.lock();
-        let Some(lease) = lane.leases.get_mut(&key) else { return false };
-        lease.used = 0;
-        let written = lease.written;
-        let stays = !self.has_finished(written)
-            || self.first_fault(&lane).is_some_and(|(_, number)| number <= written);
-        if !stays {
-            lane.leases.remove(&key);
-        }
-        stays
-    }
 }

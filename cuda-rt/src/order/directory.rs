@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::host::HostUse;
 use super::resource::Key;
 use super::{Reach, Resource, Timeline};
+use crate::error::Error;
 
 /// Freed allocations are remembered up to this number, or that of the live ones if it is larger.
 const MIN_FREED: usize = 4096;
@@ -37,6 +38,8 @@ pub(super) struct Entry {
     pub(super) host: HostUse,
     pub(super) backing: Option<Key>,
     pub(super) holders: Holders,
+    /// The incident of the launch that wrote it last, if a read of something else reported that.
+    pub(super) spoilt: Option<Error>,
 }
 
 /// What an address refers to.
@@ -112,18 +115,18 @@ impl Directory {
     }
 
     /// Takes away the leases of a dropped stream whose work is done. Returns false, and keeps
-    /// them, while a download may still have to report its bad index.
+    /// them, while an incident of that work or of what it followed is unreported.
     pub(super) fn dismiss(&mut self, timeline: &Arc<Timeline>) -> bool {
         let mut lane = timeline.lock();
-        let faulted = timeline.first_fault(&lane).map(|(_, number)| number);
-        lane.leases.retain(|lease| {
-            let keep = !lease.reported && faulted.is_some_and(|number| number <= lease.written);
-            if let Some(entry) = self.live.get_mut(&lease.key).filter(|_| !keep) {
+        if !timeline.settle(&mut lane) {
+            return false;
+        }
+        for lease in std::mem::take(&mut lane.leases).iter() {
+            if let Some(entry) = self.live.get_mut(&lease.key) {
                 entry.holders.retain(|holder| !Arc::ptr_eq(holder, timeline));
             }
-            keep
-        });
-        lane.leases.is_empty()
+        }
+        true
     }
 }
 
@@ -140,6 +143,7 @@ mod tests {
             host: HostUse::default(),
             backing: None,
             holders: Holders::new(),
+            spoilt: None,
         };
         directory.insert(start, entry)
     }

@@ -46,12 +46,13 @@ impl<'a> HostLease<'a> {
         // A launch may hold a lock while the driver makes it wait for this very host closure.
         may_call_cuda().map_err(|error| Error::status(DOING, error))?;
         let conflicts = Self::claim(context, resource, access);
+        let reading = resource.begin_read(context);
         let lease = Self { context, resource, access };
         conflicts
             .iter()
             .try_for_each(Stamp::wait)
             .map_err(|error| context.failure(&DOING, error))?;
-        resource.take_writers_fault(context)?;
+        context.conclude_read(reading, None)?;
         Ok(lease)
     }
 

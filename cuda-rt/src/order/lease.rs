@@ -19,8 +19,6 @@ pub(super) struct Lease {
     pub(super) used: u64,
     /// The last write.
     pub(super) written: u64,
-    /// Whether another stream's download has reported the bad index that came before it.
-    pub(super) reported: bool,
     /// Copies of the directory entry's fields.
     pub(super) end: u64,
     pub(super) backing: Option<Key>,
@@ -33,7 +31,7 @@ impl Lease {
     pub(super) fn yield_to(&mut self, access: Access) -> u64 {
         self.allowed = self.allowed.min((access == Access::Read).then_some(Access::Read));
         match access {
-            Access::Read => self.written.min(self.used),
+            Access::Read => self.written,
             Access::Write => self.used,
         }
     }
@@ -47,7 +45,7 @@ impl Lease {
     pub(super) fn stamp(&mut self, access: Access, number: u64) {
         self.used = number;
         if access == Access::Write {
-            (self.written, self.reported) = (number, false);
+            self.written = number;
         }
     }
 }
@@ -120,13 +118,12 @@ impl Leases {
         Some(removed)
     }
 
-    pub(super) fn retain(&mut self, keep: impl FnMut(&Lease) -> bool) {
-        self.all.retain(keep);
-        self.positions = self.all.iter().map(|lease| lease.key).zip(0..).collect();
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Lease> {
+        self.all.iter()
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.all.is_empty()
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Lease> {
+        self.all.iter_mut()
     }
 }
 

@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use cuda_rt_sys::driver::*;
+use rustc_hash::FxHashSet;
 
 use super::directory::Holders;
 use super::resource::end_leases;
-use super::{Directory, FaultRecords, Stamp, Timeline};
+use super::{Directory, Ledger, Records, Stamp, Timeline};
 use crate::handle::{Handle, Owned, drop_quietly, lock};
 
 /// From this many deferred owners on, each doubling looks for those that can go.
@@ -45,9 +46,9 @@ pub(crate) struct Reaper {
 }
 
 impl Reaper {
-    pub(crate) fn new(handle: &Arc<Handle>, records: &FaultRecords) -> Result<Self, DriverError> {
+    pub(crate) fn new(handle: &Arc<Handle>, records: &Records) -> Result<Self, DriverError> {
         let stream = Owned::stream(handle)?;
-        let timeline = Timeline::new(&stream, records.take(handle)?)?;
+        let timeline = Timeline::new(&stream, Ledger::of_stream(records, handle)?)?;
         Ok(Self {
             stream,
             timelines: Mutex::new(vec![timeline.clone()]),
@@ -73,6 +74,11 @@ impl Reaper {
     /// Every timeline that may have unfinished work.
     pub(crate) fn timelines(&self) -> Vec<Arc<Timeline>> {
         lock(&self.timelines).clone()
+    }
+
+    /// The last operation of each dropped stream that is still among the timelines.
+    pub(super) fn closed(&self) -> Vec<Stamp> {
+        lock(&self.closed).clone()
     }
 
     /// Blocks until all work issued so far is done, or has failed.
@@ -208,13 +214,17 @@ impl Reaper {
         self.release_postponed(usize::MAX);
         lock(&self.abandoned).retain(|(_, last)| !last.timeline.has_finished(last.number));
 
-        let closed = std::mem::take(&mut *lock(&self.closed));
-        for last in closed {
-            if is_done(&last) && lock(directory).dismiss(&last.timeline) {
-                lock(&self.timelines).retain(|other| other.id != last.timeline.id);
-            } else {
-                lock(&self.closed).push(last);
+        // The list stays whole meanwhile, for a wait that looks there for incidents.
+        let mut dismissed = FxHashSet::default();
+        let closed = self.closed();
+        for last in &closed {
+            if is_done(last) && lock(directory).dismiss(&last.timeline) {
+                dismissed.insert(last.timeline.id);
             }
+        }
+        if !dismissed.is_empty() {
+            lock(&self.closed).retain(|last| !dismissed.contains(&last.timeline.id));
+            lock(&self.timelines).retain(|timeline| !dismissed.contains(&timeline.id));
         }
     }
 }

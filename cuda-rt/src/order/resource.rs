@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::directory::{Entry, Holders};
 use super::host::HostUse;
-use super::{Access, Reach, Stamp, Target, Timeline, Use};
+use super::{Access, Reach, Reading, Stamp, Target, Timeline, Use};
 use crate::Context;
 use crate::device::Platform;
 use crate::error::{Error, Result};
@@ -215,6 +215,7 @@ impl Resource {
                 holders: writer
                     .map(|writer| Holders::from_buf([writer.clone()]))
                     .unwrap_or_default(),
+                spoilt: None,
             };
             let mut directory = lock(&context.platform().directory);
             added = directory.insert(key, entry);
@@ -290,14 +291,12 @@ impl Resource {
         Contents::Linear { address: self.key, bytes: mapped.unwrap_or(self.bytes) }
     }
 
-    /// The error for a bad index in another stream's kernel that wrote this, if not yet reported.
-    pub(crate) fn take_writers_fault(&self, context: &Context) -> Result<()> {
-        if let Some(backing) = &self.backing {
-            return backing.take_writers_fault(context);
+    /// Begins a read by the host, whose work must be issued after this call.
+    pub(crate) fn begin_read(&self, context: &Context) -> Reading {
+        match &self.backing {
+            Some(backing) => backing.begin_read(context),
+            None => Reading::new(&context.platform().directory, self.key),
         }
-        let mut directory = lock(&context.platform().directory);
-        let holders = directory.entry(self.key).map_or(&[][..], |entry| &entry.holders);
-        holders.iter().try_for_each(|holder| holder.take_fault_of(self.key))
     }
 }
 

@@ -8,9 +8,9 @@ use std::thread::ThreadId;
 use cuda_rt_sys::driver::*;
 use rustc_hash::FxHashMap;
 
-use super::fault::{FaultRecord, Label};
+use super::incident::{Echo, Ledger, Lineage};
 use super::lease::Leases;
-use super::{Access, Target, Use};
+use super::{Access, Label, Target, Use};
 use crate::handle::{Handle, Owned, is_ready, lock, unique_id};
 
 /// How many other streams a stream remembers having waited for.
@@ -25,8 +25,8 @@ pub(crate) struct Timeline {
     marker: Owned<CUevent>,
     /// Operations up to this number are known to be done.
     finished: AtomicU64,
-    /// Where this stream's kernels report a bad index.
-    pub(crate) fault: Arc<FaultRecord>,
+    /// Where this stream's work reports an incident.
+    pub(crate) ledger: Arc<Ledger>,
     lane: Mutex<Lane>,
 }
 
@@ -50,8 +50,8 @@ pub(crate) struct Lane {
     awaited: FxHashMap<u64, u64>,
     /// The latest launch of each kernel, to name those in flight at a fault.
     pub(crate) launched: Launches,
-    /// The records of graphs replayed here, with their first and latest unchecked replay.
-    pub(super) replayed: Vec<(Arc<FaultRecord>, [u64; 2])>,
+    pub(super) lineage: Lineage,
+    pub(super) echo: Option<Echo>,
 }
 
 /// An operation of some stream.
@@ -64,7 +64,7 @@ pub(crate) struct Stamp {
 impl Timeline {
     pub(crate) fn new(
         stream: &Owned<CUstream>,
-        fault: Arc<FaultRecord>,
+        ledger: Arc<Ledger>,
     ) -> Result<Arc<Self>, DriverError> {
         let lane = Lane {
             stream: Some(stream.raw),
@@ -76,15 +76,18 @@ impl Timeline {
             leases: Leases::default(),
             awaited: FxHashMap::default(),
             launched: Launches::default(),
-            replayed: Vec::new(),
+            lineage: Lineage::default(),
+            echo: None,
         };
-        Ok(Arc::new(Self {
+        let timeline = Arc::new(Self {
             id: unique_id(),
             marker: Owned::event(&stream.handle, CU_EVENT_DISABLE_TIMING)?,
             finished: AtomicU64::new(0),
-            fault,
+            ledger,
             lane: Mutex::new(lane),
-        }))
+        });
+        timeline.lock().issued = timeline.ledger.claim(&timeline);
+        Ok(timeline)
     }
 
     #[inline(always)]
@@ -198,6 +201,12 @@ impl Timeline {
     }
 }
 
+impl PartialEq for Stamp {
+    fn eq(&self, other: &Self) -> bool {
+        self.timeline.id == other.timeline.id && self.number == other.number
+    }
+}
+
 impl Stamp {
     /// Blocks until the operation is done, and whatever its stream had queued when first asked.
     pub(crate) fn wait(&self) -> Result<(), DriverError> {
@@ -297,6 +306,11 @@ impl Launches {
     #[inline(never)]
     fn note_earlier(&mut self, kernel: Label, number: u64) {
         self.earlier.insert(kernel, number);
+    }
+
+    /// The number of the latest launch of any kernel, or 0.
+    pub(super) fn latest(&self) -> u64 {
+        self.latest.map_or(0, |(_, number)| number)
     }
 
     /// A kernel may come twice.

@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::iter::empty;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use cuda_rt_sys::driver::*;
@@ -13,7 +13,7 @@ use crate::Context;
 use crate::error::{Error, Result};
 use crate::graph::Recording;
 use crate::handle::{Owned, is_ready, lock, out};
-use crate::order::{Access, Resource, Stamp};
+use crate::order::{Access, Coverage, Resource, Scope, Stamp};
 
 /// A point in a stream, reached when all work issued before it is done.
 ///
@@ -34,6 +34,8 @@ pub struct Event {
     pub(super) context: Context,
     /// `None` for a reusable event, which a graph, a library or another process may move.
     pub(super) stamp: Option<Stamp>,
+    /// What a reusable event was last recorded after, as far as this crate knows.
+    coverage: Mutex<Coverage>,
     timed: bool,
     recording: Option<Arc<Recording>>,
 }
@@ -142,7 +144,12 @@ impl Stream {
                 }
                 false => driver.cuEventRecord(event.as_raw(), stream),
             }
-        })
+        })?;
+        if !self.is_capturing() {
+            let coverage = self.timeline().now().coverage(Scope::All).doubtful();
+            *lock(&event.coverage) = coverage;
+        }
+        Ok(())
     }
 
     /// Makes later work on this stream wait for `event`, without blocking the host.
@@ -157,10 +164,15 @@ impl Stream {
         }
         let Some(stamp) = &event.stamp else {
             // SAFETY: the event and the stream are alive, and of one driver.
-            return self.enqueue_reusable(DOING, event, |driver, stream, captured| unsafe {
+            self.enqueue_reusable(DOING, event, |driver, stream, captured| unsafe {
                 let flags = if captured { CU_EVENT_WAIT_EXTERNAL } else { CU_EVENT_WAIT_DEFAULT };
                 driver.cuStreamWaitEvent(stream, event.as_raw(), flags)
-            });
+            })?;
+            if !self.is_capturing() {
+                let coverage = lock(&event.coverage).clone();
+                self.timeline().inherit(&mut self.timeline().lock(), &coverage);
+            }
+            return Ok(());
         };
         if self.recording().map(Arc::as_ptr) != event.recording.as_ref().map(Arc::as_ptr) {
             return refuse(
@@ -168,10 +180,12 @@ impl Stream {
                  `fork` adds a stream to a capture",
             );
         }
+        let coverage = stamp.coverage(Scope::All);
         self.try_enqueue(empty(), |driver, stream, lane| {
             // SAFETY: the event and the stream are alive, and of one driver.
             unsafe { driver.cuStreamWaitEvent(stream, event.as_raw(), 0)? };
             lane.note_wait(&stamp.timeline, stamp.number);
+            self.timeline().inherit(lane, &coverage);
             Ok(())
         })
         .map_err(|refusal| self.explain(&DOING, refusal, |_| String::new()))
@@ -195,7 +209,14 @@ impl Stream {
 impl Event {
     pub(crate) fn reusable(context: &Context, raw: Owned<CUevent>, timed: bool) -> Self {
         context.debugging().events.fetch_add(1, Ordering::Relaxed);
-        Self { raw: Arc::new(raw), context: context.clone(), stamp: None, timed, recording: None }
+        Self {
+            raw: Arc::new(raw),
+            context: context.clone(),
+            stamp: None,
+            coverage: Mutex::default(),
+            timed,
+            recording: None,
+        }
     }
 
     /// Blocks until the event is reached, and reports what went wrong before it.
@@ -248,7 +269,7 @@ impl Event {
         let reached = self.context.call(doing, |driver| reached(driver, self.as_raw()))?;
         if let Some(Stamp { timeline, number }) = self.stamp.as_ref().filter(|_| reached) {
             timeline.finish(*number);
-            timeline.take_fault(*number)?;
+            timeline.report(*number)?;
         }
         Ok(reached)
     }

@@ -28,6 +28,7 @@ pub struct Completion(Result<Option<Pending>>);
 struct Pending {
     context: Context,
     status: Arc<Signal<CUresult>>,
+    /// The point whose incidents it reports.
     stamp: Option<Stamp>,
     /// The stream that waits for an event on the future's behalf.
     _watcher: Option<Owned<CUstream>>,
@@ -66,18 +67,23 @@ impl Stream {
         source: &DeviceSlice<T>,
     ) -> impl Future<Output = Result<Vec<T>>> + Send + 'static + use<T> {
         let started = self.refuse_while_recording("download a buffer").and_then(|()| {
+            let reading = source.resource().map(|resource| resource.begin_read(self.context()));
             let mut snapshot = self.alloc(source.len())?;
             self.copy(source, &mut snapshot)?;
-            Ok((snapshot, self.fork()?, self.finished(), source.span().resource.clone()))
+            let copy = self.timeline().now();
+            // A wait for the fork, which has no work of its own, reports no incident.
+            let fork = self.fork()?;
+            Ok((reading, snapshot, copy, fork.finished(), fork))
         });
         async move {
-            let (snapshot, stream, copied, source) = started?;
+            let (reading, snapshot, copy, copied, fork) = started?;
             copied.await?;
-            source.map_or(Ok(()), |source| source.take_writers_fault(stream.context()))?;
+            copy.timeline.finish(copy.number);
+            reading.map_or(Ok(()), |reading| fork.context().conclude_read(reading, Some(copy)))?;
             if snapshot.size_in_bytes() <= INLINE_BYTES {
-                return stream.download(&snapshot);
+                return fork.download_unchecked(&snapshot);
             }
-            on_own_thread(move || stream.download(&snapshot)).await
+            on_own_thread(move || fork.download_unchecked(&snapshot)).await
         }
     }
 }
@@ -122,7 +128,7 @@ impl Pending {
         let Some(Stamp { timeline, number }) = &self.stamp else { return Ok(()) };
         timeline.finish(*number);
         self.context.collect();
-        timeline.take_fault(*number)
+        timeline.report(*number)
     }
 }
 

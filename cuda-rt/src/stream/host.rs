@@ -9,7 +9,7 @@ use cuda_rt_sys::driver::*;
 use super::Stream;
 use crate::error::{Error, Result};
 use crate::handle::{as_host_function, lock};
-use crate::order::{Access, FaultRecord, Resource};
+use crate::order::{Access, Coverage, Ledger, Resource, Scope};
 
 const DOING: &str = "enqueue a host closure";
 
@@ -41,10 +41,12 @@ impl Stream {
     /// Like [`Stream::run_on_host`], but `closure` always runs, and is told what went wrong before
     /// it. The stream's next wait reports that too.
     pub fn on_completion(&self, closure: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
-        self.add_callback(|code, record| {
-            closure(match code {
-                CUDA_SUCCESS => record.peek(),
-                _ => Err(Error::status("finish the work", DriverError::new("the device", code))),
+        self.add_callback(|code, before| {
+            let fault = || Error::status("finish the work", DriverError::new("the device", code));
+            closure(match (code, before.peek()) {
+                (CUDA_SUCCESS, incident) => incident.map_or(Ok(()), Err),
+                (_, Some(cause)) => Err(fault().with_likely_cause(&cause)),
+                (_, None) => Err(fault()),
             });
         })
     }
@@ -55,8 +57,8 @@ impl Stream {
         if self.recording().is_none() {
             return self.run_on_host(closure);
         }
-        let record = self.timeline().fault.clone();
-        let node = Arc::new(Repeatable { closure: Mutex::new(Box::new(closure)), record });
+        let ledger = self.timeline().ledger.clone();
+        let node = Arc::new(Repeatable { closure: Mutex::new(Box::new(closure)), ledger });
         let data = Arc::as_ptr(&node).cast_mut().cast();
         let owner = Resource::object(self.context(), node, None);
         self.try_enqueue(once(owner.used(Access::Read)), |driver, stream, _| {
@@ -70,7 +72,7 @@ impl Stream {
     /// after a fault, and so leak it.
     fn add_callback(
         &self,
-        callback: impl FnOnce(CUresult, &FaultRecord) + Send + 'static,
+        callback: impl FnOnce(CUresult, &Coverage) + Send + 'static,
     ) -> Result<()> {
         if self.recording().is_some() {
             return Err(Error::invalid(format_args!(
@@ -78,19 +80,21 @@ impl Stream {
                  use `run_on_host_repeatable`"
             )));
         }
-        let record = self.timeline().fault.clone();
+        let ledger = self.timeline().ledger.clone();
         // A refused closure is dropped from here, after the stream's lock is released.
         let mut callback = Some(callback);
         let mut refused = None;
         self.try_enqueue(empty(), |driver, stream, lane| {
-            let (number, callback) = (lane.issued, callback.take());
+            let number = lane.issued;
+            let before = self.timeline().coverage(lane, number, Scope::Stream);
+            let callback = callback.take();
             let run: Callback = Box::new(move |status| {
-                let call = || callback.into_iter().for_each(|callback| callback(status, &record));
+                let call = || callback.into_iter().for_each(|callback| callback(status, &before));
                 if let Err(message) = as_host_function(call) {
-                    record.report_panic(number, message);
+                    ledger.raise_panic(Some(number), message);
                 }
                 // After a fault this may be the last owner of pinned memory.
-                let _ = as_host_function(|| drop(record));
+                let _ = as_host_function(|| drop((ledger, before)));
             });
             // SAFETY: the stream is alive, and its context is current.
             unsafe { add_raw_callback(driver, stream, run) }.map_err(|(error, run)| {
@@ -102,7 +106,8 @@ impl Stream {
     }
 }
 
-/// What runs on the driver's thread. It must not unwind, call CUDA or take an ordering lock.
+/// What runs on the driver's thread. It must not unwind, call CUDA or take an ordering lock
+/// other than a ledger's.
 pub(super) type Callback = Box<dyn FnOnce(CUresult) + Send>;
 
 /// Enqueues `callback`, or hands it back.
@@ -130,7 +135,7 @@ pub(super) unsafe fn add_raw_callback(
 /// The data of a graph's host node.
 struct Repeatable {
     closure: Mutex<Box<dyn FnMut() + Send>>,
-    record: Arc<FaultRecord>,
+    ledger: Arc<Ledger>,
 }
 
 impl Repeatable {
@@ -138,7 +143,7 @@ impl Repeatable {
         // SAFETY: `data` is a node that its graph keeps alive.
         let node = unsafe { &*data.cast::<Self>() };
         if let Err(message) = as_host_function(|| lock(&node.closure)()) {
-            node.record.report_panic(0, message);
+            node.ledger.raise_panic(None, message);
         }
     }
 }

@@ -75,7 +75,9 @@ mod tests {
         let handle = IpcEventHandle(std::array::from_fn(|at| at as u8));
         let bytes = handle.to_bytes();
         assert_eq!(IpcEventHandle::from_bytes(&bytes).unwrap(), handle);
-        assert!(IpcEventHandle::from_bytes(&bytes[..71]).is_err());
-        assert!(IpcEventHandle::from_bytes(&[0; 72]).is_err());
+        for other in [&bytes[..71], &[0; 72]] {
+            let error = IpcEventHandle::from_bytes(other).unwrap_err().to_string();
+            assert!(error.contains(&format!("{} bytes are no handle", other.len())), "{error}");
+        }
     }
 }

@@ -21,7 +21,7 @@ use crate::Context;
 use crate::error::{Error, Result};
 use crate::graph::{BYPASSES_CAPTURE, CAPTURE_ENDED, Recording};
 use crate::handle::{Owned, is_ready, outside_host_function};
-use crate::order::{self, Lane, Refusal, Stamp, Timeline, Use};
+use crate::order::{self, Lane, Ledger, Reading, Refusal, Resource, Stamp, Timeline, Use};
 
 /// A queue of launches and copies, which the device runs in order while the host goes on.
 ///
@@ -58,8 +58,8 @@ impl Stream {
         recording: Option<Arc<Recording>>,
     ) -> Result<Self> {
         let timeline = context.call("create a stream", |_| match &recording {
-            Some(recording) => Timeline::new(&raw, recording.fault.clone()),
-            None => Timeline::new(&raw, context.fault_records().take(context.handle())?),
+            Some(recording) => Timeline::new(&raw, recording.ledger.clone()),
+            None => Timeline::new(&raw, Ledger::of_stream(context.records(), context.handle())?),
         })?;
         if recording.is_none() {
             context.reaper().add(&timeline);
@@ -86,7 +86,7 @@ impl Stream {
     pub fn synchronize(&self) -> Result<()> {
         let number = self.finish("wait for the stream")?;
         self.context().collect();
-        self.timeline().take_fault(number)
+        self.timeline().report(number)
     }
 
     /// Whether all work issued so far is done. If so, it reports what went wrong in it.
@@ -100,7 +100,7 @@ impl Stream {
         })?;
         if idle {
             self.timeline().finish(number);
-            self.timeline().take_fault(number)?;
+            self.timeline().report(number)?;
         }
         Ok(idle)
     }
@@ -115,6 +115,27 @@ impl Stream {
         })?;
         self.timeline().finish(number);
         Ok(number)
+    }
+
+    /// Runs `fetch`, which waits until the host has the contents of `source`, and reports what may
+    /// have spoilt them.
+    pub(crate) fn fetch<R>(
+        &self,
+        source: Option<&Resource>,
+        fetch: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let reading = source.map(|source| source.begin_read(self.context()));
+        let fetched = fetch()?;
+        reading.map_or(Ok(()), |reading| self.conclude_read(reading))?;
+        Ok(fetched)
+    }
+
+    /// Ends a read whose copy this stream has finished.
+    fn conclude_read(&self, reading: Reading) -> Result<()> {
+        let timeline = self.timeline().clone();
+        let number = timeline.last_finished();
+        self.context().collect();
+        self.context().conclude_read(reading, Some(Stamp { timeline, number }))
     }
 
     /// Runs `work`, which enqueues one operation without blocking, after all that conflicts with
@@ -132,6 +153,14 @@ impl Stream {
             self.observe(&doing)?;
         }
         Ok(result)
+    }
+
+    /// Stands for an operation on no elements, which enqueues nothing.
+    pub(crate) fn skip(&self) -> Result<()> {
+        if let Some(recording) = self.recording() {
+            recording.has_gaps.store(true, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     /// Orders this stream as for an operation with `uses`, but enqueues none.

@@ -6,7 +6,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use cuda_rt_compile::signature::{Opaque, Type};
+use cuda_rt_compile::description::{Opaque, Type};
 use cuda_rt_sys::driver::*;
 use half::{bf16, f16};
 pub use layout::{L2Promotion, Swizzle, TensorLayout};

@@ -31,9 +31,10 @@ impl Stream {
         self.refuse_while_recording("download an array")?;
         let extent = source.extent();
         let mut linear = self.alloc(Extent::of(extent).len())?;
-        self.copy_from_array(source, [0; RANK], &mut linear, packed(extent), extent)?;
-        let elements = self.download(&linear)?;
-        source.resource.take_writers_fault(self.context()).map(|()| elements)
+        self.fetch(Some(&source.resource), || {
+            self.copy_from_array(source, [0; RANK], &mut linear, packed(extent), extent)?;
+            self.download_unchecked(&linear)
+        })
     }
 
     /// Copies a region of `extent` from device, pinned or managed memory to the position `to` of an
@@ -86,7 +87,7 @@ impl Stream {
         place: impl FnOnce() -> [Placed<'a>; 2],
     ) -> Result<()> {
         if extent.contains(&0) {
-            return Ok(());
+            return self.skip();
         }
         let doing = format_args!("copy a region of {extent:?}");
         let refuse = |side, reason| {
@@ -95,7 +96,7 @@ impl Stream {
         let [source, target] = place();
         let (from, read) = source.map_err(|reason| refuse("source", reason))?;
         let (to, write) = target.map_err(|reason| refuse("target", reason))?;
-        let (Some(read), Some(write)) = (read, write) else { return Ok(()) };
+        let (Some(read), Some(write)) = (read, write) else { return self.skip() };
         let copy = describe_copy::<T>(from, to, Extent::of(extent));
         // SAFETY: both regions are in bounds, and the borrows keep them from overlapping.
         self.enqueue(doing, &[read, write], |d, stream| unsafe {

@@ -52,7 +52,7 @@ macro_rules! parameter {
 
         // SAFETY: every argument for it passes a live handle, which C++ has as a 64-bit integer.
         unsafe impl<T $(, const $rank: usize)?> $crate::KernelParam for $name<T $(, $rank)?> {
-            const PARAM_TYPE: $crate::types::Type = $crate::types::Type::Opaque(&cuda_rt_compile::signature::Opaque {
+            const PARAM_TYPE: $crate::types::Type = $crate::types::Type::Opaque(&cuda_rt_compile::description::Opaque {
                 name: stringify!($name),
                 cpp_name: $cpp_name,
                 header: None,

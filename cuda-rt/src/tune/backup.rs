@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cuda_rt_ptx::Outline;
 use cuda_rt_sys::driver::{CUstream, Driver, DriverError};
 
 use crate::memory::{Side, Span, describe_copy};
@@ -130,19 +131,14 @@ fn room(stream: &Stream, bytes: usize) -> Result<Span> {
 /// The variables of `kernel`'s module. A launch does not say which of them it writes.
 fn variables(stream: &Stream, kernel: &KernelHandle) -> Result<Vec<Span>> {
     let context = stream.context();
-    let (image, module) = (kernel.compile(context.target())?.image, kernel.load(context)?.module());
-    let found =
-        image.ptx().lines().filter_map(declared_variable).map(|name| module.variable_span(name));
+    let image = kernel.compile(context.target())?.image;
+    let module = kernel.load(context)?.module();
+    let outline =
+        Outline::parse(image.ptx()).map_err(|error| Error::new(ErrorKind::Compile, error))?;
+    // A name that starts with `$` is a string literal's.
+    let variables = outline.module_variables().filter(|variable| !variable.name.starts_with('$'));
+    let found = variables.map(|variable| module.variable_span(&variable.name));
     // The assembler drops those that nothing can reach.
     let dropped = |error: &Error| error.kind() == ErrorKind::NotFound;
     found.filter(|found| !found.as_ref().is_err_and(dropped)).collect()
-}
-
-/// The name of the `__device__` or `__constant__` variable that a line of NVRTC's PTX defines.
-fn declared_variable(line: &str) -> Option<&str> {
-    let declaration = line.split(['=', '[', ';']).next()?;
-    let mut words = declaration.split_whitespace();
-    let space = words.find(|word| ![".visible", ".weak", ".common"].contains(word))?;
-    // A name that starts with `$` is a string literal's.
-    words.last().filter(|name| [".global", ".const"].contains(&space) && !name.starts_with('$'))
 }

@@ -68,7 +68,8 @@ pub(super) fn hold<C>(
     Ok(Tuning { best, times })
 }
 
-/// Compiles every kernel once, on several threads. Each candidate meets its own errors later.
+/// Compiles every kernel once, on several threads. Each candidate meets its own errors later,
+/// but a kernel that is missing from a deployment is no reason to choose another.
 fn compile<C>(tuner: &Tuner<C>, context: &Context, problem: &[usize]) -> Result<()> {
     let mut kernels = Vec::new();
     for kernel in tuner.candidates.iter().flat_map(|candidate| &candidate.kernels) {
@@ -78,8 +79,16 @@ fn compile<C>(tuner: &Tuner<C>, context: &Context, problem: &[usize]) -> Result<
     }
     let (sender, steps) = mpsc::channel();
     let total = kernels.len();
-    let _warm_up = context.warm_up(kernels, move |step| _ = sender.send(step.kernel.clone()))?;
-    for (done, kernel) in (1..=total).zip(steps) {
+    let _warm_up = context.warm_up(kernels, move |step| {
+        _ = sender.send((step.kernel.clone(), step.error.cloned()))
+    })?;
+    for (done, (kernel, error)) in (1..=total).zip(steps) {
+        if let Some(missing) = error.filter(Error::lacks_compiler) {
+            return Err(missing.note(format_args!(
+                "`{}` needs it to tune for {problem:?}. `Bundle::add_tuner` adds every candidate.",
+                tuner.name
+            )));
+        }
         tuner.report(problem, TuningStep::Compiled { kernel: &kernel, done, total });
     }
     Ok(())
@@ -118,12 +127,4 @@ fn none_ran<C>(tuner: &Tuner<C>, problem: &[usize], times: &[Result<Duration>]) 
     errors().zip(&tuner.candidates).fold(Error::new(kind, headline), |all, (error, candidate)| {
         all.note(format_args!("{}: {error}", candidate.label))
     })
-}
-
-impl Tuning {
-    /// Whether a candidate was skipped that might win on a less crowded device.
-    pub(super) fn lacked_memory(&self) -> bool {
-        let mut errors = self.times.iter().filter_map(|time| time.as_ref().err());
-        errors.any(|error| error.kind() == ErrorKind::OutOfMemory)
-    }
 }

@@ -4,19 +4,21 @@
 
 // `contest` compiles the candidates and compares them. A `trial` times one as a graph, whose
 // footprint tells a `backup` what to put back. `store` keeps the choice on disk, under a name to
-// which `fingerprint` adds the kernels' sources.
+// which a fingerprint adds the kernels' sources, and `bundle` ships it.
 mod backup;
+mod bundle;
 mod contest;
-mod fingerprint;
 mod progress;
 mod store;
 mod trial;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock, PoisonError, RwLock};
 use std::time::Duration;
 
+use cuda_rt_compile::description::Fingerprint;
 pub use progress::{TuningProgress, TuningStep};
 use rustc_hash::{FxHashMap, FxHashSet};
 use store::Subject;
@@ -64,6 +66,8 @@ pub struct Tuner<C> {
     progress: Option<Box<Reporter>>,
     fingerprint: OnceLock<u128>,
     choices: RwLock<Vec<(Device, Choices)>>,
+    /// The choices that are fit to store, by their subjects.
+    results: Mutex<BTreeMap<String, usize>>,
     /// Held while it tunes, so that threads with the same problem wait for one result.
     tuning: Mutex<()>,
 }
@@ -99,6 +103,7 @@ impl<C> Tuner<C> {
             progress: None,
             fingerprint: OnceLock::new(),
             choices: RwLock::default(),
+            results: Mutex::default(),
             tuning: Mutex::default(),
         }
     }
@@ -115,7 +120,12 @@ impl<C> Tuner<C> {
     ) -> Self {
         let (label, kernels) = (label.into(), kernels.into_iter().collect());
         self.candidates.push(Candidate { label, kernels, value });
-        Self { fingerprint: OnceLock::new(), choices: RwLock::default(), ..self }
+        Self {
+            fingerprint: OnceLock::new(),
+            choices: RwLock::default(),
+            results: Mutex::default(),
+            ..self
+        }
     }
 
     /// Keeps the results in `folder`, in place of the user's cache folder.
@@ -204,12 +214,14 @@ impl<C> Tuner<C> {
         let context = stream.context();
         let subject = self.subject(context.device(), problem)?;
         let stored = self.folder.as_ref().and_then(|folder| subject.load(folder));
+        let stored = stored.or_else(|| bundle::installed_choice(&subject));
         // Another compiler may refuse what an earlier one took.
         let still_loads = |candidate: &Candidate<C>| {
             candidate.kernels.iter().all(|kernel| kernel.load(context).is_ok())
         };
         if let Some(best) = stored.filter(|&at| self.candidates.get(at).is_some_and(still_loads)) {
             self.remember(context.device(), problem, best);
+            lock(&self.results).insert(subject.heading(), best);
             return Ok(best);
         }
         self.refuse_capture(stream, problem)?;
@@ -230,10 +242,18 @@ impl<C> Tuner<C> {
         let tuning = contest::hold(self, stream, problem, launch)?;
         let label = &self.candidates[tuning.best].label;
         self.remember(stream.context().device(), problem, tuning.best);
-        let stored = match &self.folder {
-            None => Ok(()),
-            Some(_) if tuning.lacked_memory() => Err("a candidate ran out of memory".into()),
-            Some(folder) => subject.save(folder, tuning.best, label),
+        let mut outcomes = self.candidates.iter().zip(&tuning.times);
+        let skipped =
+            outcomes.find_map(|(candidate, time)| Some((&candidate.label, time.as_ref().err()?)));
+        if skipped.is_none() {
+            lock(&self.results).insert(subject.heading(), tuning.best);
+        }
+        let stored = match (&self.folder, skipped) {
+            (None, _) => Ok(()),
+            (Some(_), Some((label, error))) => {
+                Err(format!("it was made without {label:?}: {error}"))
+            }
+            (Some(folder), None) => subject.save(folder, tuning.best, label),
         };
         self.report(problem, TuningStep::Chose { label });
         if let Err(reason) = &stored {
@@ -256,10 +276,14 @@ impl<C> Tuner<C> {
         let (name, multiprocessors) = (device.name()?, device.multiprocessor_count()?);
         Ok(Subject {
             tuner: &self.name,
-            candidates: *self.fingerprint.get_or_init(|| fingerprint::of(&self.candidates)),
+            candidates: self.fingerprint(),
             device: format!("{name}, sm_{major}{minor}, {multiprocessors} multiprocessors"),
             problem,
         })
+    }
+
+    fn fingerprint(&self) -> u128 {
+        *self.fingerprint.get_or_init(|| fingerprint(&self.candidates))
     }
 
     fn refuse_capture(&self, stream: &Stream, problem: &[usize]) -> Result<()> {
@@ -276,10 +300,24 @@ impl<C> Tuner<C> {
     fn report(&self, problem: &[usize], step: TuningStep<'_>) {
         let progress = TuningProgress { tuner: &self.name, problem, step };
         progress.log();
-        if let Some(report) = &self.progress {
-            report(progress);
+        match (&self.progress, step) {
+            (Some(report), _) => report(progress),
+            // Otherwise each run would tune again, and nobody would know why.
+            (None, TuningStep::NotStored { .. }) => progress::print(progress),
+            (None, _) => {}
         }
     }
+}
+
+fn fingerprint<C>(candidates: &[Candidate<C>]) -> u128 {
+    let mut fingerprint = Fingerprint::default();
+    for candidate in candidates {
+        fingerprint.add_candidate(&candidate.label);
+        for kernel in &candidate.kernels {
+            kernel.describe(|kernel| fingerprint.add_kernel(kernel));
+        }
+    }
+    fingerprint.finish()
 }
 
 impl<C> fmt::Debug for Tuner<C> {

@@ -47,7 +47,8 @@ pub enum TuningStep<'a> {
         /// Its label.
         label: &'a str,
     },
-    /// The choice did not go to disk, so the next process will tune again.
+    /// The choice did not go to disk, so the next process will tune again. Without a callback, this
+    /// goes to stderr.
     NotStored {
         /// Why not.
         reason: &'a str,

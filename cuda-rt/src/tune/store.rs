@@ -6,9 +6,10 @@
 use std::env;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{self, Path, PathBuf};
 
+use cuda_rt_compile::file::{self, Worth};
 use cuda_rt_sys::nvrtc::user_cache_dir;
 use twox_hash::XxHash3_128;
 
@@ -42,6 +43,21 @@ pub(super) fn default_folder() -> Option<PathBuf> {
     Some(moved.or_else(user_cache_dir)?.join("tuning"))
 }
 
+/// The heading and the choice of each whole file that is about these candidates of this tuner.
+pub(super) fn all(folder: &Path, tuner: &str, candidates: u128) -> Vec<(String, usize)> {
+    let choice_in = |path: PathBuf| {
+        let text = read_text(&path).ok()??;
+        let field = |name| text.lines().find_map(|line| line.strip_prefix(name));
+        let numbers = field("problem")?.split_whitespace().map(str::parse);
+        let problem: Vec<_> = numbers.collect::<Result<_, _>>().ok()?;
+        let subject =
+            Subject { tuner, candidates, device: field("device ")?.into(), problem: &problem };
+        Some((subject.heading(), subject.load(folder)?))
+    };
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    files.filter_map(|file| choice_in(file.path())).collect()
+}
+
 impl Subject<'_> {
     /// The position of the stored choice, if there is one that can be read.
     pub(super) fn load(&self, folder: &Path) -> Option<usize> {
@@ -70,13 +86,8 @@ impl Subject<'_> {
         }
 
         let body = format!("{}choice {position} {}\n", self.heading(), one_line(label));
-        let scratch = path.with_extension(format!("{unique}.scratch"));
-        let written = File::create_new(&scratch).and_then(|mut file| {
-            file.write_all(format!("{body}{}", checksum_line(&body)).as_bytes())?;
-            file.sync_all()
-        });
-        let stored = written.and_then(|()| fs::rename(&scratch, &path));
-        stored.inspect_err(|_| _ = fs::remove_file(&scratch)).map_err(failed)
+        let text = format!("{body}{}", checksum_line(&body));
+        file::replace(&path, text.as_bytes(), Worth::Keep).map_err(failed)
     }
 
     fn path(&self, folder: &Path) -> PathBuf {
@@ -85,8 +96,8 @@ impl Subject<'_> {
         folder.join(format!("{stem}-{:032x}.txt", XxHash3_128::oneshot(self.heading().as_bytes())))
     }
 
-    /// All of a file that comes before the choice.
-    fn heading(&self) -> String {
+    /// All of a file that comes before the choice. A bundle names a choice by this too.
+    pub(super) fn heading(&self) -> String {
         let (tuner, device) = (one_line(self.tuner), one_line(&self.device));
         let problem: String = self.problem.iter().map(|number| format!(" {number}")).collect();
         format!(
@@ -96,15 +107,11 @@ impl Subject<'_> {
     }
 
     fn read(&self, path: &Path) -> io::Result<Found> {
-        match fs::metadata(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Found::Nothing),
-            Err(error) => return Err(error),
-            Ok(metadata) if !metadata.is_file() => return Ok(Found::Damaged),
-            Ok(_) => {}
+        match read_text(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Found::Nothing),
+            Err(error) => Err(error),
+            Ok(text) => Ok(text.and_then(|text| self.parse(&text)).unwrap_or(Found::Damaged)),
         }
-        let mut bytes = Vec::new();
-        File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
-        Ok(self.parse(&String::from_utf8_lossy(&bytes)).unwrap_or(Found::Damaged))
     }
 
     fn parse(&self, text: &str) -> Option<Found> {
@@ -120,6 +127,16 @@ impl Subject<'_> {
         let is_whole = rest.trim_end() == checksum_line(body).trim_end();
         is_whole.then_some(Found::Choice(position.parse().ok()?))
     }
+}
+
+/// `None` if there is something other than a file.
+fn read_text(path: &Path) -> io::Result<Option<String>> {
+    if !fs::metadata(path)?.is_file() {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
 }
 
 fn one_line(text: &str) -> String {

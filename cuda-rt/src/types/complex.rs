@@ -1,6 +1,6 @@
 //! Complex numbers, as storage.
 
-use cuda_rt_compile::signature::{Scalar, Type};
+use cuda_rt_compile::description::{Scalar, Type};
 
 use super::DeviceCopy;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cuda_rt_compile::signature::{Opaque, Scalar, Type};
+use cuda_rt_compile::description::{Opaque, Scalar, Type};
 use half::{bf16, f16};
 
 use super::{F8E4M3, F8E5M2};

@@ -13,7 +13,7 @@ mod pointer;
 pub use argument::KernelArg;
 pub use complex::{Complex32, Complex64};
 #[doc(inline)]
-pub use cuda_rt_compile::signature::Type;
+pub use cuda_rt_compile::description::Type;
 pub use device_copy::{Bool, DeviceCopy};
 pub use fp8::{F8E4M3, F8E5M2};
 pub use param::KernelParam;

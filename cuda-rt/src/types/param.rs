@@ -1,6 +1,6 @@
 //! What a kernel's signature may declare.
 
-use cuda_rt_compile::signature::{Scalar, Type};
+use cuda_rt_compile::description::{Scalar, Type};
 
 use super::DeviceCopy;
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
-use cuda_rt_compile::signature::Type;
+use cuda_rt_compile::description::Type;
 
 use super::DeviceCopy;
 

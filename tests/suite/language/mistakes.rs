@@ -1,6 +1,8 @@
 //! The slips of a first kernel, and the remedy that each error gives.
 
+use cuda_rt::compile::KernelSource;
 use cuda_rt::prelude::*;
+use cuda_rt::types::KernelParams;
 
 use super::{assert_fails, threads};
 
@@ -40,4 +42,38 @@ fn a_simulators_report_has_the_rust_name() -> cuda_rt::Result<()> {
     unsafe { overrun::<f32>(&stream, threads(1), &mut data)? };
     assert_fails(stream.synchronize(), &["in kernel `overrun<float>` at"]);
     Ok(())
+}
+
+/// The first line of each error that a source gets.
+fn errors_of<S: KernelParams>(source: &str) -> Vec<String> {
+    let kernel = KernelSource::new(source).kernel::<S>("k").unwrap();
+    let message = kernel.check("sm_80").unwrap_err().to_string();
+    assert!(!message.contains("--> cuda_rt/") && !message.contains("host code"), "{message}");
+    message.lines().filter_map(|line| line.strip_prefix("error: ")).map(str::to_owned).collect()
+}
+
+#[test]
+fn one_mistake_brings_no_false_errors() {
+    #[derive(Clone, Copy, DeviceCopy)]
+    #[repr(C)]
+    struct Generated {
+        value: f32,
+    }
+    let uses_prelude = "#include <algorithm>
+        __global__ void k(float* x) { uint32_t i = 0; x[i] = FLT_MAX; x[1] = std::max(x[0], 2.0); }";
+    let errors = errors_of::<(DevicePtr<f32>,)>(uses_prelude);
+    assert!(errors.len() == 1 && errors[0].contains("std::max"), "{errors:?}");
+
+    for gap in ["", "\n"] {
+        let typo =
+            format!("__global__ void k({gap}flaot* x,{gap} int n) {{ x[0] = n; x[1] = 2; }}");
+        assert_eq!(
+            errors_of::<(DevicePtr<f32>, i32)>(&typo),
+            ["identifier \"flaot\" is undefined"]
+        );
+    }
+
+    let twice = "__global__ void k(Generated g) { int a; int a; Generated copy = g; }";
+    let errors = errors_of::<(Generated,)>(twice);
+    assert!(errors.len() == 1 && errors[0].contains("\"a\" has already been"), "{errors:?}");
 }

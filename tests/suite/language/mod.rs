@@ -1,7 +1,9 @@
 //! The kernel language, from a Rust signature to results on the device.
 
 mod checked_slices;
+mod defines;
 mod device_output;
+mod disguises;
 mod forms;
 mod generics;
 mod mistakes;

@@ -13,12 +13,12 @@ use super::assert_fails;
 const ARCH: &str = "sm_80";
 
 /// Proves a kernel called `k`.
-fn prove<S: KernelParams>(source: &str) -> Result<()> {
+pub(super) fn prove<S: KernelParams>(source: &str) -> Result<()> {
     KernelSource::new(source).kernel::<S>("k")?.check(ARCH)
 }
 
 /// Proves a kernel with these parameters, after these definitions.
-fn takes<S: KernelParams>(definitions: &str, parameters: &str) -> Result<()> {
+pub(super) fn takes<S: KernelParams>(definitions: &str, parameters: &str) -> Result<()> {
     prove::<S>(&format!("{definitions}\n__global__ void k({parameters}) {{}}"))
 }
 

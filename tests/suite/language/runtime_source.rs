@@ -118,3 +118,17 @@ fn names_and_defines_cannot_add_code() {
         assert_fails(check(map_source(value), "map"), &["OPERATOR", "one line"]);
     }
 }
+
+#[test]
+fn supplied_headers_find_their_siblings() -> Result<()> {
+    let text = "#include \"lib/outer.h\"\n__global__ void k() { static_assert(SUM == 111, \"\"); }";
+    let outer =
+        "#include \"inner.h\"\n#include \"./deep/leaf.h\"\n#define SUM (INNER + LEAF + TOP)";
+    let source = KernelSource::new(text)
+        .header("lib/outer.h", outer)
+        .header("lib/inner.h", "#define INNER 1")
+        .header("inner.h", "#error the header beside the includer comes first")
+        .header("lib/deep/leaf.h", "#include \"../../top.h\"\n#define LEAF 10")
+        .header("top.h", "#define TOP 100");
+    source.kernel::<()>("k")?.check("sm_80")
+}

@@ -81,6 +81,13 @@ fn staging_is_lazy_and_bounded_and_a_stuck_stream_holds_up_no_other() -> Result<
 fn transfers_work_where_no_memory_can_be_pinned() -> Result<()> {
     let simulator = Simulator::builder().build().unwrap();
     let stream = context_on(&simulator, 0)?.new_stream()?;
-    simulator.fail_function("cuMemHostAlloc", sys::CUDA_ERROR_OUT_OF_MEMORY);
-    round_trip(&stream, MIB + 1)
+    let before = simulator.calls_to("cuMemHostAlloc");
+    // Each call of this makes one pinning fail.
+    for _ in 0..100 {
+        simulator.fail_function("cuMemHostAlloc", sys::CUDA_ERROR_OUT_OF_MEMORY);
+    }
+    round_trip(&stream, MIB + 1)?;
+    let asked = simulator.calls_to("cuMemHostAlloc") - before;
+    assert!(asked > 1 && asked == simulator.failures().len() as u64, "{asked} were asked for");
+    Ok(())
 }

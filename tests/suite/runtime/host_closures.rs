@@ -45,14 +45,23 @@ fn a_panic_goes_to_the_next_wait_and_later_work_runs() -> Result<()> {
 fn a_closure_may_drop_the_last_owner_of_anything() -> Result<()> {
     let context = own_context()?;
     let stream = ready_stream(&context)?;
-    let graph = stream.capture(|_| Ok(()))?;
+    // The context keeps this until the graph that owns the closure is released.
+    let (token, released) = channel::<()>();
+    let graph =
+        stream.capture(|stream| stream.run_on_host_repeatable(move || token.send(()).unwrap()))?;
     let owned = (stream.zeros::<u32>(64)?, stream.record()?, graph, stream.clone(), context);
-    let (gate, (sender, done)) = (Gate::close(&stream)?, channel());
+    let gate = Gate::close(&stream)?;
+    let (sender, done) = channel();
     stream.run_on_host(move || drop(owned))?;
     stream.on_completion(move |status| sender.send(status).unwrap())?;
     drop(stream);
     gate.open();
-    done.recv_timeout(PATIENCE).unwrap()
+    done.recv_timeout(PATIENCE).unwrap()?;
+    assert_eq!(
+        released.recv_timeout(PATIENCE),
+        Err(std::sync::mpsc::RecvTimeoutError::Disconnected)
+    );
+    Ok(())
 }
 
 #[test]
@@ -118,7 +127,8 @@ fn after_a_fault_a_closure_is_freed_unrun_and_a_completion_closure_is_told() -> 
 
         let token = Arc::new(());
         let held = token.clone();
-        assert!(stream.synchronize().is_err() && stream.run_on_host(move || drop(held)).is_err());
+        assert_fails(stream.synchronize(), ErrorKind::Fault, &["ILLEGAL"]);
+        assert_fails(stream.run_on_host(move || drop(held)), ErrorKind::Fault, &["host closure"]);
         assert_eq!(Arc::strong_count(&token), 1);
         Ok(())
     })

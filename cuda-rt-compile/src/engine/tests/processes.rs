@@ -275,7 +275,9 @@ fn child_that_exits() {
             }
         });
     }
-    has_compiled.recv().unwrap();
+    if env::var_os("IN_FIRST_COMPILE").is_none() {
+        has_compiled.recv().unwrap();
+    }
     // Not a wait for anything: it chooses the stage that the exit interrupts.
     thread::sleep(Duration::from_millis(delay.parse().unwrap()));
     println!("<<exiting>>");
@@ -286,6 +288,15 @@ fn a_process_can_exit_in_the_middle_of_a_compile() {
     let user = User::new();
     for delay in (0..120).step_by(10) {
         let setup = format!("export CUDA_RT_CACHE_MAX_MB=0 DELAY_MS={delay}");
+        assert_eq!(report(user.command(&setup, "child_that_exits").output().unwrap()), "exiting");
+    }
+}
+
+#[test]
+fn a_process_can_exit_while_its_first_compile_starts() {
+    let user = User::new();
+    for delay in (0..60).step_by(2) {
+        let setup = format!("export CUDA_RT_CACHE_MAX_MB=0 IN_FIRST_COMPILE=1 DELAY_MS={delay}");
         assert_eq!(report(user.command(&setup, "child_that_exits").output().unwrap()), "exiting");
     }
 }

@@ -101,7 +101,7 @@ impl Link {
         state.raw = Err(error.clone());
         state.forget_finished();
         for Pending { stamp, .. } in state.pending.drain(..) {
-            stamp.timeline.fault.raise(stamp.number, error.clone());
+            stamp.timeline.ledger.raise(Some(stamp.number), error.clone());
         }
         // SAFETY: the communicator was alive, and nothing can reach it any more.
         let _ = self.context.while_current(|| unsafe { (self.nccl.ncclCommAbort)(raw) });

@@ -15,7 +15,7 @@ fn subject() -> Subject<'static> {
         Tuner::new("").candidate("narrow", [], ()).candidate("wide", [(*kernel).clone()], ());
     Subject {
         tuner: "scale rows",
-        candidates: fingerprint::of(&tuner.candidates),
+        candidates: fingerprint(&tuner.candidates),
         device: "NVIDIA H200, sm_90, 132 multiprocessors".into(),
         problem: &[4096, 512],
     }

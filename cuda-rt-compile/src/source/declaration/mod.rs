@@ -9,9 +9,9 @@ mod tests;
 
 use std::collections::{HashMap, HashSet};
 
-use cuda_rt_compile::source::{Token, TokenKind, tokens};
+use crate::source::{Piece, Token, TokenKind, pieces, tokens};
 
-pub(crate) use parameter::{Base, CppType, Parameter};
+pub use parameter::{Base, CppType, Parameter};
 
 /// Attributes with arguments that may stand between `__global__` and the kernel's name.
 const ATTRIBUTES: [&str; 5] =
@@ -19,30 +19,36 @@ const ATTRIBUTES: [&str; 5] =
 
 /// A place in one of the sources.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Position {
+pub struct Position {
     /// The index of the source.
     pub source: usize,
     /// The line, counted as the compiler will.
     pub line: u32,
 }
 
+/// The declaration of a kernel.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Declaration {
+pub struct Declaration {
+    /// Where its `__global__` is.
     pub position: Position,
+    /// What it takes.
     pub parameters: Vec<Parameter>,
 }
 
+/// What the text has under a name.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Lookup {
+pub enum Lookup {
+    /// One kernel, for sure.
     Declared(Declaration),
     /// Nothing can have this name.
     Absent,
+    /// Only the compiler can tell.
     Unreadable,
 }
 
 /// What one pass over a translation unit finds.
-#[derive(Default)]
-pub(crate) struct Index<'a> {
+#[derive(Debug, Default)]
+pub struct Index<'a> {
     /// How often each word occurs.
     words: HashMap<&'a str, usize>,
     macros: HashSet<&'a str>,
@@ -58,14 +64,14 @@ pub(crate) struct Index<'a> {
 
 impl<'a> Index<'a> {
     /// Adds a macro that is defined outside the text.
-    pub(crate) fn define(&mut self, name: &'a str, value: &'a str) {
+    pub fn define(&mut self, name: &'a str, value: &'a str) {
         self.macros.insert(name);
         self.mention(name);
         self.mention(value);
     }
 
     /// Adds text whose declarations may or may not be compiled, such as a header.
-    pub(crate) fn mention(&mut self, text: &'a str) {
+    pub fn mention(&mut self, text: &'a str) {
         let mut recent = [""; 2];
         let mut joined_to_word = false;
         for token in tokens(text) {
@@ -91,33 +97,47 @@ impl<'a> Index<'a> {
     }
 
     /// Adds text that is sure to be compiled, and starts on `first_line`.
-    pub(crate) fn read(&mut self, source: usize, first_line: u32, text: &'a str) {
+    pub fn read(&mut self, source: usize, first_line: u32, text: &'a str) {
         self.mention(text);
-        let tokens: Vec<_> = tokens(text).filter(is_significant).collect();
-        let (mut conditions, mut parentheses, mut braces) = (0_usize, 0_usize, 0_usize);
+        // The code with the `#` of each directive, and the line of each token that is sure to count.
+        let mut code = Vec::new();
+        let mut lines = Vec::new();
         let mut line_offset = i64::from(first_line);
-        let mut rest = &tokens[..];
-        while let [token, after @ ..] = rest {
-            let line = u32::try_from(line_offset + i64::from(token.line)).unwrap_or(0);
-            let position = Position { source, line };
-            let word = |index: usize| after.get(index).map_or("", |token| token.text);
-            let certain = conditions == 0 && parentheses == 0;
-            match (token.text, word(0)) {
-                ("#", "if" | "ifdef" | "ifndef") => conditions += 1,
-                ("#", "endif") => conditions = conditions.saturating_sub(1),
-                ("#", "line") => {
-                    let next = word(1).parse::<u32>().map(i64::from);
-                    line_offset = next.map_or(line_offset, |next| next - i64::from(token.line) - 1);
+        for piece in pieces(text) {
+            match piece {
+                Piece::Code(token, depth) => {
+                    let line = u32::try_from(line_offset + i64::from(token.line)).unwrap_or(0);
+                    code.push(token);
+                    lines.push((depth == 0).then_some(line));
                 }
-                _ if token.in_directive => {}
+                Piece::Directive(directive) => {
+                    let hash = directive.tokens[0];
+                    if directive.keyword() == "line"
+                        && let Ok(next) = directive.operand().parse::<u32>()
+                    {
+                        line_offset = i64::from(next) - i64::from(hash.line) - 1;
+                    }
+                    code.push(hash);
+                    lines.push(None);
+                }
+            }
+        }
+
+        let mut parentheses = 0_usize;
+        let mut braces = 0_usize;
+        for (at, (token, line)) in code.iter().zip(lines).enumerate() {
+            let after = &code[at + 1..];
+            let word = |index: usize| after.get(index).map_or("", |token| token.text);
+            let position = line.filter(|_| parentheses == 0).map(|line| Position { source, line });
+            match (token.text, position) {
                 ("(", _) => parentheses += 1,
                 (")", _) => parentheses = parentheses.saturating_sub(1),
                 ("{", _) => braces += 1,
                 ("}", _) => braces = braces.saturating_sub(1),
-                ("int", "main") if certain && braces == 0 && word(1) == "(" => {
-                    self.main = Some(position);
+                ("int", Some(_)) if braces == 0 && word(0) == "main" && word(1) == "(" => {
+                    self.main = position;
                 }
-                ("__global__", _) if certain => {
+                ("__global__", Some(position)) => {
                     // Stopping at the next one keeps the cost linear when parentheses do not close.
                     let end = after.iter().position(|token| token.text == "__global__");
                     if let Some((name, list)) = head(&after[..end.unwrap_or(after.len())]) {
@@ -126,12 +146,11 @@ impl<'a> Index<'a> {
                 }
                 _ => {}
             }
-            rest = after;
         }
     }
 
     /// The declaration of the kernel that `cpp_name` names, as the `name` option spells it.
-    pub(crate) fn lookup(&self, cpp_name: &str) -> Lookup {
+    pub fn lookup(&self, cpp_name: &str) -> Lookup {
         let path = cpp_name.split('<').next().unwrap_or_default();
         let name = path.rsplit(':').next().unwrap_or_default().trim();
         let is_plain = !name.contains('{') && !cpp_name.replace(' ', "").contains(">::");
@@ -153,7 +172,7 @@ impl<'a> Index<'a> {
     }
 
     /// The kernels that were found, in alphabetical order.
-    pub(crate) fn kernel_names(&self) -> Vec<&'a str> {
+    pub fn kernel_names(&self) -> Vec<&'a str> {
         let mut names: Vec<_> = self.kernels.keys().copied().collect();
         names.sort_unstable();
         names
@@ -170,10 +189,6 @@ impl<'a> Index<'a> {
         }
         parameter::read_list(list, &self.redeclared)
     }
-}
-
-fn is_significant(token: &Token<'_>) -> bool {
-    !token.is_blank() && token.kind != TokenKind::LineEnd
 }
 
 /// The name and the parameter list of the declaration that follows a `__global__`.

@@ -1,7 +1,11 @@
 //! A Rust type as C++ must see it. Every description can be built in a constant.
 
 use std::any::TypeId;
+use std::collections::HashSet;
 use std::fmt;
+
+/// The size of a `cuda_rt::slice`: an address, a length, and two words for reporting a bad index.
+pub const SLICE_BYTES: usize = 4 * size_of::<u64>();
 
 /// The layout and meaning of a type that crosses between Rust and CUDA C++.
 ///
@@ -80,7 +84,7 @@ pub enum Scalar {
 
 /// What scalars of one width must also share to be interchangeable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Bool,
     Signed,
     Unsigned,
@@ -119,7 +123,7 @@ impl Scalar {
         self.row().1
     }
 
-    pub(super) const fn kind(self) -> Kind {
+    pub(crate) const fn kind(self) -> Kind {
         self.row().2
     }
 
@@ -148,6 +152,13 @@ pub struct Struct {
     pub align: usize,
     /// Its fields, in order.
     pub fields: &'static [Field],
+}
+
+impl Struct {
+    /// Whether any of its bytes belong to no field.
+    pub fn has_padding(&self) -> bool {
+        self.fields.iter().map(|field| field.ty.size()).sum::<usize>() < self.size
+    }
 }
 
 /// Who defines a struct in C++.
@@ -303,7 +314,7 @@ impl Type {
             Self::Scalar(scalar) => scalar.size(),
             Self::Complex(part) => 2 * part.size(),
             Self::Pointer { .. } => size_of::<u64>(),
-            Self::Slice { .. } => 4 * size_of::<u64>(),
+            Self::Slice { .. } => SLICE_BYTES,
             Self::Array { element, len } => element.size() * len,
             Self::Struct(definition) => definition.size,
             Self::Enum(definition) => definition.repr.size(),
@@ -313,7 +324,7 @@ impl Type {
     }
 
     /// An alignment that the type needs at the least. A struct with less is packed.
-    pub(super) fn least_align(&self) -> usize {
+    pub(crate) fn least_align(&self) -> usize {
         match *self {
             Self::Scalar(_) | Self::Complex(_) | Self::Pointer { .. } | Self::Enum(_) => {
                 self.size()
@@ -323,6 +334,26 @@ impl Type {
             Self::Opaque(opaque) => opaque.size.min(2),
             _ => 1,
         }
+    }
+
+    /// Whether this type, or anything that it holds or points to, passes the test.
+    pub(crate) fn any_inside(self, test: &dyn Fn(Type) -> bool) -> bool {
+        let mut visited = HashSet::new();
+        let mut open = vec![self];
+        while let Some(ty) = open.pop() {
+            match ty.resolved() {
+                ty if test(ty) => return true,
+                Self::Pointer { pointee: inner, .. }
+                | Self::Slice { element: inner, .. }
+                | Self::Array { element: inner, .. } => open.push(*inner),
+                Self::Struct(definition) if visited.insert((definition.id)()) => {
+                    open.extend(definition.fields.iter().map(|field| field.ty));
+                }
+                Self::Enum(definition) => open.push(Self::Scalar(definition.repr)),
+                _ => {}
+            }
+        }
+        false
     }
 
     /// Calls `found` with the byte offset and the mutability of each pointer inside a value.
@@ -404,7 +435,7 @@ impl fmt::Display for TemplateValue {
 }
 
 /// `name<arguments>` as Rust spells it, or just `name`.
-pub(super) fn instance_name(name: &str, arguments: &[TemplateArgument]) -> String {
+pub(crate) fn instance_name(name: &str, arguments: &[TemplateArgument]) -> String {
     if arguments.is_empty() {
         return name.to_owned();
     }

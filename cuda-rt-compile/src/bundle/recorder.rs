@@ -1,27 +1,18 @@
 //! Collects what is compiled, for a bundle.
 //!
-//! Proving one kernel can take several compilations, some of which are meant to fail. A bundle
-//! must answer them all, so it is made by watching the very code that will ask.
+//! One kernel can need several images and checks: its module's, its own, a family's. A bundle must
+//! answer them all, so it is made by watching the very code that will ask.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::image::Compiled;
-use super::invoke::Depth;
-use super::{Bundle, Program, Target};
+use super::{Bundle, Entry, Key};
+use crate::description::Contents;
+use crate::engine::Depth;
+use crate::{Image, Target};
 
 /// Makes a [`Bundle`] of everything that is compiled or checked for its targets.
-///
-/// ```
-/// use cuda_rt_compile::{Arch, Program, Recorder, Target, compile};
-///
-/// let recorder = Recorder::default();
-/// let target = recorder.watch(Target::cubin(Arch::new(8, 0)));
-/// compile(&Program::new("nothing", "__global__ void nothing() {}"), &target)?;
-/// assert_eq!(format!("{:?}", recorder.finish()), r#"{"nothing": [sm_80]}"#);
-/// # Ok::<(), cuda_rt_compile::Error>(())
-/// ```
 #[derive(Debug)]
 pub struct Recorder(u64);
 
@@ -53,11 +44,13 @@ impl Drop for Recorder {
     }
 }
 
-pub(super) fn note(program: &Program, target: &Target, depth: Depth, compiled: &Compiled) {
+pub(crate) fn record(contents: &Contents<'_>, target: &Target, depth: Depth, image: &Image) {
     if let Some(id) = target.recorder()
         && let Some(bundle) = recordings().get_mut(&id)
     {
-        bundle.add_image(program, depth, compiled.clone());
+        let entry =
+            Entry { name: contents.unit.name.into(), images: vec![image.compiled().clone()] };
+        bundle.insert(Key::of(contents, depth), entry);
     }
 }
 

@@ -1,8 +1,10 @@
 //! The bundle format, and the choice of an image in it.
 
+use std::fs;
+
 use super::*;
-use crate::Arch;
 use crate::engine::format::samples;
+use crate::{Arch, Program};
 
 fn program(path: &str, line: u32, body: &str) -> Program {
     let source = format!(
@@ -24,47 +26,48 @@ fn target(name: &str) -> Target {
 /// Never make it again: it stands for the bundles that users have.
 const VERSION_1: &[u8] = include_bytes!("version-1.bundle");
 
-fn miss(bundle: &Bundle, program: &Program, target: Target) -> String {
-    match bundle.lookup(program, &target, Depth::Code) {
-        Lookup::Miss(reason) => reason,
-        _ => panic!("found an image"),
+fn lookup(program: &Program, target: Target) -> Option<Lookup> {
+    let bundle = Bundle::from_bytes(VERSION_1).unwrap();
+    let entry = bundle.programs.get(&format_1::key(program, Depth::Code))?;
+    Some(entry.lookup(&target, Depth::Code))
+}
+
+fn miss(target: Target) -> String {
+    match lookup(&program("k.rs", 1, "*x = N;"), target) {
+        Some(Lookup::Miss(reason)) => reason,
+        _ => panic!("found an image, or no entry"),
     }
 }
 
 #[test]
 fn a_version_1_bundle_serves_its_program_wherever_the_source_has_moved() {
-    let bundle = Bundle::from_bytes(VERSION_1).unwrap();
     let moved = program("/elsewhere/k.rs", 90, "*x = N;");
-    let Lookup::Ready(image) =
-        bundle.lookup(&moved, &target("sm_86").for_driver(13020), Depth::Code)
-    else {
+    let Some(Lookup::Ready(image)) = lookup(&moved, target("sm_86").for_driver(13020)) else {
         panic!("found no cubin");
     };
     assert!(image.cubin.starts_with(b"\x7fELF") && image.ptx.contains(", 42;"));
-    assert_eq!(image.lowered_names["k"], "_Z1kPi");
-    assert_eq!(bundle.to_bytes(), VERSION_1);
+    assert_eq!(image.lowered_names, [("k".into(), "_Z1kPi".into())]);
+    let bundle = Bundle::from_bytes(VERSION_1).unwrap();
+    assert_eq!(Bundle::from_bytes(&bundle.to_bytes()).unwrap(), bundle);
 }
 
 #[test]
 fn ptx_serves_newer_gpus_and_the_simulator() {
-    let (bundle, program) = (Bundle::from_bytes(VERSION_1).unwrap(), program("k.rs", 1, "*x = N;"));
-    let newer = bundle.lookup(&program, &target("sm_120"), Depth::Code);
-    assert!(matches!(newer, Lookup::Fallback(image) if image.cubin.is_empty()));
-    let simulated = bundle.lookup(&program, &Target::ptx(Arch::new(8, 0)), Depth::Code);
-    assert!(matches!(simulated, Lookup::Ready(image) if image.cubin.is_empty()));
+    let program = program("k.rs", 1, "*x = N;");
+    let newer = lookup(&program, target("sm_120"));
+    assert!(matches!(newer, Some(Lookup::Fallback { image, .. }) if image.cubin.is_empty()));
+    let simulated = lookup(&program, Target::ptx(Arch::new(8, 0)));
+    assert!(matches!(simulated, Some(Lookup::Ready(image)) if image.cubin.is_empty()));
 }
 
 #[test]
 fn a_miss_says_why() {
-    let (bundle, good) = (Bundle::from_bytes(VERSION_1).unwrap(), program("k.rs", 1, "*x = N;"));
-    assert_eq!(
-        miss(&bundle, &good, target("sm_75")),
-        "is in the bundle for sm_80 (CUDA 13.0), but not for sm_75"
-    );
-    assert!(
-        miss(&bundle, &good, target("sm_80").for_driver(12040)).ends_with("driver of CUDA 12.4")
-    );
-    assert_eq!(miss(&bundle, &Program::new("other", ""), target("sm_80")), "is not in the bundle");
+    assert_eq!(miss(target("sm_75")), "is in the bundle for sm_80 (CUDA 13.0), but not for sm_75");
+    assert!(miss(target("sm_80").for_driver(12040)).ends_with("driver of CUDA 12.4"));
+}
+
+#[test]
+fn any_edit_makes_a_version_1_program_stale() {
     let edits: [fn(&mut Program); 4] = [
         |program| program.source += "int y;",
         |program| program.headers[0].1 += "int y;",
@@ -72,16 +75,12 @@ fn a_miss_says_why() {
         |program| program.name_expressions.clear(),
     ];
     for edit in edits {
-        let mut edited = good.clone();
+        let mut edited = program("k.rs", 1, "*x = N;");
         edit(&mut edited);
-        assert!(miss(&bundle, &edited, target("sm_80")).starts_with("is stale"));
+        assert!(lookup(&edited, target("sm_80")).is_none());
     }
-}
-
-#[test]
-fn line_numbers_count_for_a_program_that_uses_them() {
-    let key = |line| key::portable(&program("k.rs", line, "*x = __LINE__;"), Depth::Code);
-    assert_ne!(key(1), key(2));
+    let key = |line| format_1::key(&program("k.rs", line, "*x = __LINE__;"), Depth::Code);
+    assert_ne!(key(1).digest, key(2).digest);
 }
 
 #[test]
@@ -89,7 +88,9 @@ fn unreadable_bytes_are_told_apart() {
     let message = |bytes: &[u8]| Bundle::from_bytes(bytes).unwrap_err().to_string();
     assert!(message(b"").contains("is not a cuda-rt bundle"));
     assert!(message(&VERSION_1[..100]).contains("damaged or cut short"));
-    assert!(message(b"cudartBN\x02\0\0\0").contains("format 2, and this release reads format 1"));
+    assert!(
+        message(b"cudartBN\x03\0\0\0").contains("format 3, and this release reads up to format 2")
+    );
 }
 
 #[test]
@@ -107,12 +108,13 @@ fn a_huge_or_endless_file_is_refused_unread() {
 #[test]
 fn no_mutation_of_a_bundle_is_misread() {
     let mut bundle = Bundle::default();
-    for key in [1, 2] {
+    for convention in [1, 2] {
         bundle.insert(
-            key,
+            Key { convention, digest: 7 },
             Entry { name: "k".into(), images: vec![samples::compiled(9), samples::compiled(0)] },
         );
     }
+    bundle.add_choice("a subject".into(), 3);
     assert_eq!(Bundle::from_bytes(&bundle.to_bytes()).unwrap(), bundle);
     samples::mutate(&bundle.to_bytes(), |bytes| Bundle::from_bytes(bytes).is_ok());
 }

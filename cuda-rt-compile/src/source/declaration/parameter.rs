@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use cuda_rt_compile::source::{Token, TokenKind};
+use crate::source::{Token, TokenKind};
 
 /// The most levels of pointer that are read.
 const MAX_POINTERS: usize = 4;
@@ -51,23 +51,27 @@ const TYPE_KEYWORDS: [&str; 10] =
 const QUALIFIERS: [&str; 5] =
     ["const", "volatile", "__restrict__", "__restrict", "__grid_constant__"];
 
+/// A parameter of a kernel.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Parameter {
+pub struct Parameter {
     /// As written, without its default argument.
     pub spelling: String,
     /// Its type, if that says anything for sure.
     pub ty: Option<CppType>,
 }
 
+/// A type, as far as its spelling tells.
 #[derive(Debug, PartialEq)]
-pub(crate) struct CppType {
+pub struct CppType {
+    /// What is left without the pointers.
     pub base: Base,
     /// For each level of pointer, innermost first, whether what it points to is `const`.
     pub pointers: Vec<bool>,
 }
 
+/// A type that is no pointer.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Base {
+pub enum Base {
     /// The type that Rust calls this.
     Known(&'static str),
     /// A typedef, a struct or a template parameter, which may itself be `const`.

@@ -1,0 +1,105 @@
+//! The C++ name of a kernel, and the `__global__` function around a body of statements.
+
+use std::fmt::Write;
+
+use super::definitions::{Definitions, head};
+use crate::description::{Form, Kernel, TemplateValue, Text, Type};
+use crate::source::{identifier, is_word, line_directive};
+
+/// Starts the C++ name of a kernel in the body form, and keeps `exp` and `max` clear of CUDA's own.
+const GENERATED_PREFIX: &str = "kernel_";
+
+/// The name of a kernel in the body form.
+fn generated_name(kernel: &Kernel<'_>) -> String {
+    format!("{GENERATED_PREFIX}{}", identifier(kernel.name))
+}
+
+/// Gives kernels in the body form their Rust names in a driver's `report`. Both it and `known`,
+/// which has the Rust names of the kernels that it may be about, put names in backticks.
+pub fn with_rust_name(report: &str, known: &str) -> String {
+    let names = known.split('`').skip(1).step_by(2).filter_map(|name| name.split('<').next());
+    let endings = names.flat_map(|name| [(name, '`'), (name, '<')]);
+    endings.fold(report.to_owned(), |report, (name, end)| {
+        let generated = format!("kernel `{GENERATED_PREFIX}{}{end}", identifier(name));
+        report.replace(&generated, &format!("kernel `{name}{end}"))
+    })
+}
+
+/// What C++ calls this kernel, or this instance of it.
+pub(super) fn cpp_name(kernel: &Kernel<'_>, definitions: &mut Definitions<'_>) -> String {
+    let pattern = match kernel.form {
+        Form::Body(_) => generated_name(kernel),
+        Form::Declared { cpp_name } => cpp_name.unwrap_or(kernel.name).to_owned(),
+    };
+    let arguments = kernel.template_arguments;
+    let mut name = String::new();
+    let mut rest = pattern.as_str();
+    while let Some((before, after)) = rest.split_once('{') {
+        let Some((argument, after)) = arguments.iter().find_map(|argument| {
+            Some((argument, after.strip_prefix(argument.name)?.strip_prefix('}')?))
+        }) else {
+            break;
+        };
+        name += before;
+        if !name.contains('<') || name.ends_with(is_word) || after.starts_with(is_word) {
+            name += &argument.value.to_string();
+        } else {
+            name += &definitions.spell_argument(argument.value);
+        }
+        rest = after;
+    }
+    name += rest;
+    if !arguments.is_empty() && !pattern.contains(['{', '<']) {
+        let spelled = arguments.iter().map(|argument| definitions.spell_argument(argument.value));
+        let _ = write!(name, "<{}>", spelled.collect::<Vec<_>>().join(", "));
+    }
+    name
+}
+
+/// The `__global__` function for a kernel in the body form.
+pub(super) fn definition(
+    kernel: &Kernel<'_>,
+    body: Text<&str>,
+    definitions: &mut Definitions<'_>,
+) -> String {
+    let arguments = kernel.template_arguments;
+    let first_type = arguments.iter().find(|it| matches!(it.value, TemplateValue::Type(_)));
+    let parameters = kernel.parameters.iter().map(|parameter| {
+        let mut ty = match parameter.ty {
+            Type::Array { element, len } => {
+                format!("cuda_rt_array<{}, {len}>", definitions.spell(*element))
+            }
+            ty => definitions.spell(ty),
+        };
+        if let Some(argument) = first_type {
+            ty = format!("cuda_rt_dependent<{ty}, {}>", identifier(argument.name));
+        }
+        // The copy engine cannot read a tensor map from a thread's own copy of it.
+        let is_map = matches!(parameter.ty, Type::Opaque(it) if it.cpp_name == "CUtensorMap");
+        let qualifiers =
+            if parameter.grid_constant || is_map { " const __grid_constant__" } else { "" };
+        let name = if parameter.name == "_" { String::new() } else { identifier(parameter.name) };
+        format!("{ty}{qualifiers} {name}")
+    });
+    let parameters = parameters.collect::<Vec<_>>().join(", ");
+    let block_threads =
+        kernel.options.block.map(|block| block.map(u64::from).iter().product::<u64>());
+    let bounds = match (kernel.options.launch_bounds, block_threads) {
+        (Some(bounds), _) => {
+            let blocks = bounds.min_blocks.map(|blocks| format!(", {blocks}")).unwrap_or_default();
+            format!("__launch_bounds__({}{blocks}) ", bounds.max_threads)
+        }
+        (None, Some(threads)) => format!("__launch_bounds__({threads}) "),
+        (None, None) => String::new(),
+    };
+    let head = if arguments.is_empty() { "extern \"C\" ".to_owned() } else { head(arguments) };
+    let last_line = body.line.saturating_add(body.text.trim_end().matches('\n').count() as u32);
+    format!(
+        "{}{head}__global__ void {bounds}{}({parameters}) {{\n{}{}\n{}}}\n",
+        line_directive(kernel.line, kernel.file),
+        generated_name(kernel),
+        line_directive(body.line, body.file),
+        body.text,
+        line_directive(last_line, body.file),
+    )
+}

@@ -1,0 +1,101 @@
+//! The user's macros that come from outside the source: defines, and NVRTC's `-D` options.
+
+use crate::description::{Define, Number, Unit};
+use crate::source::{TokenKind, is_identifier, is_word, tokens};
+use crate::{Error, Problem};
+
+/// How a define that is a Rust integer is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Integers {
+    Typed,
+    /// For a source that pastes it into a name or into assembly, where a suffix is an error.
+    Digits,
+}
+
+/// Whether the two ways of writing integers make a difference to `unit`.
+pub(super) fn has_typed_integers(unit: &Unit<'_>) -> bool {
+    let is_typed =
+        |define| replacement(define, Integers::Typed) != replacement(define, Integers::Digits);
+    unit.defines.iter().any(is_typed)
+}
+
+fn replacement(define: &Define<&str>, integers: Integers) -> String {
+    match define.number {
+        Some(Number::Integer(_, value))
+            if integers == Integers::Digits && fits_digits(value, define) =>
+        {
+            define.value.to_owned()
+        }
+        Some(number) => number.spelling(),
+        None => define.value.to_owned(),
+    }
+}
+
+/// Whether C++ reads the digits as the right value.
+fn fits_digits(value: i128, define: &Define<&str>) -> bool {
+    value != i128::from(i64::MIN) && define.value.parse::<i64>().is_ok()
+}
+
+/// The unit's defines, as directives rather than options, so that they come after our headers.
+pub(super) fn defines(unit: &Unit<'_>, integers: Integers) -> Result<String, Error> {
+    let defines = unit.defines.iter();
+    defines.map(|define| directive(define.name, &replacement(define, integers), unit)).collect()
+}
+
+/// `prologue`, out of reach of each `-D` option that would change one of `our_texts`.
+///
+/// NVRTC has no `push_macro`, so such a macro is undefined first and defined again afterwards.
+pub(super) fn shielded(
+    prologue: &str,
+    our_texts: &[&str],
+    unit: &Unit<'_>,
+) -> Result<String, Error> {
+    let mut before = String::new();
+    let mut after = String::new();
+    for definition in defined_by_options(unit.options) {
+        let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
+        let word = name.split('(').next().unwrap_or(name);
+        let mut words = our_texts.iter().chain([&prologue]).flat_map(|text| tokens(text));
+        if words.any(|token| token.kind == TokenKind::Word && token.text == word) {
+            before += &format!("#undef {word}\n");
+            after += &directive(name, value, unit)?;
+        }
+    }
+    Ok(before + prologue + &after)
+}
+
+/// Whether an option has NVRTC read a file before the source.
+pub(super) fn has_pre_include(options: &[&str]) -> bool {
+    let mut names = options.iter().filter_map(|option| option.trim().split(['=', ' ']).next());
+    names.any(|name| matches!(name, "-include" | "--pre-include"))
+}
+
+/// The `NAME` or `NAME=VALUE` of each option that defines a macro.
+fn defined_by_options<'a>(options: &[&'a str]) -> impl Iterator<Item = &'a str> {
+    let mut options = options.iter().map(|option| option.trim());
+    std::iter::from_fn(move || {
+        let rest =
+            options.find_map(|it| it.strip_prefix("-D").or(it.strip_prefix("--define-macro")))?;
+        if rest.is_empty() { options.next() } else { Some(rest.trim_start_matches(['=', ' '])) }
+    })
+}
+
+fn directive(name: &str, value: &str, unit: &Unit<'_>) -> Result<String, Error> {
+    let refuse = |problem: &str| {
+        let text = format!("cannot define {name:?} as {value:?} for `{}`: {problem}", unit.name);
+        Err(Problem { place: None, parameter: None, text }.into())
+    };
+    let (word, parameters) = name.split_at(name.find('(').unwrap_or(name.len()));
+    let is_list = |list: &str| list.chars().all(|c| is_word(c) || matches!(c, ',' | ' ' | '.'));
+    let list = parameters.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    if !is_identifier(word) || !(parameters.is_empty() || list.is_some_and(is_list)) {
+        return refuse("a macro's name is made of ASCII letters, digits and `_`");
+    }
+    let line = format!("#define {name} {value}\n");
+    let ends_by_itself = tokens(&line).last().is_some_and(|last| last.kind == TokenKind::LineEnd);
+    // Before C++17, `??/` is a backslash.
+    if value.contains(['\n', '\r', '\0']) || !ends_by_itself || value.trim_end().ends_with("??/") {
+        return refuse("the value must be one line, with no open comment and no final backslash");
+    }
+    Ok(line)
+}

@@ -1,0 +1,231 @@
+//! The pinned memory in which kernels report a bad index, with the code in `slice.cuh`.
+
+use std::ffi::c_void;
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use cuda_rt_sys::driver::*;
+
+use crate::error::{Error, ErrorKind};
+use crate::handle::{Handle, Owned, lock};
+use crate::order::label::Site;
+
+const RECORDS_PER_PAGE: usize = 32;
+const SLOTS: usize = 15;
+
+#[repr(C)]
+struct Layout {
+    /// The only report of a kernel from a bundle of format 1, with its state.
+    old_state: AtomicU32,
+    old_report: Report,
+    /// Whether anything was written since the host last looked.
+    raised: AtomicU32,
+    /// Whether a launch found every slot taken.
+    overflowed: AtomicU32,
+    unused: [AtomicU64; 11],
+    slots: [LaunchReport; SLOTS],
+}
+
+/// The `old_state` of a report that is all there.
+const OLD_COMPLETE: u32 = 2;
+
+#[repr(C)]
+struct Report {
+    site: AtomicU64,
+    index: AtomicU64,
+    length: AtomicU64,
+}
+
+/// The first bad index of one launch. It is free while its site is zero.
+#[repr(C)]
+struct LaunchReport {
+    report: Report,
+    complete: AtomicU32,
+    /// Whether another thread of a launch with that number failed too.
+    again: AtomicU32,
+    block: [AtomicU32; 3],
+    /// Zero if the compiler could not tell.
+    line: AtomicU32,
+    thread: [AtomicU32; 3],
+    /// How many bytes were written round the ring `path`, with the final NUL.
+    path_bytes: AtomicU32,
+    path: [AtomicU8; 64],
+}
+
+// The offsets that kernels use.
+const _: () = assert!(
+    offset_of!(Layout, raised) == 32
+        && offset_of!(Layout, slots) == 128
+        && offset_of!(LaunchReport, path) == 64
+        && size_of::<Layout>() == 128 + 1920
+);
+
+/// A bad index, as a record had it.
+pub(super) struct Finding {
+    /// `None` if there was no room to say where.
+    pub(super) site: Option<Site>,
+    /// Whether more threads with that site's number failed.
+    pub(super) again: bool,
+    /// Whether later launches may have failed too, and found no room to say so.
+    pub(super) hides_later: bool,
+    pub(super) error: Error,
+}
+
+/// A context's supply of records.
+#[derive(Default)]
+pub(crate) struct Records(Arc<Mutex<Supply>>);
+
+#[derive(Default)]
+struct Supply {
+    pages: Vec<Owned<usize>>,
+    /// The host and device addresses of unused records.
+    free: Vec<(usize, CUdeviceptr)>,
+}
+
+impl Records {
+    pub(super) fn take(&self, handle: &Arc<Handle>) -> Result<Record, DriverError> {
+        let mut supply = lock(&self.0);
+        let (host, device) = loop {
+            match supply.free.pop() {
+                Some(addresses) => break addresses,
+                None => supply.grow(handle)?,
+            }
+        };
+        // SAFETY: the supply keeps the page, and no kernel knows a record that is free.
+        unsafe { (host as *mut Layout).write_bytes(0, 1) };
+        Ok(Record { supply: self.0.clone(), host, device })
+    }
+}
+
+impl Supply {
+    fn grow(&mut self, handle: &Arc<Handle>) -> Result<(), DriverError> {
+        const BYTES: usize = RECORDS_PER_PAGE * size_of::<Layout>();
+        // SAFETY: each record keeps the supply, and so its page, alive.
+        let page = unsafe {
+            Owned::create(
+                handle,
+                |d, host: *mut usize| {
+                    d.cuMemHostAlloc(host.cast(), BYTES, CU_MEMHOSTALLOC_DEVICEMAP)
+                },
+                |d, host| d.cuMemFreeHost(host as *mut c_void),
+            )?
+        };
+        let host = page.raw as *mut c_void;
+        let mut device = 0;
+        // SAFETY: the page has that many bytes, and is mapped for the device.
+        handle.call(|d| unsafe {
+            host.write_bytes(0, BYTES);
+            d.cuMemHostGetDevicePointer_v2(&mut device, host, 0)
+        })?;
+        let offsets = (0..BYTES).step_by(size_of::<Layout>());
+        self.free.extend(offsets.map(|offset| (page.raw + offset, device + offset as u64)));
+        self.pages.push(page);
+        Ok(())
+    }
+}
+
+/// Its owner keeps it until all kernels that know its address are done.
+pub(super) struct Record {
+    supply: Arc<Mutex<Supply>>,
+    host: usize,
+    /// The address that kernels write to.
+    pub(super) device: CUdeviceptr,
+}
+
+impl Record {
+    fn layout(&self) -> &Layout {
+        // SAFETY: the supply keeps the page, which was zeroed, and all fields are atomic.
+        unsafe { &*(self.host as *const Layout) }
+    }
+
+    /// Whether [`Record::drain`] may find anything.
+    pub(super) fn is_raised(&self) -> bool {
+        let layout = self.layout();
+        layout.raised.load(Acquire) != 0 || layout.old_state.load(Acquire) == OLD_COMPLETE
+    }
+
+    /// Takes all that kernels have finished writing. They may be running meanwhile.
+    pub(super) fn drain(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if !self.is_raised() {
+            return findings;
+        }
+        let layout = self.layout();
+        // A kernel raises this last, so whatever the scan misses raises it again.
+        layout.raised.store(0, SeqCst);
+        findings.extend(layout.slots.iter().filter_map(LaunchReport::drain));
+        if layout.old_state.load(Acquire) == OLD_COMPLETE {
+            findings.push(Finding { hides_later: true, ..layout.old_report.finding("") });
+            layout.old_state.store(0, Release);
+        }
+        if layout.overflowed.swap(0, SeqCst) != 0 {
+            let error = untold("more launches had a bad index than there was room to describe");
+            findings.push(Finding { site: None, again: true, hides_later: true, error });
+        }
+        findings
+    }
+}
+
+impl LaunchReport {
+    fn drain(&self) -> Option<Finding> {
+        let again = self.again.swap(0, SeqCst) != 0;
+        if self.complete.load(Acquire) == 0 {
+            // A thread saw the slot taken, and the host emptied it before that thread could say so.
+            let error = || untold("a launch had a bad index like the one that was reported before");
+            return again.then(|| Finding {
+                site: None,
+                again,
+                hides_later: false,
+                error: error(),
+            });
+        }
+        let finding = Finding { again, ..self.report.finding(&self.place()) };
+        self.complete.store(0, Release);
+        self.report.site.store(0, Release);
+        Some(finding)
+    }
+
+    fn place(&self) -> String {
+        let point = |axes: &[AtomicU32; 3]| {
+            let [x, y, z] = axes.each_ref().map(|axis| axis.load(Relaxed));
+            format!("({x}, {y}, {z})")
+        };
+        let threads = format!("block {}, thread {}", point(&self.block), point(&self.thread));
+        let written = self.path_bytes.load(Relaxed) as usize;
+        let kept = written.saturating_sub(self.path.len())..written.saturating_sub(1);
+        let cut = if kept.start > 0 { "..." } else { "" };
+        let path: Vec<_> = kept.map(|at| self.path[at % self.path.len()].load(Relaxed)).collect();
+        match self.line.load(Relaxed) {
+            0 => format!(", in {threads}"),
+            line => format!(", at {cut}{}:{line} in {threads}", String::from_utf8_lossy(&path)),
+        }
+    }
+}
+
+impl Report {
+    fn finding(&self, place: &str) -> Finding {
+        let site = Site(self.site.load(Relaxed));
+        let slice = site.label().text();
+        let index = self.index.load(Relaxed).cast_signed();
+        let length = self.length.load(Relaxed);
+        let error = Error::new(
+            ErrorKind::BadIndex,
+            format_args!(
+                "index {index} is out of bounds for {slice}, whose length is {length}{place}"
+            ),
+        );
+        Finding { site: Some(site), again: false, hides_later: false, error }
+    }
+}
+
+fn untold(message: &str) -> Error {
+    Error::new(ErrorKind::BadIndex, message)
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        lock(&self.supply).free.push((self.host, self.device));
+    }
+}
