@@ -1,4 +1,4 @@
-//! The item under an attribute, parsed. A lone kernel is a library of one.
+//! The item under an attribute, parsed. A lone kernel is like a module of one.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident};
@@ -16,7 +16,7 @@ use crate::options::{KernelOptions, Options, Place, UnitOptions};
 use crate::string::RustString;
 
 /// One translation unit and what Rust declares of it.
-pub(crate) struct Library {
+pub(crate) struct Annotated {
     pub name: Ident,
     pub options: UnitOptions,
     /// Whether one of `options` was lost to an error.
@@ -64,7 +64,7 @@ pub(crate) struct Variable {
     pub cpp_name: Option<RustString>,
 }
 
-impl Library {
+impl Annotated {
     pub(crate) fn of_function(
         options: TokenStream,
         item: TokenStream,
@@ -108,13 +108,19 @@ impl Library {
             let content;
             braced!(content in input);
             attributes.extend(Attribute::parse_inner(&content)?);
-            let (functions, variables, mut other_items) = Default::default();
-            let mut library =
-                Self { name, options: unit, incomplete, functions, variables, module: None };
+            let mut annotated = Self {
+                name,
+                options: unit,
+                incomplete,
+                functions: Vec::new(),
+                variables: Vec::new(),
+                module: None,
+            };
+            let mut other_items = Vec::new();
             while !content.is_empty() {
-                Vec::extend(&mut other_items, library.parse_member(&content, errors)?);
+                other_items.extend(annotated.parse_member(&content, errors)?);
             }
-            Ok(Self { module: Some(Module { attributes, visibility, other_items }), ..library })
+            Ok(Self { module: Some(Module { attributes, visibility, other_items }), ..annotated })
         };
         parser.parse2(item)
     }

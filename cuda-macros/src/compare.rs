@@ -10,7 +10,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{Ident, Path};
 
-use crate::ast::{Function, Library, Parameter};
+use crate::ast::{Annotated, Function, Parameter};
 use crate::errors::Errors;
 use crate::expand::{Assertion, described};
 use crate::names;
@@ -21,11 +21,11 @@ const MAX_LISTED: usize = 8;
 
 /// Reports what surely differs, and returns each function's assertions.
 pub(crate) fn signatures(
-    library: &Library,
+    annotated: &Annotated,
     unit: &Unit,
     errors: &mut Errors,
 ) -> Vec<Vec<Assertion>> {
-    let defines = &library.options.defines;
+    let defines = &annotated.options.defines;
     let define_names: Vec<_> = defines.iter().map(|define| names::plain(&define.name)).collect();
     let mut index = Index::default();
     for (name, define) in define_names.iter().zip(defines) {
@@ -41,7 +41,7 @@ pub(crate) fn signatures(
     }
     // After an error, some of the text may be missing.
     let readable = errors.is_empty() && !unit.partly_hidden;
-    let comparison = Comparison { index, unit, runtime: library.options.runtime() };
+    let comparison = Comparison { index, unit, runtime: annotated.options.runtime() };
     if let Some(main) = comparison.index.main.filter(|_| readable) {
         let message = format!(
             "{}: `main` is host code, and NVRTC compiles only device code; put the host code under \
@@ -50,7 +50,7 @@ pub(crate) fn signatures(
         );
         errors.at(unit.sources[main.source].span, message);
     }
-    let functions = library.functions.iter().zip(&unit.bodies);
+    let functions = annotated.functions.iter().zip(&unit.bodies);
     let assertions = functions.map(|(function, body)| {
         let mut assertions = comparison.no_pointers_if_trusted(function);
         if readable && body.is_none() {

@@ -27,7 +27,7 @@ mod valid;
 
 use proc_macro::TokenStream;
 
-use crate::ast::Library;
+use crate::ast::Annotated;
 use crate::errors::Errors;
 
 /// Turns a function whose body is CUDA C++ into a typed launcher.
@@ -56,7 +56,7 @@ use crate::errors::Errors;
 /// `#[grid_constant]` on a parameter declares it `const __grid_constant__`.
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
-    run(Library::of_function, options, item)
+    run(Annotated::of_function, options, item)
 }
 
 /// Binds the functions of a module to one C++ source, which is compiled once.
@@ -68,7 +68,7 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 /// `static NAME: Type;` names a `__constant__` or `__device__` variable. Other items are kept.
 #[proc_macro_attribute]
 pub fn kernels(options: TokenStream, item: TokenStream) -> TokenStream {
-    run(Library::of_module, options, item)
+    run(Annotated::of_module, options, item)
 }
 
 /// Lets kernels take a `#[repr(C)]` struct, or by value an enum without fields.
@@ -81,26 +81,26 @@ pub fn derive_device_copy(item: TokenStream) -> TokenStream {
 }
 
 type Parser =
-    fn(proc_macro2::TokenStream, proc_macro2::TokenStream, &mut Errors) -> syn::Result<Library>;
+    fn(proc_macro2::TokenStream, proc_macro2::TokenStream, &mut Errors) -> syn::Result<Annotated>;
 
 fn run(parse: Parser, options: TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
-    let library = match parse(options.into(), item.clone().into(), &mut errors) {
-        Ok(library) => library,
+    let annotated = match parse(options.into(), item.clone().into(), &mut errors) {
+        Ok(annotated) => annotated,
         Err(error) => return [error.into_compile_error().into(), item].into_iter().collect(),
     };
-    valid::check(&library, &mut errors);
-    let unit = unit::read(&library, &mut errors);
-    let assertions = compare::signatures(&library, &unit, &mut errors);
+    valid::check(&annotated, &mut errors);
+    let unit = unit::read(&annotated, &mut errors);
+    let assertions = compare::signatures(&annotated, &unit, &mut errors);
     #[cfg(feature = "build-check")]
-    let warnings = errors.is_empty().then(|| build_check::run(&library, &unit, &mut errors));
+    let warnings = errors.is_empty().then(|| build_check::run(&annotated, &unit, &mut errors));
     #[cfg(not(feature = "build-check"))]
     let warnings = None;
     match errors.finish() {
         Ok(()) => {
-            let items = expand::library(&library, &unit, &assertions);
+            let items = expand::items(&annotated, &unit, &assertions);
             warnings.into_iter().chain([items]).collect::<proc_macro2::TokenStream>().into()
         }
-        Err(errors) => expand::stub(&library, &unit, errors).into(),
+        Err(errors) => expand::stub(&annotated, &unit, errors).into(),
     }
 }

@@ -1,11 +1,11 @@
-//! Gathers a library's C++: strings, files and the headers that they include.
+//! Gathers an item's C++: strings, files and the headers that they include.
 
 use std::path::PathBuf;
 
 use cuda_rt_compile::source::{Batch, Header, Piece, Reader, Source, SourceError, pieces, tokens};
 use proc_macro2::{Span, TokenStream};
 
-use crate::ast::{Body, Function, Library, conditions};
+use crate::ast::{Annotated, Body, Function, conditions};
 use crate::errors::Errors;
 use crate::string::RustString;
 use crate::valid;
@@ -40,8 +40,8 @@ pub(crate) struct Text {
     pub conditions: TokenStream,
 }
 
-pub(crate) fn read(library: &Library, errors: &mut Errors) -> Unit {
-    let options = &library.options;
+pub(crate) fn read(annotated: &Annotated, errors: &mut Errors) -> Unit {
+    let options = &annotated.options;
     let root = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
     for dir in options.include_dirs.iter().filter(|dir| !root.join(&dir.value).is_dir()) {
         errors.at(dir.span, format!("there is no folder `{}`; {PATHS}", dir.value));
@@ -50,7 +50,7 @@ pub(crate) fn read(library: &Library, errors: &mut Errors) -> Unit {
     let hides_text = |option: &RustString| {
         OPTIONS_THAT_HIDE_TEXT.iter().any(|prefix| option.value.starts_with(prefix))
     };
-    let partly_hidden = library.incomplete || options.options.iter().any(hides_text);
+    let partly_hidden = annotated.incomplete || options.options.iter().any(hides_text);
     let unit = Unit { partly_hidden, ..Unit::default() };
     let mut gatherer = Gatherer { batch: reader.batch(), unit, errors };
 
@@ -69,7 +69,7 @@ pub(crate) fn read(library: &Library, errors: &mut Errors) -> Unit {
         }
         None => {}
     }
-    for function in &library.functions {
+    for function in &annotated.functions {
         let body = gatherer.function(function);
         gatherer.unit.bodies.push(body);
     }

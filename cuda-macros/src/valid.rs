@@ -7,13 +7,13 @@ use std::collections::HashSet;
 use cuda_rt_compile::source::is_identifier;
 use syn::{ReturnType, Safety, Type};
 
-use crate::ast::{Body, Function, Library, bare};
+use crate::ast::{Annotated, Body, Function, bare};
 use crate::errors::Errors;
 use crate::names;
 use crate::string::RustString;
 
-pub(crate) fn check(library: &Library, errors: &mut Errors) {
-    let options = &library.options;
+pub(crate) fn check(annotated: &Annotated, errors: &mut Errors) {
+    let options = &annotated.options;
     if let (Some(_), Some(source)) = (&options.file, &options.source) {
         errors.at(source.span, "give `file` or `source`, not both; for extra C++, use `helpers`");
     }
@@ -33,15 +33,15 @@ pub(crate) fn check(library: &Library, errors: &mut Errors) {
             errors.at(option.span, message);
         }
     }
-    for function in &library.functions {
+    for function in &annotated.functions {
         check_signature(function, errors);
-        check_body(library, function, errors);
+        check_body(annotated, function, errors);
         if let Some(name) = &function.options.name {
             let generics = function.generic_names().into_iter().map(names::plain);
             check_cpp_name(name, &generics.collect::<Vec<_>>(), errors);
         }
     }
-    for name in library.variables.iter().filter_map(|variable| variable.cpp_name.as_ref()) {
+    for name in annotated.variables.iter().filter_map(|variable| variable.cpp_name.as_ref()) {
         check_cpp_name(name, &[], errors);
     }
 }
@@ -103,12 +103,12 @@ pub(crate) fn type_objection(ty: &Type) -> Option<&'static str> {
     })
 }
 
-fn check_body(library: &Library, function: &Function, errors: &mut Errors) {
-    let options = &library.options;
+fn check_body(annotated: &Annotated, function: &Function, errors: &mut Errors) {
+    let options = &annotated.options;
     let has_source = options.file.is_some() || options.source.is_some();
     match &function.body {
-        Body::Absent if !has_source && !library.incomplete => {
-            let remedy = match library.module {
+        Body::Absent if !has_source && !annotated.incomplete => {
+            let remedy = match annotated.module {
                 Some(_) => "give `#[kernels]` a `file` or a `source`",
                 None => "name its file with `#[kernel(file = \"...\")]`",
             };
@@ -116,7 +116,7 @@ fn check_body(library: &Library, function: &Function, errors: &mut Errors) {
                 format!("this kernel has no C++; give it a string as its body, or {remedy}");
             errors.on(&function.signature.ident, message);
         }
-        Body::Cpp(body) if has_source && library.module.is_none() => {
+        Body::Cpp(body) if has_source && annotated.module.is_none() => {
             let message = "a kernel from a `file` has no body; end the function with `;`, or drop \
                            `file` and `#include` it at the top of the body";
             errors.at(body.span, message);

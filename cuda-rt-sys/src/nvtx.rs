@@ -21,11 +21,11 @@ const MODULE_SIZES: [usize; 7] = [0, 16, 9, 15, 7, 16, 7];
 const ROW: usize = 17;
 
 /// A module and a callback id.
-type Slot = (usize, usize);
-const MARK: Slot = (1, 2);
-const RANGE_PUSH: Slot = (1, 9);
-const RANGE_POP: Slot = (1, 11);
-const NAME_STREAM: Slot = (2, 5);
+type Position = (usize, usize);
+const MARK: Position = (1, 2);
+const RANGE_PUSH: Position = (1, 9);
+const RANGE_POP: Position = (1, 11);
+const NAME_STREAM: Position = (2, 5);
 
 type Grid<T> = [[AtomicPtr<T>; ROW]; MODULE_SIZES.len()];
 /// The profiler's functions, or null.
@@ -111,7 +111,7 @@ impl Profiler {
 
     /// # Safety
     /// `F` must be the type of the slot's function.
-    unsafe fn function<F>(self, (module, id): Slot) -> Option<F> {
+    unsafe fn function<F>(self, (module, id): Position) -> Option<F> {
         let address = SLOTS[module][id].load(Ordering::Acquire);
         // SAFETY: the caller's duty.
         (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })

@@ -2,7 +2,7 @@
 //!
 //! See also [`Context::set_synchronous`], which blames the launch at fault, and the `log` feature.
 
-use std::fmt::{Arguments, Display};
+use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -10,8 +10,10 @@ use cuda_rt_sys::driver::{CUevent, CUresult, Hook, set_hook};
 use rustc_hash::FxHashMap;
 
 use crate::error::Result;
-use crate::handle::{as_host_function, lock};
+use crate::host_function::as_host_function;
 use crate::order::Stamp;
+use crate::sync::lock;
+use crate::trace::{is_tracing, trace};
 use crate::{Context, Stream};
 
 const SYNCHRONOUS_VARIABLE: &str = "CUDA_RT_SYNCHRONOUS";
@@ -36,26 +38,6 @@ pub fn set_driver_hook(hook: impl Fn(&'static str, CUresult) + Send + Sync + 'st
 /// Removes the hook that [`set_driver_hook`] set.
 pub fn remove_driver_hook() {
     set_hook(None);
-}
-
-/// Whether a logger wants the trace. It is one load, or none without the `log` feature.
-#[inline]
-pub(crate) fn is_tracing() -> bool {
-    #[cfg(feature = "log")]
-    return log::Level::Trace <= log::STATIC_MAX_LEVEL && log::Level::Trace <= log::max_level();
-    #[cfg(not(feature = "log"))]
-    false
-}
-
-/// Logs a line, if a logger wants the trace.
-#[inline]
-#[cfg_attr(not(feature = "log"), expect(unused_variables))]
-pub(crate) fn trace(line: Arguments<'_>) {
-    #[cfg(feature = "log")]
-    if is_tracing() {
-        // The caller may be in the middle of a copy, which a logger's panic must not abandon.
-        let _ = as_host_function(|| log::trace!(target: "cuda_rt", "{line}"));
-    }
 }
 
 /// A context's share of the debugging state.

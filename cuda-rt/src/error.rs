@@ -5,8 +5,8 @@ use std::fmt;
 
 use cuda_rt_sys::driver::*;
 
-use crate::device::Version;
-use crate::handle::may_call_cuda;
+use crate::host_function::is_in_host_function;
+use crate::version::Version;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -22,7 +22,10 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
-    cause: Option<DriverError>,
+    /// The driver's result.
+    code: Option<CUresult>,
+    /// The driver's function that gave it, if one did.
+    function: Option<&'static str>,
     /// Whether a kernel was not compiled for want of NVRTC, which says nothing about the kernel.
     lacks_compiler: bool,
 }
@@ -61,7 +64,8 @@ impl Error {
         Self(Box::new(Details {
             kind,
             message: message.to_string(),
-            cause: None,
+            code: None,
+            function: None,
             lacks_compiler: false,
         }))
     }
@@ -75,32 +79,47 @@ impl Error {
     /// A failed driver call. `doing` completes the words "could not".
     #[cold]
     pub(crate) fn driver(driver: &Driver, doing: impl fmt::Display, error: DriverError) -> Self {
-        let text = may_call_cuda().ok().and_then(|()| error_text(driver, error.code));
-        Self::with_text(&doing, error, text)
-    }
-
-    /// Like [`Error::driver`], where the driver cannot be asked for its words.
-    #[cold]
-    pub(crate) fn status(doing: impl fmt::Display, error: DriverError) -> Self {
-        Self::with_text(&doing, error, None)
-    }
-
-    fn with_text(doing: &dyn fmt::Display, error: DriverError, text: Option<String>) -> Self {
-        let mut message = format!("could not {doing}: {error}");
-        if let Some(version) = error.required_version().map(Version::of) {
-            message += &format!(": this needs a driver for CUDA {version} or later");
-        } else if let Some(text) = text {
-            message += &format!(": {text}");
+        if is_in_host_function() {
+            return Self::status(doing, "a CUDA call from inside a host closure", error.code);
         }
-        if let Some(remedy) = remedy(error.code) {
+        let explanation = match error.required_version().map(Version::decode) {
+            Some(version) => Some(format!("this needs a driver for CUDA {version} or later")),
+            None => error_text(driver, error.code),
+        };
+        let mut worded = Self::with_code(&doing, error.function, error.code, explanation);
+        worded.0.function = Some(error.function);
+        worded
+    }
+
+    /// A result code that no call of ours returned. `source` says where it came from.
+    #[cold]
+    pub(crate) fn status(doing: impl fmt::Display, source: &str, code: CUresult) -> Self {
+        Self::with_code(&doing, source, code, None)
+    }
+
+    /// The failure of work on the device, as a callback was told of it.
+    #[cold]
+    pub(crate) fn of_device(driver: &Driver, doing: impl fmt::Display, code: CUresult) -> Self {
+        Self::with_code(&doing, "the device", code, error_text(driver, code))
+    }
+
+    fn with_code(
+        doing: &dyn fmt::Display,
+        source: &str,
+        code: CUresult,
+        explanation: Option<String>,
+    ) -> Self {
+        let name = error_name(code).unwrap_or("an unknown code");
+        let mut message = format!("could not {doing}: {source} returned {name} ({code})");
+        if let Some(explanation) = explanation {
+            message += &format!(": {explanation}");
+        }
+        if let Some(remedy) = remedy(code) {
             message += &format!("; {remedy}");
         }
-        Self(Box::new(Details {
-            kind: classify(error.code),
-            message,
-            cause: Some(error),
-            lacks_compiler: false,
-        }))
+        let mut error = Self::new(classify(code), message);
+        error.0.code = Some(code);
+        error
     }
 
     /// Adds a line to the message.
@@ -125,7 +144,7 @@ impl Error {
 
     /// The driver's `CUresult`, if it is the driver that failed.
     pub fn code(&self) -> Option<u32> {
-        self.0.cause.map(|cause| cause.code)
+        self.0.code
     }
 
     /// The C name of [`Error::code`], such as `CUDA_ERROR_OUT_OF_MEMORY`, if the code is known.
@@ -135,7 +154,7 @@ impl Error {
 
     /// The driver function that failed, such as `cuMemAlloc_v2`.
     pub fn function(&self) -> Option<&'static str> {
-        self.0.cause.map(|cause| cause.function).filter(|name| name.starts_with("cu"))
+        self.0.function
     }
 
     /// Whether the context still works. If it does not, every later call on it fails too.
@@ -186,6 +205,9 @@ impl From<LoadError> for Error {
 }
 
 fn error_text(driver: &Driver, code: CUresult) -> Option<String> {
+    if is_in_host_function() {
+        return None;
+    }
     let mut text = std::ptr::null();
     // SAFETY: the driver stores a pointer to a static C string, or null.
     unsafe {

@@ -69,7 +69,7 @@ pub mod device;
 mod error;
 mod foreign;
 pub mod graph;
-mod handle;
+mod host_function;
 pub mod interop;
 mod kernel;
 mod launch;
@@ -77,12 +77,16 @@ pub mod memory;
 pub mod module;
 mod order;
 mod ownership;
+mod raw;
 pub mod stream;
+mod sync;
 pub mod tensor_map;
 pub mod texture;
+mod trace;
 pub mod tune;
 pub mod types;
 pub mod vector;
+mod version;
 
 #[doc(inline)]
 pub use context::Context;

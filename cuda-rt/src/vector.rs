@@ -17,33 +17,33 @@ use crate::{DeviceCopy, bf16, f16};
 
 macro_rules! vectors {
     ($(
-        $name:ident = $cpp:ident $(in $header:literal)? { $($lane:ident),+: $element:ty }
+        $name:ident = $cpp:ident $(in $header:literal)? { $($state:ident),+: $element:ty }
         align $align:literal;
     )*) => {$(
         #[doc = concat!("CUDA's `", stringify!($cpp), "`.")]
         #[derive(Clone, Copy, Debug, Default, PartialEq)]
         #[repr(C, align($align))]
         pub struct $name {$(
-            #[doc = concat!("The `", stringify!($lane), "` component.")]
-            pub $lane: $element,
+            #[doc = concat!("The `", stringify!($state), "` component.")]
+            pub $state: $element,
         )+}
 
         impl $name {
             /// A vector with these components.
-            pub const fn new($($lane: $element),+) -> Self {
-                Self { $($lane),+ }
+            pub const fn new($($state: $element),+) -> Self {
+                Self { $($state),+ }
             }
         }
 
         impl From<[$element; size_of::<$name>() / size_of::<$element>()]> for $name {
-            fn from([$($lane),+]: [$element; size_of::<$name>() / size_of::<$element>()]) -> Self {
-                Self { $($lane),+ }
+            fn from([$($state),+]: [$element; size_of::<$name>() / size_of::<$element>()]) -> Self {
+                Self { $($state),+ }
             }
         }
 
         impl From<$name> for [$element; size_of::<$name>() / size_of::<$element>()] {
             fn from(vector: $name) -> Self {
-                [$(vector.$lane),+]
+                [$(vector.$state),+]
             }
         }
 
@@ -58,8 +58,8 @@ macro_rules! vectors {
                 size: size_of::<Self>(),
                 align: $align,
                 fields: &[$(Field {
-                    name: stringify!($lane),
-                    offset: offset_of!(Self, $lane),
+                    name: stringify!($state),
+                    offset: offset_of!(Self, $state),
                     ty: <$element>::TYPE,
                 }),+],
             });

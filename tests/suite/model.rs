@@ -56,8 +56,8 @@ enum Kind {
 }
 
 impl Step {
-    fn issue(&self, stream: &Stream, slots: &mut [Slot]) -> Result<()> {
-        let [source, target] = slots.get_disjoint_mut([self.source.0, self.target.0]).unwrap();
+    fn issue(&self, stream: &Stream, buffers: &mut [Numbered]) -> Result<()> {
+        let [source, target] = buffers.get_disjoint_mut([self.source.0, self.target.0]).unwrap();
         let source = source.elements().slice(self.source.1.clone());
         let mut target = target.elements().slice_mut(self.target.1.clone());
         let mut config = LaunchConfig::new(1, target.len());
@@ -142,7 +142,7 @@ impl Model {
     }
 }
 
-struct Slot {
+struct Numbered {
     buffer: Buffer,
     serial: usize,
 }
@@ -152,7 +152,7 @@ enum Buffer {
     Pinned(PinnedBuffer<u32>),
 }
 
-impl Slot {
+impl Numbered {
     fn elements(&mut self) -> &mut DeviceSlice<u32> {
         match &mut self.buffer {
             Buffer::Device(buffer) => buffer,
@@ -170,7 +170,7 @@ struct Recorded {
 struct Program {
     random: fastrand::Rng,
     streams: Vec<Stream>,
-    slots: Vec<Slot>,
+    buffers: Vec<Numbered>,
     graphs: Vec<Recorded>,
     model: Model,
     /// The next step's bad index, if steps may have one.
@@ -184,14 +184,14 @@ impl Program {
         let mut program = Self {
             random,
             streams,
-            slots: Vec::new(),
+            buffers: Vec::new(),
             graphs: Vec::new(),
             model: Model::default(),
             next_bad: has_bad_indices.then_some(MAX_LEN as u32),
         };
         for slot in 0..SLOTS {
             let slot = program.allocate(slot)?;
-            program.slots.push(slot);
+            program.buffers.push(slot);
         }
         Ok(program)
     }
@@ -200,7 +200,7 @@ impl Program {
         self.streams[self.random.usize(..self.streams.len())].clone()
     }
 
-    fn allocate(&mut self, slot: usize) -> Result<Slot> {
+    fn allocate(&mut self, slot: usize) -> Result<Numbered> {
         let (stream, len) = (self.stream(), self.random.usize(1..=MAX_LEN));
         self.model.memory.push(vec![0; len]);
         self.model.spoilt_by.push(BTreeSet::new());
@@ -209,18 +209,18 @@ impl Program {
             true => Buffer::Pinned(stream.context().alloc_pinned(len)?),
             false => Buffer::Device(stream.zeros(len)?),
         };
-        Ok(Slot { buffer, serial: self.model.memory.len() - 1 })
+        Ok(Numbered { buffer, serial: self.model.memory.len() - 1 })
     }
 
     fn serials(&self) -> Vec<usize> {
-        self.slots.iter().map(|slot| slot.serial).collect()
+        self.buffers.iter().map(|slot| slot.serial).collect()
     }
 
     fn step(&mut self) -> Step {
         let random = &mut self.random;
         let source = random.usize(..SLOTS);
         let target = (source + random.usize(1..SLOTS)) % SLOTS;
-        let lens = [source, target].map(|slot| self.slots[slot].elements().len());
+        let lens = [source, target].map(|slot| self.buffers[slot].elements().len());
         let len = random.usize(1..=lens[0].min(lens[1]));
         let [from, to] = lens.map(|whole| random.usize(..=whole - len));
         let kinds =
@@ -238,7 +238,7 @@ impl Program {
     }
 
     fn check(&mut self, slot: usize) -> Result<()> {
-        let (stream, slot) = (self.stream(), &mut self.slots[slot]);
+        let (stream, slot) = (self.stream(), &mut self.buffers[slot]);
         if let Some(found) =
             self.model.observe(stream.download(slot.elements()), Some(slot.serial))?
         {
@@ -262,7 +262,8 @@ impl Program {
 
     /// Reads or changes the pinned buffer in place, if there is one.
     fn touch_on_host(&mut self) -> Result<()> {
-        let Slot { buffer: Buffer::Pinned(buffer), serial } = &mut self.slots[SLOTS - 1] else {
+        let Numbered { buffer: Buffer::Pinned(buffer), serial } = &mut self.buffers[SLOTS - 1]
+        else {
             return Ok(());
         };
         if self.random.bool() {
@@ -281,7 +282,7 @@ impl Program {
         let graph = self.stream().capture(|main| {
             let branches = [main.clone(), main.fork()?, main.fork()?];
             let mut issue =
-                |step: &Step| step.issue(&branches[self.random.usize(..3)], &mut self.slots);
+                |step: &Step| step.issue(&branches[self.random.usize(..3)], &mut self.buffers);
             steps.iter().try_for_each(&mut issue)
         })?;
         if self.graphs.len() == 3 {
@@ -294,7 +295,7 @@ impl Program {
     fn operate(&mut self) -> Result<()> {
         let (stream, slot) = (self.stream(), self.random.usize(..SLOTS));
         match self.random.u32(..100) {
-            0..8 => self.slots[slot] = self.allocate(slot)?,
+            0..8 => self.buffers[slot] = self.allocate(slot)?,
             8..10 => self.streams[slot % 4] = stream.context().new_stream()?,
             10..13 => self.check(slot)?,
             13..16 => stream.wait(&self.stream().record()?)?,
@@ -309,7 +310,7 @@ impl Program {
             30..32 if self.next_bad.is_some() => self.report_all()?,
             _ => {
                 let step = self.step();
-                step.issue(&stream, &mut self.slots)?;
+                step.issue(&stream, &mut self.buffers)?;
                 step.model(&self.serials(), &mut self.model);
             }
         }

@@ -14,7 +14,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 
 use self::types::{Types, element};
-use crate::ast::{Function, Library, conditions};
+use crate::ast::{Annotated, Function, conditions};
 use crate::errors::Errors;
 use crate::names;
 use crate::string::position;
@@ -23,13 +23,13 @@ use crate::unit::{Text, Unit};
 /// The GPU is not known yet, so code is in error only if it compiles for none of these.
 const ARCHITECTURES: [&str; 5] = ["sm_80", "sm_90a", "sm_100a", "sm_120a", "sm_75"];
 
-/// Reports the library's C++ errors, and returns items that raise its warnings.
-pub(crate) fn run(library: &Library, unit: &Unit, errors: &mut Errors) -> TokenStream {
+/// Reports the item's C++ errors, and returns items that raise its warnings.
+pub(crate) fn run(annotated: &Annotated, unit: &Unit, errors: &mut Errors) -> TokenStream {
     // A value that only rustc knows may decide which branch of an `#if` is C++ at all.
-    if library.options.defines.iter().any(|define| define.text().is_none()) {
+    if annotated.options.defines.iter().any(|define| define.text().is_none()) {
         return TokenStream::new();
     }
-    let view = View::new(library, unit);
+    let view = View::new(annotated, unit);
     let error = match view.check() {
         Ok(_) if !view.complete => return TokenStream::new(),
         Ok(diagnostics) => {
@@ -40,7 +40,7 @@ pub(crate) fn run(library: &Library, unit: &Unit, errors: &mut Errors) -> TokenS
         }
         Err(error) => error,
     };
-    let whole = library.name.span();
+    let whole = annotated.name.span();
     let mut failures = error.diagnostics().iter().filter(|it| it.severity == Severity::Error);
     let is_syntax =
         |it: &&Diagnostic| matches!(it.class(), Class::Syntax | Class::MissingSemicolon);
@@ -61,9 +61,9 @@ pub(crate) fn run(library: &Library, unit: &Unit, errors: &mut Errors) -> TokenS
     TokenStream::new()
 }
 
-/// What can be told of a library from its tokens alone.
+/// What can be told of an item from its tokens alone.
 struct View<'a> {
-    library: &'a Library,
+    annotated: &'a Annotated,
     unit: &'a Unit,
     kernels: Vec<Kernel<'a>>,
     /// Whether this is all that the compiler will be given at run time.
@@ -79,15 +79,15 @@ struct Kernel<'a> {
 }
 
 impl<'a> View<'a> {
-    fn new(library: &'a Library, unit: &'a Unit) -> Self {
+    fn new(annotated: &'a Annotated, unit: &'a Unit) -> Self {
         let mut types = Types { all_known: true };
         // A variable's type can bring a definition with it, as a parameter's can.
-        for variable in &library.variables {
+        for variable in &annotated.variables {
             let element = types.of(element(&variable.ty));
             types.all_known &= matches!(element, Type::Scalar(_)) && element.size() <= 8;
         }
         let (mut kernels, mut complete) = (Vec::new(), types.all_known);
-        for (function, body) in library.functions.iter().zip(&unit.bodies) {
+        for (function, body) in annotated.functions.iter().zip(&unit.bodies) {
             let always_built = conditions(&function.attributes).is_empty();
             let mut types = Types { all_known: always_built && !function.is_generic() };
             let parameters = function.parameters.iter();
@@ -104,11 +104,11 @@ impl<'a> View<'a> {
                 });
             }
         }
-        Self { library, unit, kernels, complete }
+        Self { annotated, unit, kernels, complete }
     }
 
     fn check(&self) -> Result<Vec<Diagnostic>, Error> {
-        let options = &self.library.options;
+        let options = &self.annotated.options;
         let sources = self.unit.sources.iter().filter(|source| source.conditions.is_empty());
         let sources: Vec<_> = sources.map(borrowed).collect();
         let headers: Vec<_> = (self.unit.headers.iter())
@@ -127,7 +127,7 @@ impl<'a> View<'a> {
             .collect();
         let options: Vec<_> = options.options.iter().map(|option| option.value.as_str()).collect();
         let unit = description::Unit {
-            name: &names::plain(&self.library.name),
+            name: &names::plain(&self.annotated.name),
             sources: &sources,
             headers: &headers,
             defines: &defines,
@@ -161,7 +161,7 @@ impl<'a> View<'a> {
     fn span_of_problem(&self, problem: &Problem) -> Span {
         let is_subject = |kernel: &&Kernel<'_>| problem.place.as_ref() == Some(&kernel.position);
         let Some(Kernel { function, .. }) = self.kernels.iter().find(is_subject) else {
-            return self.library.name.span();
+            return self.annotated.name.span();
         };
         let parameter = problem.parameter.and_then(|position| function.parameters.get(position));
         parameter.map_or(&function.signature.ident, |parameter| &parameter.name).span()

@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, Ident, Path};
 
 use super::described;
-use crate::ast::{Body, Function, Library, Variable, conditions};
+use crate::ast::{Annotated, Body, Function, Variable, conditions};
 use crate::derive::template_arguments;
 use crate::names;
 use crate::options::{DefineValue, KernelOptions};
@@ -14,23 +14,25 @@ use crate::string::position;
 use crate::unit::{Text, Unit};
 
 /// The unit, its variables, and its kernels that are not generic.
-pub(super) fn statics(library: &Library, unit: &Unit) -> TokenStream {
-    let runtime = &library.options.runtime();
+pub(super) fn statics(annotated: &Annotated, unit: &Unit) -> TokenStream {
+    let runtime = &annotated.options.runtime();
     let private = quote!(#runtime::__private);
-    let (mut items, mut kernels, mut variables) = (watched(library, unit), Vec::new(), Vec::new());
-    for (index, function) in library.functions.iter().enumerate().filter(|(_, f)| !f.is_generic()) {
+    let (mut items, mut kernels, mut variables) =
+        (watched(annotated, unit), Vec::new(), Vec::new());
+    for (index, function) in annotated.functions.iter().enumerate().filter(|(_, f)| !f.is_generic())
+    {
         let (name, conditions) = (kernel_static(index), conditions(&function.attributes));
         let value = kernel(runtime, function, unit.bodies[index].as_ref());
         items.extend(quote!(#conditions static #name: #private::Kernel<'static> = #value;));
         kernels.push(quote!(#conditions &#name));
     }
-    for (index, declared) in library.variables.iter().enumerate() {
+    for (index, declared) in annotated.variables.iter().enumerate() {
         let (name, conditions) = (variable_static(index), conditions(&declared.attributes));
         let value = variable(runtime, declared);
         items.extend(quote!(#conditions static #name: #private::Variable<'static> = #value;));
         variables.push(quote!(#conditions &#name));
     }
-    let name = names::plain(&library.name);
+    let name = names::plain(&annotated.name);
     let sources = unit.sources.iter().map(|source| {
         let (conditions, source) = (&source.conditions, text(runtime, source));
         quote!(#conditions #source)
@@ -39,12 +41,12 @@ pub(super) fn statics(library: &Library, unit: &Unit) -> TokenStream {
         let (name, text) = (&header.name, &header.text);
         quote!(#private::EmbeddedHeader { name: #name, text: #text })
     });
-    let defines = library.options.defines.iter().map(|define| {
+    let defines = annotated.options.defines.iter().map(|define| {
         let name = names::plain(&define.name);
         let (value, number) = define_value(runtime, &define.value);
         quote!(#private::Define { name: #name, value: #value, number: #number })
     });
-    let options = library.options.options.iter().map(|option| &option.value);
+    let options = annotated.options.options.iter().map(|option| &option.value);
     quote! {
         #items
         static __CUDA_RT_UNIT: #private::Unit<'static> = #private::Unit {
@@ -60,16 +62,16 @@ pub(super) fn statics(library: &Library, unit: &Unit) -> TokenStream {
 }
 
 /// Items that make cargo rebuild the crate when a file or an environment variable changes.
-pub(super) fn watched(library: &Library, unit: &Unit) -> TokenStream {
-    let options = &library.options;
-    let bodies = library.functions.iter().filter_map(|function| match &function.body {
+pub(super) fn watched(annotated: &Annotated, unit: &Unit) -> TokenStream {
+    let options = &annotated.options;
+    let bodies = annotated.functions.iter().filter_map(|function| match &function.body {
         Body::Cpp(string) => Some(string),
         _ => None,
     });
     let strings = [&options.file, &options.source, &options.helpers].into_iter().flatten();
     let strings = (strings.chain(&options.include_dirs).chain(&options.options).chain(bodies))
-        .chain(library.functions.iter().flat_map(|function| &function.options.name))
-        .chain(library.variables.iter().flat_map(|variable| &variable.cpp_name));
+        .chain(annotated.functions.iter().flat_map(|function| &function.options.name))
+        .chain(annotated.variables.iter().flat_map(|variable| &variable.cpp_name));
     let variables = strings.flat_map(|string| &string.variables);
     let variables = variables.chain(options.defines.iter().flat_map(|define| &define.variables));
     let files = &unit.files;
@@ -79,7 +81,7 @@ pub(super) fn watched(library: &Library, unit: &Unit) -> TokenStream {
     }
 }
 
-/// A `&'static` to the description of the library's function number `index`.
+/// A `&'static` to the description of the item's function number `index`.
 pub(super) fn reference(
     runtime: &Path,
     function: &Function,

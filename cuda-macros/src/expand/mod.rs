@@ -1,4 +1,4 @@
-//! Writes the Rust that stands for a library: `launcher` what users call, `description` the data
+//! Writes the Rust that stands for an item: `launcher` what users call, `description` the data
 //! that the runtime compiles from, and `assertion` the checks that rustc evaluates.
 
 mod assertion;
@@ -13,49 +13,49 @@ use syn::{AttrStyle, Lifetime, Path, Token, Type, TypeReference};
 
 pub(crate) use assertion::Assertion;
 
-use crate::ast::{Library, Module, Variable, bare};
+use crate::ast::{Annotated, Module, Variable, bare};
 use crate::unit::Unit;
 
-pub(crate) fn library(
-    library: &Library,
+pub(crate) fn items(
+    annotated: &Annotated,
     unit: &Unit,
     assertions: &[Vec<Assertion>],
 ) -> TokenStream {
-    let runtime = &library.options.runtime();
+    let runtime = &annotated.options.runtime();
     // A module's functions share its statics; a lone function hides them in its handle.
-    let statics = description::statics(library, unit);
-    let (shared, private) = match library.module {
+    let statics = description::statics(annotated, unit);
+    let (shared, private) = match annotated.module {
         Some(_) => (statics, TokenStream::new()),
         None => (TokenStream::new(), statics),
     };
     let mut items = TokenStream::new();
-    for (index, function) in library.functions.iter().enumerate() {
+    for (index, function) in annotated.functions.iter().enumerate() {
         let limits = assertion::limits(function);
         let checks = assertions[index].iter().chain(&limits).map(|check| check.expand(function));
         let kernel = description::reference(runtime, function, index, unit);
         let handle = quote!(#private #(#checks)* #runtime::__private::handle(#kernel));
         items.extend(launcher::functions(runtime, function, handle));
     }
-    for (index, variable) in library.variables.iter().enumerate() {
+    for (index, variable) in annotated.variables.iter().enumerate() {
         let description = description::variable_static(index);
         let value = quote!(unsafe { #runtime::__private::variable(&#description) });
         items.extend(variable_item(runtime, variable, value));
     }
-    enclose(library, quote!(#shared #items))
+    enclose(annotated, quote!(#shared #items))
 }
 
 /// The errors, and items of the right names and shapes, so that no other errors follow from them.
-pub(crate) fn stub(library: &Library, unit: &Unit, errors: syn::Error) -> TokenStream {
-    let runtime = &library.options.runtime();
-    let functions = library.functions.iter().map(|function| launcher::stubs(runtime, function));
+pub(crate) fn stub(annotated: &Annotated, unit: &Unit, errors: syn::Error) -> TokenStream {
+    let runtime = &annotated.options.runtime();
+    let functions = annotated.functions.iter().map(|function| launcher::stubs(runtime, function));
     // A static needs a value. rustc shows a repeated error once.
     let value: TokenStream =
         (&errors).into_iter().take(1).flat_map(syn::Error::into_compile_error).collect();
     let errors = errors.into_compile_error();
-    let variables = library.variables.iter();
+    let variables = annotated.variables.iter();
     let variables = variables.map(|variable| variable_item(runtime, variable, value.clone()));
-    let watched = description::watched(library, unit);
-    let items = enclose(library, quote!(#(#functions)* #(#variables)* #watched));
+    let watched = description::watched(annotated, unit);
+    let items = enclose(annotated, quote!(#(#functions)* #(#variables)* #watched));
     quote!(#errors #items)
 }
 
@@ -68,12 +68,12 @@ fn variable_item(runtime: &Path, variable: &Variable, value: TokenStream) -> Tok
     }
 }
 
-/// Puts `items` in the library's module, if it has one.
-fn enclose(library: &Library, items: TokenStream) -> TokenStream {
-    let Some(Module { attributes, visibility, other_items }) = &library.module else {
+/// Puts `items` in the item's module, if it has one.
+fn enclose(annotated: &Annotated, items: TokenStream) -> TokenStream {
+    let Some(Module { attributes, visibility, other_items }) = &annotated.module else {
         return items;
     };
-    let name = &library.name;
+    let name = &annotated.name;
     let (outer, inner): (Vec<_>, Vec<_>) =
         attributes.iter().partition(|attribute| matches!(attribute.style, AttrStyle::Outer));
     quote!(#(#outer)* #visibility mod #name { #(#inner)* #(#other_items)* #items })

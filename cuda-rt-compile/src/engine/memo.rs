@@ -15,7 +15,7 @@ type Answer = Result<Arc<Image>, Error>;
 pub(super) struct Memo(Mutex<State>);
 
 struct State {
-    slots: BTreeMap<u128, Slot>,
+    entries: BTreeMap<u128, Entry>,
     /// Every image that anyone still holds. A context tells modules apart by their images, so
     /// there must never be two for one program.
     alive: BTreeMap<u128, Weak<Image>>,
@@ -23,14 +23,14 @@ struct State {
 }
 
 #[derive(Default)]
-struct Slot {
+struct Entry {
     answer: Arc<OnceLock<Answer>>,
     last_use: u64,
 }
 
 impl Memo {
     pub(super) const fn new() -> Self {
-        Self(Mutex::new(State { slots: BTreeMap::new(), alive: BTreeMap::new(), clock: 0 }))
+        Self(Mutex::new(State { entries: BTreeMap::new(), alive: BTreeMap::new(), clock: 0 }))
     }
 
     /// Calls `make` unless another thread has, or is at it. Only those who want the same key wait.
@@ -41,9 +41,9 @@ impl Memo {
             let mut state = self.lock();
             state.clock += 1;
             let now = state.clock;
-            let slot = state.slots.entry(key).or_default();
-            slot.last_use = now;
-            Arc::clone(&slot.answer)
+            let entry = state.entries.entry(key).or_default();
+            entry.last_use = now;
+            Arc::clone(&entry.answer)
         };
         let mut lasting = None;
         let answer = cell.get_or_init(|| {
@@ -53,7 +53,7 @@ impl Memo {
         });
         match lasting {
             Some(true) => self.lock().trim(),
-            Some(false) => drop(self.lock().slots.remove(&key)),
+            Some(false) => drop(self.lock().entries.remove(&key)),
             None => {}
         }
         answer.clone()
@@ -75,9 +75,9 @@ impl State {
     }
 
     fn trim(&mut self) {
-        let finished = self.slots.iter().filter_map(|(&key, slot)| {
-            let bytes = slot.answer.get()?.as_ref().map_or(0, |image| image.bytes());
-            Some((slot.last_use, key, bytes))
+        let finished = self.entries.iter().filter_map(|(&key, entry)| {
+            let bytes = entry.answer.get()?.as_ref().map_or(0, |image| image.bytes());
+            Some((entry.last_use, key, bytes))
         });
         let mut finished: Vec<_> = finished.collect();
         finished.sort_unstable();
@@ -85,7 +85,7 @@ impl State {
         for (rank, (_, key, bytes)) in finished.into_iter().rev().enumerate() {
             total += bytes;
             if rank >= MAX_RESULTS || (rank > 0 && total > MAX_BYTES) {
-                self.slots.remove(&key);
+                self.entries.remove(&key);
             }
         }
     }

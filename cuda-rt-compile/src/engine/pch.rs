@@ -34,7 +34,7 @@ struct Recipe {
     options: Vec<String>,
 }
 
-type Slot = Arc<OnceLock<Option<Arc<Precompiled>>>>;
+type MadeOnce = Arc<OnceLock<Option<Arc<Precompiled>>>>;
 
 impl Precompiled {
     /// Changes `preamble` and `options` to use a precompiled header, if the program gains by one.
@@ -61,8 +61,9 @@ impl Precompiled {
         let text = format!("{preamble}{lines}{STOP}");
         let recipe = Recipe { nvrtc: library.version(), text, options: shared_options };
         let (text, shared_options) = (recipe.text.clone(), recipe.options.clone());
-        let precompiled =
-            slot(recipe).get_or_init(|| Self::create(library, &text, &shared_options)).clone()?;
+        let precompiled = header_for(recipe)
+            .get_or_init(|| Self::create(library, &text, &shared_options))
+            .clone()?;
 
         *preamble = text + &defines;
         *options = shared_options;
@@ -98,15 +99,15 @@ impl Precompiled {
     }
 }
 
-fn slot(recipe: Recipe) -> Slot {
-    static RECENT: Mutex<VecDeque<(Recipe, Slot)>> = Mutex::new(VecDeque::new());
+fn header_for(recipe: Recipe) -> MadeOnce {
+    static RECENT: Mutex<VecDeque<(Recipe, MadeOnce)>> = Mutex::new(VecDeque::new());
     let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
     let known = recent.iter().position(|(known, _)| *known == recipe);
-    let slot =
-        known.and_then(|index| recent.remove(index)).map(|(_, slot)| slot).unwrap_or_default();
+    let header =
+        known.and_then(|index| recent.remove(index)).map(|(_, header)| header).unwrap_or_default();
     recent.truncate(KEPT - 1);
-    recent.push_front((recipe, Arc::clone(&slot)));
-    slot
+    recent.push_front((recipe, Arc::clone(&header)));
+    header
 }
 
 /// Whether a header takes about a second to parse.

@@ -14,17 +14,6 @@ fn generated_name(kernel: &Kernel<'_>) -> String {
     format!("{GENERATED_PREFIX}{}", identifier(kernel.name))
 }
 
-/// Gives kernels in the body form their Rust names in a driver's `report`. Both it and `known`,
-/// which has the Rust names of the kernels that it may be about, put names in backticks.
-pub fn with_rust_name(report: &str, known: &str) -> String {
-    let names = known.split('`').skip(1).step_by(2).filter_map(|name| name.split('<').next());
-    let endings = names.flat_map(|name| [(name, '`'), (name, '<')]);
-    endings.fold(report.to_owned(), |report, (name, end)| {
-        let generated = format!("kernel `{GENERATED_PREFIX}{}{end}", identifier(name));
-        report.replace(&generated, &format!("kernel `{name}{end}"))
-    })
-}
-
 /// What C++ calls this kernel, or this instance of it.
 pub(super) fn cpp_name(kernel: &Kernel<'_>, definitions: &mut Definitions<'_>) -> String {
     let pattern = match kernel.form {

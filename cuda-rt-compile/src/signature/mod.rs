@@ -19,7 +19,6 @@ mod macros;
 mod prove;
 mod symbols;
 
-pub use function::with_rust_name;
 pub use prove::{
     Proved, check_unit, compile_kernel, compile_once, compile_variable, program, prove_variable,
 };

@@ -8,7 +8,7 @@ use cuda_rt_sys::driver::CUDA_ERROR_INVALID_VALUE;
 use super::{Result, valid};
 
 /// A type that a driver function may declare in place of the C type `C`.
-pub(super) trait FromC<C>: Sized {
+pub(crate) trait FromC<C>: Sized {
     /// # Safety
     /// A pointer must be null, or valid for its purpose for as long as the result lives.
     unsafe fn from_c(argument: C) -> Result<Self>;
@@ -43,11 +43,11 @@ impl FromC<*const c_char> for &CStr {
 }
 
 /// Where a call puts one of its results.
-pub(super) struct Out<T>(NonNull<T>);
+pub(crate) struct Out<T>(NonNull<T>);
 
 impl<T> Out<T> {
     /// Stores the result. This never fails, but is the last step of most calls.
-    pub(super) fn set(self, value: T) -> Result {
+    pub(crate) fn set(self, value: T) -> Result {
         // SAFETY: `from_c` was promised a pointer that is valid for writing.
         unsafe { self.0.write_unaligned(value) };
         Ok(())
@@ -61,10 +61,10 @@ impl<T> FromC<*mut T> for Out<T> {
 }
 
 /// Where a call puts a result that the caller may decline.
-pub(super) struct MaybeOut<T>(Option<Out<T>>);
+pub(crate) struct MaybeOut<T>(Option<Out<T>>);
 
 impl<T> MaybeOut<T> {
-    pub(super) fn set(self, value: T) -> Result {
+    pub(crate) fn set(self, value: T) -> Result {
         self.0.map_or(Ok(()), |out| out.set(value))
     }
 }
@@ -79,7 +79,7 @@ impl<T> FromC<*mut T> for MaybeOut<T> {
 ///
 /// # Safety
 /// A pointer that is not null must be valid for reading `len` elements.
-pub(super) unsafe fn slice<'a, T>(start: *const T, len: usize) -> Result<&'a [T]> {
+pub(crate) unsafe fn slice<'a, T>(start: *const T, len: usize) -> Result<&'a [T]> {
     if len == 0 {
         return Ok(&[]);
     }
@@ -92,7 +92,7 @@ pub(super) unsafe fn slice<'a, T>(start: *const T, len: usize) -> Result<&'a [T]
 ///
 /// # Safety
 /// `into` must be null or valid for writing a `T`.
-pub(super) unsafe fn write_value<T>(into: *mut c_void, value: T) -> Result {
+pub(crate) unsafe fn write_value<T>(into: *mut c_void, value: T) -> Result {
     // SAFETY: the caller's promise.
     unsafe { Out::from_c(into.cast::<T>()) }?.set(value)
 }
@@ -101,7 +101,7 @@ pub(super) unsafe fn write_value<T>(into: *mut c_void, value: T) -> Result {
 ///
 /// # Safety
 /// `into` must be null or valid for writing `capacity` bytes.
-pub(super) unsafe fn write_text(into: *mut c_char, capacity: usize, text: &str) -> Result<usize> {
+pub(crate) unsafe fn write_text(into: *mut c_char, capacity: usize, text: &str) -> Result<usize> {
     valid(!into.is_null() && capacity > 0)?;
     let len = text.len().min(capacity - 1);
     // SAFETY: `len + 1` is at most `capacity`.

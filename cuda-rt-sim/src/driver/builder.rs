@@ -35,12 +35,12 @@ pub struct SettingError {
 
 /// The settings in force.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Config {
-    pub(super) devices: usize,
-    pub(super) memory_limit: usize,
-    pub(super) driver_version: u32,
-    pub(super) init_failure: Option<CUresult>,
-    pub(super) kernels: Settings,
+pub(crate) struct Config {
+    pub(crate) devices: usize,
+    pub(crate) memory_limit: usize,
+    pub(crate) driver_version: u32,
+    pub(crate) init_failure: Option<CUresult>,
+    pub(crate) kernels: Settings,
 }
 
 impl SimulatorBuilder {

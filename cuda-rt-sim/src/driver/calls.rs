@@ -7,15 +7,15 @@ use cuda_rt_sys::driver::{CUDA_ERROR_NOT_READY, CUresult, DriverError};
 const REMEMBERED_FAILURES: usize = 1024;
 
 #[derive(Default)]
-pub(super) struct Calls {
-    pub(super) total: u64,
-    pub(super) by_function: HashMap<&'static str, u64>,
-    pub(super) failures: VecDeque<DriverError>,
-    pub(super) injected: Vec<(Trigger, CUresult)>,
+pub(crate) struct Calls {
+    pub(crate) total: u64,
+    pub(crate) by_function: HashMap<&'static str, u64>,
+    pub(crate) failures: VecDeque<DriverError>,
+    pub(crate) injected: Vec<(Trigger, CUresult)>,
 }
 
 /// Picks the call that an injected failure hits.
-pub(super) enum Trigger {
+pub(crate) enum Trigger {
     /// The call that brings [`Calls::total`] to this.
     Total(u64),
     /// The next call of this function.
@@ -24,7 +24,7 @@ pub(super) enum Trigger {
 
 impl Calls {
     /// Counts a call, and gives the failure injected into it, if any.
-    pub(super) fn begin(&mut self, function: &'static str) -> Option<CUresult> {
+    pub(crate) fn begin(&mut self, function: &'static str) -> Option<CUresult> {
         self.total += 1;
         *self.by_function.entry(function).or_default() += 1;
         let hit = self.injected.iter().position(|(trigger, _)| match trigger {
@@ -34,7 +34,7 @@ impl Calls {
         Some(self.injected.remove(hit).1)
     }
 
-    pub(super) fn failed(&mut self, function: &'static str, code: CUresult) {
+    pub(crate) fn failed(&mut self, function: &'static str, code: CUresult) {
         if code != CUDA_ERROR_NOT_READY {
             if self.failures.len() == REMEMBERED_FAILURES {
                 self.failures.pop_front();

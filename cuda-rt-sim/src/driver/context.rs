@@ -8,8 +8,8 @@ use cuda_rt_sys::driver::*;
 
 use super::arguments::MaybeOut;
 use super::device::Device;
+use super::queue::stream::GREATEST_PRIORITY;
 use super::state::{fresh_handle, fresh_id};
-use super::stream::GREATEST_PRIORITY;
 use super::{Out, Result, State, Wait, require, valid};
 
 /// By [`CUlimit`].
@@ -18,15 +18,15 @@ const DEFAULT_LIMITS: [usize; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
 const MAPS_HOST: u32 = 8;
 const MAX_STACK_BYTES: usize = 512 << 10;
 
-pub(super) struct Context {
+pub(crate) struct Context {
     id: u64,
-    pub(super) device: usize,
+    pub(crate) device: usize,
     flags: u32,
-    pub(super) limits: [usize; 7],
+    pub(crate) limits: [usize; 7],
     /// The contexts whose memory its kernels may use.
-    pub(super) peers: HashSet<CUcontext>,
+    pub(crate) peers: HashSet<CUcontext>,
     /// Each thread's default stream, and under `None` the legacy stream, made on first use.
-    pub(super) default_streams: HashMap<Option<ThreadId>, CUstream>,
+    pub(crate) default_streams: HashMap<Option<ThreadId>, CUstream>,
 }
 
 impl Context {
@@ -54,19 +54,19 @@ impl State {
     }
 
     /// A context that exists and has not faulted.
-    pub(super) fn healthy(&mut self, handle: CUcontext) -> Result<&mut Context> {
+    pub(crate) fn healthy(&mut self, handle: CUcontext) -> Result<&mut Context> {
         let device = self.context(handle)?.device;
         self.devices[device].check()?;
         self.context(handle)
     }
 
     /// The calling thread's context, in whatever condition, or null.
-    pub(super) fn bound(&mut self) -> CUcontext {
+    pub(crate) fn bound(&mut self) -> CUcontext {
         self.thread().contexts.last().copied().unwrap_or_default()
     }
 
     /// The calling thread's context, which must be healthy, and its device.
-    pub(super) fn current(&mut self) -> Result<(CUcontext, usize)> {
+    pub(crate) fn current(&mut self) -> Result<(CUcontext, usize)> {
         let handle = self.bound();
         Ok((handle, self.healthy(handle)?.device))
     }
@@ -107,7 +107,7 @@ impl State {
         self.contexts.values_mut().for_each(|context| _ = context.peers.remove(&handle));
     }
 
-    pub(super) fn cuDevicePrimaryCtxRetain(
+    pub(crate) fn cuDevicePrimaryCtxRetain(
         &mut self,
         context: Out<CUcontext>,
         device: CUdevice,
@@ -123,7 +123,7 @@ impl State {
         context.set(device.primary)
     }
 
-    pub(super) fn cuDevicePrimaryCtxRelease_v2(&mut self, device: CUdevice) -> Result<Wait> {
+    pub(crate) fn cuDevicePrimaryCtxRelease_v2(&mut self, device: CUdevice) -> Result<Wait> {
         let ordinal = self.ordinal(device)?;
         let device = &mut self.devices[ordinal];
         require(device.primary_retains > 0, CUDA_ERROR_INVALID_CONTEXT)?;
@@ -132,7 +132,7 @@ impl State {
         Ok(if unused { self.destroy_context(primary) } else { Wait::default() })
     }
 
-    pub(super) fn cuDevicePrimaryCtxReset_v2(&mut self, device: CUdevice) -> Result<Wait> {
+    pub(crate) fn cuDevicePrimaryCtxReset_v2(&mut self, device: CUdevice) -> Result<Wait> {
         let primary = self.devices[self.ordinal(device)?].primary;
         Ok(Wait::new(self.schedule.ends(|source| source.context == primary), move |state| {
             state.release_context(primary);
@@ -140,7 +140,7 @@ impl State {
         }))
     }
 
-    pub(super) fn cuDevicePrimaryCtxGetState(
+    pub(crate) fn cuDevicePrimaryCtxGetState(
         &self,
         device: CUdevice,
         flags: Out<u32>,
@@ -151,7 +151,7 @@ impl State {
         active.set(self.contexts.contains_key(&device.primary).into())
     }
 
-    pub(super) fn cuDevicePrimaryCtxSetFlags_v2(&mut self, device: CUdevice, flags: u32) -> Result {
+    pub(crate) fn cuDevicePrimaryCtxSetFlags_v2(&mut self, device: CUdevice, flags: u32) -> Result {
         let ordinal = self.ordinal(device)?;
         check_flags(flags)?;
         self.devices[ordinal].primary_flags = flags;
@@ -161,7 +161,7 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn cuCtxCreate_v2(
+    pub(crate) fn cuCtxCreate_v2(
         &mut self,
         context: Out<CUcontext>,
         flags: u32,
@@ -176,18 +176,18 @@ impl State {
         context.set(handle)
     }
 
-    pub(super) fn cuCtxDestroy_v2(&mut self, handle: CUcontext) -> Result<Wait> {
+    pub(crate) fn cuCtxDestroy_v2(&mut self, handle: CUcontext) -> Result<Wait> {
         let created = self.contexts.contains_key(&handle) && !self.is_primary(handle);
         require(created, CUDA_ERROR_INVALID_CONTEXT)?;
         self.thread().contexts.pop_if(|current| *current == handle);
         Ok(self.destroy_context(handle))
     }
 
-    pub(super) fn cuCtxGetCurrent(&mut self, context: Out<CUcontext>) -> Result {
+    pub(crate) fn cuCtxGetCurrent(&mut self, context: Out<CUcontext>) -> Result {
         context.set(self.bound())
     }
 
-    pub(super) fn cuCtxSetCurrent(&mut self, handle: CUcontext) -> Result {
+    pub(crate) fn cuCtxSetCurrent(&mut self, handle: CUcontext) -> Result {
         if !handle.is_null() {
             self.check_bindable(handle)?;
         }
@@ -197,44 +197,44 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn cuCtxPushCurrent_v2(&mut self, handle: CUcontext) -> Result {
+    pub(crate) fn cuCtxPushCurrent_v2(&mut self, handle: CUcontext) -> Result {
         self.check_bindable(handle)?;
         self.thread().contexts.push(handle);
         Ok(())
     }
 
-    pub(super) fn cuCtxPopCurrent_v2(&mut self, popped: MaybeOut<CUcontext>) -> Result {
+    pub(crate) fn cuCtxPopCurrent_v2(&mut self, popped: MaybeOut<CUcontext>) -> Result {
         popped.set(self.thread().contexts.pop().ok_or(CUDA_ERROR_INVALID_CONTEXT)?)
     }
 
-    pub(super) fn cuCtxGetDevice(&mut self, device: Out<CUdevice>) -> Result {
+    pub(crate) fn cuCtxGetDevice(&mut self, device: Out<CUdevice>) -> Result {
         let handle = self.bound();
         device.set(self.context(handle)?.device as CUdevice)
     }
 
-    pub(super) fn cuCtxGetFlags(&mut self, flags: Out<u32>) -> Result {
+    pub(crate) fn cuCtxGetFlags(&mut self, flags: Out<u32>) -> Result {
         let handle = self.bound();
         let implied = if self.is_primary(handle) { MAPS_HOST } else { 0 };
         flags.set(self.context(handle)?.flags | implied)
     }
 
-    pub(super) fn cuCtxGetId(&mut self, handle: CUcontext, id: Out<u64>) -> Result {
+    pub(crate) fn cuCtxGetId(&mut self, handle: CUcontext, id: Out<u64>) -> Result {
         let handle = if handle.is_null() { self.bound() } else { handle };
         id.set(self.context(handle)?.id)
     }
 
-    pub(super) fn cuCtxSynchronize(&mut self) -> Result<Wait> {
+    pub(crate) fn cuCtxSynchronize(&mut self) -> Result<Wait> {
         let handle = self.bound();
         self.context(handle)?;
         self.forbid_captures_in(handle)?;
         Ok(Self::synchronize(handle, self.schedule.ends(|source| source.context == handle)))
     }
 
-    pub(super) fn cuCtxGetLimit(&mut self, value: Out<usize>, limit: CUlimit) -> Result {
+    pub(crate) fn cuCtxGetLimit(&mut self, value: Out<usize>, limit: CUlimit) -> Result {
         value.set(*self.limit(limit)?)
     }
 
-    pub(super) fn cuCtxSetLimit(&mut self, limit: CUlimit, value: usize) -> Result {
+    pub(crate) fn cuCtxSetLimit(&mut self, limit: CUlimit, value: usize) -> Result {
         valid(limit != CU_LIMIT_STACK_SIZE || value <= MAX_STACK_BYTES)?;
         valid(limit != CU_LIMIT_MAX_L2_FETCH_GRANULARITY || value <= 128)?;
         *self.limit(limit)? =
@@ -247,7 +247,7 @@ impl State {
         Ok(self.healthy(handle)?.limits.get_mut(limit as usize).ok_or(CUDA_ERROR_INVALID_VALUE)?)
     }
 
-    pub(super) fn cuCtxGetStreamPriorityRange(
+    pub(crate) fn cuCtxGetStreamPriorityRange(
         &mut self,
         least: MaybeOut<c_int>,
         greatest: MaybeOut<c_int>,
@@ -257,7 +257,7 @@ impl State {
         greatest.set(GREATEST_PRIORITY)
     }
 
-    pub(super) fn cuCtxEnablePeerAccess(&mut self, peer: CUcontext, flags: u32) -> Result {
+    pub(crate) fn cuCtxEnablePeerAccess(&mut self, peer: CUcontext, flags: u32) -> Result {
         let (handle, device) = self.current()?;
         valid(flags == 0)?;
         require(self.healthy(peer)?.device != device, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED)?;
@@ -266,7 +266,7 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn cuCtxDisablePeerAccess(&mut self, peer: CUcontext) -> Result {
+    pub(crate) fn cuCtxDisablePeerAccess(&mut self, peer: CUcontext) -> Result {
         let handle = self.bound();
         require(self.healthy(handle)?.peers.remove(&peer), CUDA_ERROR_PEER_ACCESS_NOT_ENABLED)?;
         self.update_all_access();

@@ -7,40 +7,40 @@ use cuda_rt_sys::driver::*;
 
 use super::arguments::write_text;
 use super::state::fresh_handle;
-use super::{Fault, Out, Result, State, require, valid};
-pub(super) use crate::machine::MULTIPROCESSORS;
+use super::{Failure, Out, Result, State, require, valid};
+pub(crate) use crate::machine::MULTIPROCESSORS;
 
-pub(super) const WARP_SIZE: u32 = 32;
-pub(super) const MAX_THREADS_PER_BLOCK: u32 = 1024;
-pub(super) const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
-pub(super) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
-pub(super) const THREADS_PER_MULTIPROCESSOR: u32 = 2048;
-pub(super) const BLOCKS_PER_MULTIPROCESSOR: u32 = 32;
-pub(super) const SHARED_PER_MULTIPROCESSOR: usize = 164 << 10;
-pub(super) const SHARED_RESERVED_PER_BLOCK: usize = 1 << 10;
-pub(super) const SHARED_PER_BLOCK: usize = 48 << 10;
-pub(super) const SHARED_PER_BLOCK_OPT_IN: usize = 163 << 10;
-pub(super) const TEXTURE_ALIGNMENT: usize = 512;
-pub(super) const TEXTURE_PITCH_ALIGNMENT: usize = 32;
-pub(super) const MAX_LINEAR_TEXTURE: usize = 1 << 28;
+pub(crate) const WARP_SIZE: u32 = 32;
+pub(crate) const MAX_THREADS_PER_BLOCK: u32 = 1024;
+pub(crate) const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+pub(crate) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+pub(crate) const THREADS_PER_MULTIPROCESSOR: u32 = 2048;
+pub(crate) const BLOCKS_PER_MULTIPROCESSOR: u32 = 32;
+pub(crate) const SHARED_PER_MULTIPROCESSOR: usize = 164 << 10;
+pub(crate) const SHARED_RESERVED_PER_BLOCK: usize = 1 << 10;
+pub(crate) const SHARED_PER_BLOCK: usize = 48 << 10;
+pub(crate) const SHARED_PER_BLOCK_OPT_IN: usize = 163 << 10;
+pub(crate) const TEXTURE_ALIGNMENT: usize = 512;
+pub(crate) const TEXTURE_PITCH_ALIGNMENT: usize = 32;
+pub(crate) const MAX_LINEAR_TEXTURE: usize = 1 << 28;
 /// The largest extents of arrays of one, two and three dimensions.
-pub(super) const MAX_ARRAY: [[usize; 3]; 3] = [[131_072, 0, 0], [131_072, 65536, 0], [16384; 3]];
+pub(crate) const MAX_ARRAY: [[usize; 3]; 3] = [[131_072, 0, 0], [131_072, 65536, 0], [16384; 3]];
 
-pub(super) struct Device {
+pub(crate) struct Device {
     /// The first fault of its work. As on hardware, it ruins all of the device's contexts, later
     /// ones too: their work is skipped and their calls fail.
-    pub(super) fault: Option<Fault>,
-    pub(super) used_bytes: usize,
-    pub(super) default_pool: CUmemoryPool,
-    pub(super) current_pool: CUmemoryPool,
+    pub(crate) fault: Option<Failure>,
+    pub(crate) used_bytes: usize,
+    pub(crate) default_pool: CUmemoryPool,
+    pub(crate) current_pool: CUmemoryPool,
     /// The handle of the primary context, which is the same each time that it comes to life.
-    pub(super) primary: CUcontext,
-    pub(super) primary_flags: u32,
-    pub(super) primary_retains: usize,
+    pub(crate) primary: CUcontext,
+    pub(crate) primary_flags: u32,
+    pub(crate) primary_retains: usize,
 }
 
 impl Device {
-    pub(super) fn new(pool: CUmemoryPool) -> Self {
+    pub(crate) fn new(pool: CUmemoryPool) -> Self {
         Self {
             fault: None,
             used_bytes: 0,
@@ -52,7 +52,7 @@ impl Device {
         }
     }
 
-    pub(super) fn check(&self) -> Result {
+    pub(crate) fn check(&self) -> Result {
         self.fault.clone().map_or(Ok(()), Err)
     }
 }
@@ -140,12 +140,12 @@ fn error_texts(code: CUresult) -> Result<&'static [CString; 2]> {
 
 impl State {
     /// Checks a device, and gives its index.
-    pub(super) fn ordinal(&self, device: CUdevice) -> Result<usize> {
+    pub(crate) fn ordinal(&self, device: CUdevice) -> Result<usize> {
         let ordinal = usize::try_from(device).ok().filter(|&ordinal| ordinal < self.devices.len());
         Ok(ordinal.ok_or(CUDA_ERROR_INVALID_DEVICE)?)
     }
 
-    pub(super) fn cuInit(&mut self, flags: u32) -> Result {
+    pub(crate) fn cuInit(&mut self, flags: u32) -> Result {
         valid(flags == 0)?;
         self.config.init_failure.map_or(Ok(()), Err)?;
         require(!self.devices.is_empty(), CUDA_ERROR_NO_DEVICE)?;
@@ -153,23 +153,23 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn cuDriverGetVersion(&self, version: Out<c_int>) -> Result {
+    pub(crate) fn cuDriverGetVersion(&self, version: Out<c_int>) -> Result {
         version.set(self.config.driver_version as c_int)
     }
 
-    pub(super) fn cuGetErrorString(&self, code: CUresult, text: Out<*const c_char>) -> Result {
+    pub(crate) fn cuGetErrorString(&self, code: CUresult, text: Out<*const c_char>) -> Result {
         text.set(error_texts(code)?[1].as_ptr())
     }
 
-    pub(super) fn cuDeviceGetCount(&self, count: Out<c_int>) -> Result {
+    pub(crate) fn cuDeviceGetCount(&self, count: Out<c_int>) -> Result {
         count.set(self.devices.len() as c_int)
     }
 
-    pub(super) fn cuDeviceGet(&self, device: Out<CUdevice>, ordinal: c_int) -> Result {
+    pub(crate) fn cuDeviceGet(&self, device: Out<CUdevice>, ordinal: c_int) -> Result {
         device.set(self.ordinal(ordinal)? as CUdevice)
     }
 
-    pub(super) unsafe fn cuDeviceGetName(
+    pub(crate) unsafe fn cuDeviceGetName(
         &self,
         name: *mut c_char,
         capacity: c_int,
@@ -180,18 +180,18 @@ impl State {
         unsafe { write_text(name, capacity.max(0) as usize, "cuda-rt simulated GPU") }.map(drop)
     }
 
-    pub(super) fn cuDeviceTotalMem_v2(&self, bytes: Out<usize>, device: CUdevice) -> Result {
+    pub(crate) fn cuDeviceTotalMem_v2(&self, bytes: Out<usize>, device: CUdevice) -> Result {
         self.ordinal(device)?;
         bytes.set(self.config.memory_limit)
     }
 
-    pub(super) fn cuDeviceGetUuid_v2(&self, uuid: Out<CUuuid>, device: CUdevice) -> Result {
+    pub(crate) fn cuDeviceGetUuid_v2(&self, uuid: Out<CUuuid>, device: CUdevice) -> Result {
         let mut bytes = *b"cuda-rt-sim\0\0\0\0\0";
         bytes[15] = self.ordinal(device)? as u8;
         uuid.set(CUuuid { bytes: bytes.map(|byte| byte as c_char) })
     }
 
-    pub(super) fn cuDeviceGetAttribute(
+    pub(crate) fn cuDeviceGetAttribute(
         &self,
         value: Out<c_int>,
         which: CUdevice_attribute,
@@ -206,7 +206,7 @@ impl State {
         value.set(attribute(which, ordinal) as c_int)
     }
 
-    pub(super) fn cuDeviceGetTexture1DLinearMaxWidth(
+    pub(crate) fn cuDeviceGetTexture1DLinearMaxWidth(
         &self,
         width: Out<usize>,
         _: CUarray_format,
@@ -217,7 +217,7 @@ impl State {
         width.set(MAX_LINEAR_TEXTURE)
     }
 
-    pub(super) unsafe fn cuDeviceGetPCIBusId(
+    pub(crate) unsafe fn cuDeviceGetPCIBusId(
         &self,
         id: *mut c_char,
         capacity: c_int,
@@ -229,7 +229,7 @@ impl State {
             .map(drop)
     }
 
-    pub(super) fn cuDeviceGetByPCIBusId(&self, device: Out<CUdevice>, id: &CStr) -> Result {
+    pub(crate) fn cuDeviceGetByPCIBusId(&self, device: Out<CUdevice>, id: &CStr) -> Result {
         let id = id.to_string_lossy();
         let fields = id.split([':', '.']).map(|field| u16::from_str_radix(field, 16).ok());
         let fields: Vec<u16> = fields.collect::<Option<_>>().ok_or(CUDA_ERROR_INVALID_VALUE)?;
@@ -241,7 +241,7 @@ impl State {
         self.cuDeviceGet(device, c_int::from(bus) - 1)
     }
 
-    pub(super) fn cuDeviceCanAccessPeer(
+    pub(crate) fn cuDeviceCanAccessPeer(
         &self,
         can: Out<c_int>,
         device: CUdevice,
@@ -250,7 +250,7 @@ impl State {
         can.set((self.ordinal(device)? != self.ordinal(peer)?).into())
     }
 
-    pub(super) fn cuDeviceGetP2PAttribute(
+    pub(crate) fn cuDeviceGetP2PAttribute(
         &self,
         value: Out<c_int>,
         which: CUdevice_P2PAttribute,

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use cuda_rt_sys::driver::*;
 
 use super::arguments::FromC;
-use super::executor::Executor;
-use super::{Fault, Result, State, Wait, require};
+use super::queue::executor::Executor;
+use super::{Failure, Result, State, Wait, require};
 
 const USABLE_BEFORE_INIT: [&str; 3] = ["cuInit", "cuDriverGetVersion", "cuGetErrorString"];
 
@@ -17,14 +17,14 @@ thread_local! {
 }
 
 /// Runs a function of the user's, which may not call the driver.
-pub(super) fn in_callback<T>(callback: impl FnOnce() -> T) -> T {
+pub(crate) fn in_callback<T>(callback: impl FnOnce() -> T) -> T {
     IN_CALLBACK.set(true);
     let result = callback();
     IN_CALLBACK.set(false);
     result
 }
 
-pub(super) struct EntryPoints(pub(super) Arc<Executor>);
+pub(crate) struct EntryPoints(pub(crate) Arc<Executor>);
 
 impl EntryPoints {
     fn call<W: Into<Wait>>(
@@ -41,11 +41,11 @@ impl EntryPoints {
             (Ok(()), Some(code)) => {
                 // The caller may give up its buffers now, as it could after a real failure.
                 state.schedule.hurry_pageable_copies();
-                Err(Fault { code, report: "this failure was injected".into() })
+                Err(Failure { code, report: "this failure was injected".into() })
             }
         };
         let (mut state, outcome) = self.0.conclude(state, wait);
-        let Err(Fault { code, report }) = outcome else { return CUDA_SUCCESS };
+        let Err(Failure { code, report }) = outcome else { return CUDA_SUCCESS };
         state.calls.failed(function, code);
         state.thread().refusal = report;
         code
@@ -58,7 +58,7 @@ impl State {
         require(present, CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER)?;
         if IN_CALLBACK.get() {
             let report = format!("{function} was called from a host function, which CUDA forbids");
-            return Err(Fault { code: CUDA_ERROR_NOT_PERMITTED, report });
+            return Err(Failure { code: CUDA_ERROR_NOT_PERMITTED, report });
         }
         let ready = self.initialized || USABLE_BEFORE_INIT.contains(&function);
         require(ready, CUDA_ERROR_NOT_INITIALIZED)?;
@@ -73,7 +73,7 @@ macro_rules! entry_points {
         trait Unsupported {$(
             fn $name(&mut self, $(_: $type),*) -> Result {
                 let report = concat!("the simulator does not support ", stringify!($name)).into();
-                Err(Fault { code: CUDA_ERROR_NOT_SUPPORTED, report })
+                Err(Failure { code: CUDA_ERROR_NOT_SUPPORTED, report })
             }
         )*}
 
@@ -90,6 +90,12 @@ macro_rules! entry_points {
                 let fault = device.and_then(|device| state.devices[device].fault.clone());
                 let report = fault.map_or_else(|| state.thread().refusal.clone(), |f| f.report);
                 Some(report).filter(|report| !report.is_empty())
+            }
+
+            fn name_kernel(&self, function: CUfunction, name: &str) {
+                if let Some(function) = self.0.lock().functions.get(&function) {
+                    function.kernel.rename(name);
+                }
             }
 
             $(#[allow(unused_unsafe)]

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use cuda_rt_sys::driver::{CUresult, Driver, DriverError};
 
 use super::SimulatorBuilder;
-use super::allocation::Origin;
 use super::builder::Config;
 use super::calls::Trigger;
 use super::entry::EntryPoints;
-use super::executor::Executor;
+use super::memory::allocation::Origin;
+use super::queue::executor::Executor;
 
 /// A simulated machine with its own devices, memory and driver. Clones refer to the same machine.
 ///
@@ -74,7 +74,7 @@ impl Simulator {
         SimulatorBuilder::default()
     }
 
-    pub(super) fn with_config(config: Config) -> Self {
+    pub(crate) fn with_config(config: Config) -> Self {
         let executor = Executor::new(config);
         Self { driver: Driver::new(EntryPoints(executor.clone())), executor }
     }

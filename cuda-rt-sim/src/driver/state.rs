@@ -11,69 +11,69 @@ use std::thread::{self, ThreadId};
 use cuda_rt_sys::driver::*;
 
 use super::Result;
-use super::allocation::Allocation;
-use super::array::Array;
 use super::builder::Config;
 use super::calls::Calls;
-use super::capture::Capture;
 use super::context::Context;
 use super::device::Device;
-use super::event::Event;
-use super::executable::Executable;
-use super::function::Function;
 use super::graph::Graph;
+use super::graph::capture::Capture;
+use super::graph::executable::Executable;
+use super::memory::allocation::Allocation;
+use super::memory::array::Array;
+use super::memory::pool::Pool;
+use super::memory::texture::Object;
+use super::memory::virtual_memory::Physical;
+use super::module::function::Function;
 use super::module::{Library, LoadedModule};
-use super::pool::Pool;
-use super::schedule::Schedule;
-use super::stream::Stream;
-use super::texture::Object;
-use super::virtual_memory::Physical;
+use super::queue::event::Event;
+use super::queue::schedule::Schedule;
+use super::queue::stream::Stream;
 use crate::memory::Memory;
 
-pub(super) struct State {
-    pub(super) config: Config,
-    pub(super) initialized: bool,
-    pub(super) calls: Calls,
-    pub(super) schedule: Schedule,
-    pub(super) memory: Arc<Memory>,
-    pub(super) devices: Vec<Device>,
-    pub(super) threads: HashMap<ThreadId, HostThread>,
-    pub(super) contexts: Table<CUcontext, Context>,
+pub(crate) struct State {
+    pub(crate) config: Config,
+    pub(crate) initialized: bool,
+    pub(crate) calls: Calls,
+    pub(crate) schedule: Schedule,
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) devices: Vec<Device>,
+    pub(crate) threads: HashMap<ThreadId, HostThread>,
+    pub(crate) contexts: Table<CUcontext, Context>,
     /// The handles of destroyed contexts. They are used again, as addresses are by a real driver.
-    pub(super) spare_context_handles: Vec<CUcontext>,
-    pub(super) streams: Table<CUstream, Stream>,
-    pub(super) events: Table<CUevent, Event>,
+    pub(crate) spare_context_handles: Vec<CUcontext>,
+    pub(crate) streams: Table<CUstream, Stream>,
+    pub(crate) events: Table<CUevent, Event>,
     /// By base address. A stream-ordered free leaves this at once, and `memory` when it runs.
-    pub(super) allocations: BTreeMap<u64, Allocation>,
-    pub(super) pools: Table<CUmemoryPool, Pool>,
+    pub(crate) allocations: BTreeMap<u64, Allocation>,
+    pub(crate) pools: Table<CUmemoryPool, Pool>,
     /// The length of each reserved address range, by its start.
-    pub(super) reservations: BTreeMap<u64, usize>,
-    pub(super) physical: HashMap<CUmemGenericAllocationHandle, Physical>,
-    pub(super) arrays: Table<CUarray, Array>,
+    pub(crate) reservations: BTreeMap<u64, usize>,
+    pub(crate) physical: HashMap<CUmemGenericAllocationHandle, Physical>,
+    pub(crate) arrays: Table<CUarray, Array>,
     /// Texture and surface objects.
-    pub(super) objects: HashMap<u64, Object>,
-    pub(super) modules: Table<CUmodule, LoadedModule>,
-    pub(super) functions: Table<CUfunction, Function>,
-    pub(super) libraries: Table<CUlibrary, Library>,
+    pub(crate) objects: HashMap<u64, Object>,
+    pub(crate) modules: Table<CUmodule, LoadedModule>,
+    pub(crate) functions: Table<CUfunction, Function>,
+    pub(crate) libraries: Table<CUlibrary, Library>,
     /// By the graph that each is building.
-    pub(super) captures: Table<CUgraph, Capture>,
-    pub(super) graphs: Table<CUgraph, Graph>,
+    pub(crate) captures: Table<CUgraph, Capture>,
+    pub(crate) graphs: Table<CUgraph, Graph>,
     /// Each node's graph, and its index there.
-    pub(super) nodes: HashMap<CUgraphNode, (CUgraph, usize)>,
-    pub(super) executables: Table<CUgraphExec, Executable>,
+    pub(crate) nodes: HashMap<CUgraphNode, (CUgraph, usize)>,
+    pub(crate) executables: Table<CUgraphExec, Executable>,
 }
 
 /// What the driver keeps for each thread of the host.
 #[derive(Default)]
-pub(super) struct HostThread {
+pub(crate) struct HostThread {
     /// The last one is current.
-    pub(super) contexts: Vec<CUcontext>,
+    pub(crate) contexts: Vec<CUcontext>,
     /// What there is to say about the thread's last failed call.
-    pub(super) refusal: String,
+    pub(crate) refusal: String,
 }
 
 impl State {
-    pub(super) fn new(config: Config) -> Self {
+    pub(crate) fn new(config: Config) -> Self {
         let mut pools = Table::default();
         let devices = (0..config.devices).map(|ordinal| {
             let pool = CUmemoryPool(fresh_handle());
@@ -109,34 +109,34 @@ impl State {
     }
 
     /// The calling thread's part of the state.
-    pub(super) fn thread(&mut self) -> &mut HostThread {
+    pub(crate) fn thread(&mut self) -> &mut HostThread {
         self.threads.entry(thread::current().id()).or_default()
     }
 }
 
 /// A number that nothing else in the process has had, so that a stale handle is always noticed.
-pub(super) fn fresh_id() -> u64 {
+pub(crate) fn fresh_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0x1000);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-pub(super) fn fresh_handle() -> *mut c_void {
+pub(crate) fn fresh_handle() -> *mut c_void {
     std::ptr::without_provenance_mut(fresh_id() as usize * 16)
 }
 
 /// Resources by handle. Looking for an unknown handle refuses the call.
-pub(super) struct Table<H, T>(HashMap<H, T>);
+pub(crate) struct Table<H, T>(HashMap<H, T>);
 
 impl<H: Eq + Hash, T> Table<H, T> {
-    pub(super) fn find(&self, handle: H) -> Result<&T> {
+    pub(crate) fn find(&self, handle: H) -> Result<&T> {
         Ok(self.0.get(&handle).ok_or(CUDA_ERROR_INVALID_HANDLE)?)
     }
 
-    pub(super) fn find_mut(&mut self, handle: H) -> Result<&mut T> {
+    pub(crate) fn find_mut(&mut self, handle: H) -> Result<&mut T> {
         Ok(self.0.get_mut(&handle).ok_or(CUDA_ERROR_INVALID_HANDLE)?)
     }
 
-    pub(super) fn take(&mut self, handle: H) -> Result<T> {
+    pub(crate) fn take(&mut self, handle: H) -> Result<T> {
         Ok(self.0.remove(&handle).ok_or(CUDA_ERROR_INVALID_HANDLE)?)
     }
 }

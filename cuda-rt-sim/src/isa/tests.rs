@@ -63,11 +63,8 @@ fn fast_forms_agree_with_their_definitions_under_any_mask() {
         }
     }
 
-    let mut state = 1_u64;
-    let mut random = || {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        state ^ state >> 32
-    };
+    let mut generator = fastrand::Rng::with_seed(1);
+    let mut random = || generator.u64(..);
     let mut compared = 0;
     for instruction in &instructions {
         let Some(fast) = parse(instruction) else { continue };

@@ -27,9 +27,9 @@ use cuda_rt_sys::driver::CUresult;
 /// Few, so that grids which are sized to fill the device stay small.
 pub(crate) const MULTIPROCESSORS: u32 = 4;
 
-/// Why a module was refused or a kernel stopped.
+/// Why a call was refused or a kernel stopped.
 #[derive(Clone, Debug)]
-pub(crate) struct Fault {
+pub(crate) struct Failure {
     /// What a real driver gives for the like.
     pub(crate) code: CUresult,
     /// What happened and where, for the user.

@@ -8,7 +8,7 @@ use cuda_rt_sys::driver::{CUDA_ERROR_INVALID_PTX, CUDA_ERROR_OUT_OF_MEMORY};
 use super::address::function_address;
 use super::program::Program;
 use super::source::{Files, demangle};
-use super::{Fault, Launch, decode, run};
+use super::{Failure, Launch, decode, run};
 use crate::memory::{Kind, Memory};
 use cuda_rt_ptx::{Function, Outline, StateSpace, Variable};
 
@@ -38,13 +38,13 @@ pub(crate) struct Module {
     memory: Arc<Memory>,
 }
 
-fn invalid(reason: impl std::fmt::Display) -> Fault {
-    Fault { code: CUDA_ERROR_INVALID_PTX, report: format!("cannot load the module: {reason}") }
+fn invalid(reason: impl std::fmt::Display) -> Failure {
+    Failure { code: CUDA_ERROR_INVALID_PTX, report: format!("cannot load the module: {reason}") }
 }
 
 impl Module {
     /// Reads `ptx`, and allocates and initialises its variables on `device`.
-    pub(crate) fn load(ptx: &str, memory: &Arc<Memory>, device: usize) -> Result<Self, Fault> {
+    pub(crate) fn load(ptx: &str, memory: &Arc<Memory>, device: usize) -> Result<Self, Failure> {
         let outline = Outline::parse(ptx).map_err(invalid)?;
         check_support(&outline)?;
         let Outline { variables, functions, files, .. } = outline;
@@ -62,7 +62,7 @@ impl Module {
         Ok(module)
     }
 
-    fn define_symbols(&mut self, device: usize) -> Result<(), Fault> {
+    fn define_symbols(&mut self, device: usize) -> Result<(), Failure> {
         for (index, function) in self.functions.iter().enumerate() {
             if function.body.is_some() || !self.symbols.contains_key(&function.name) {
                 self.symbols.insert(function.name.clone(), Symbol::Function(index));
@@ -80,7 +80,7 @@ impl Module {
             let symbol = if is_global {
                 let kind =
                     if variable.managed { Kind::Managed } else { Kind::Variable(name[..].into()) };
-                let address = self.memory.allocate(kind, device, *size).ok_or_else(|| Fault {
+                let address = self.memory.allocate(kind, device, *size).ok_or_else(|| Failure {
                     code: CUDA_ERROR_OUT_OF_MEMORY,
                     report: format!("no memory for the {size} bytes of the variable `{name}`"),
                 })?;
@@ -93,7 +93,7 @@ impl Module {
         Ok(())
     }
 
-    fn initialise(&self, variable: &Variable) -> Result<(), Fault> {
+    fn initialise(&self, variable: &Variable) -> Result<(), Failure> {
         let Some((address, size)) = self.global(&variable.name) else { return Ok(()) };
         let mut bytes = variable.initial.clone();
         for relocation in &variable.relocations {
@@ -148,6 +148,7 @@ impl Module {
         let constants = self.variables.iter().filter(|v| v.space == StateSpace::Constant);
         Kernel {
             name: function.name.clone(),
+            alias: OnceLock::new(),
             parameters,
             parameter_bytes,
             static_shared_bytes: program.static_shared_bytes,
@@ -182,6 +183,8 @@ pub(crate) struct Parameter {
 #[derive(Debug)]
 pub(crate) struct Kernel {
     pub(crate) name: String,
+    /// What the user calls it, if C++ does not.
+    alias: OnceLock<String>,
     pub(crate) parameters: Vec<Parameter>,
     /// The size of all its arguments together.
     pub(crate) parameter_bytes: usize,
@@ -197,23 +200,36 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
+    /// Has reports use `name`.
+    pub(crate) fn rename(&self, name: &str) {
+        self.alias.get_or_init(|| name.to_owned());
+    }
+
+    /// Its name in a report.
+    pub(super) fn shown_name(&self) -> String {
+        let cpp_name = demangle(&self.name);
+        let Some(alias) = self.alias.get() else { return cpp_name };
+        let template_arguments = cpp_name.find('<').map_or("", |start| &cpp_name[start..]);
+        format!("{alias}{template_arguments}")
+    }
+
     /// Refuses a kernel that uses something unsupported. This leaves a context usable.
-    pub(crate) fn check(&self) -> Result<(), Fault> {
-        let Some(Fault { code, report }) = &self.program.refusal else { return Ok(()) };
-        let name = demangle(&self.name);
+    pub(crate) fn check(&self) -> Result<(), Failure> {
+        let Some(Failure { code, report }) = &self.program.refusal else { return Ok(()) };
+        let name = self.shown_name();
         let report = format!("the simulator cannot run kernel `{name}`: {report}");
-        Err(Fault { code: *code, report })
+        Err(Failure { code: *code, report })
     }
 
     /// Runs a launch to its end, on this thread and, if it is long, on others too.
-    pub(crate) fn run(&self, memory: &Memory, launch: &Launch<'_>) -> Result<(), Fault> {
+    pub(crate) fn run(&self, memory: &Memory, launch: &Launch<'_>) -> Result<(), Failure> {
         self.check()?;
         run::launch(self, memory, launch)
     }
 }
 
 /// Refuses what is PTX, but more than the simulator can load.
-fn check_support(outline: &Outline) -> Result<(), Fault> {
+fn check_support(outline: &Outline) -> Result<(), Failure> {
     const DIRECTIVES: [&str; 5] = ["version", "target", "address_size", "pragma", "alias"];
     const MAX_VARIABLE_BYTES: usize = u32::MAX as usize;
 

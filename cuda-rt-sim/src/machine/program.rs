@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Fault;
+use super::Failure;
 use super::instructions::Op;
 use super::source::{Files, Origin};
 use crate::isa::Register;
@@ -97,7 +97,7 @@ pub(super) struct Program {
     pub(super) syncs_grid: bool,
     pub(super) makes_calls: bool,
     /// Why it cannot run.
-    pub(super) refusal: Option<Fault>,
+    pub(super) refusal: Option<Failure>,
 }
 
 impl Program {

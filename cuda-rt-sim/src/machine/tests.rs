@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cuda_rt_sys::driver::{CUDA_ERROR_INVALID_PTX, CUDA_ERROR_NOT_SUPPORTED};
 
-use super::{Fault, Launch, Module, Settings};
+use super::{Failure, Launch, Module, Settings};
 use crate::memory::{Kind, Memory};
 
 const THREADS: usize = 64;
@@ -24,7 +24,7 @@ fn module(declarations: &str, body: &str) -> String {
     )
 }
 
-fn run(ptx: &str) -> Result<Vec<u32>, Fault> {
+fn run(ptx: &str) -> Result<Vec<u32>, Failure> {
     let memory = Arc::new(Memory::new(true));
     let module = Module::load(ptx, &memory, 0)?;
     let Some(kernel) = module.kernel("k") else { return Ok(Vec::new()) };
@@ -124,7 +124,7 @@ fn an_unsupported_instruction_stops_only_its_own_kernel() {
     let other = ".file 1 \"a.cu\"\n.entry other() { .loc 1 7 1\n wgmma.fence.sync.aligned; }";
     assert_computes(other, "mov.u32 r, t;", |t| t);
     let module = Module::load(&module(other, ""), &Arc::default(), 0).unwrap();
-    let Fault { code, report } = module.kernel("other").unwrap().check().unwrap_err();
+    let Failure { code, report } = module.kernel("other").unwrap().check().unwrap_err();
     assert_eq!(code, CUDA_ERROR_NOT_SUPPORTED);
     assert!(report.contains("`wgmma.fence.sync.aligned` at a.cu:7"), "{report}");
 }
@@ -142,7 +142,7 @@ fn text_beyond_a_limit_is_refused_with_the_limit() {
         (".global .u8 a[4000000000], b[4000000000];".into(), String::new(), "4294967295"),
         (".global .u8 a[1][9] = {{1}}, b[1][67108860] = {{1}};".into(), String::new(), "67108864"),
     ] {
-        let Fault { code, report } = run(&module(&declarations, &body)).unwrap_err();
+        let Failure { code, report } = run(&module(&declarations, &body)).unwrap_err();
         assert_eq!(code, CUDA_ERROR_INVALID_PTX);
         assert!(report.contains(&format!("limit of {limit}")), "{report}");
     }
@@ -171,11 +171,8 @@ fn damaged_text_never_panics_or_hangs() {
     let tokens: Vec<String> = tokens.map(String::from_iter).collect();
     let extremes = ["", "\"", "\\", "\0", "/*", "4294967296", "18446744073709551615", "65535"];
 
-    let mut state = 0x9e37_79b9_7f4a_7c15_u64;
-    let mut below = |bound: usize| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (state >> 33) as usize % bound
-    };
+    let mut generator = fastrand::Rng::with_seed(1);
+    let mut below = |bound: usize| generator.usize(..bound);
     let (mut accepted, mut refused) = (0, 0);
     for _ in 0..5_000 {
         let mut damaged: Vec<_> = tokens.iter().map(String::as_str).collect();

@@ -141,6 +141,9 @@ macro_rules! driver_functions {
                 None
             }
 
+            /// Has reports call `function` by `name`, with any template arguments that it has.
+            fn name_kernel(&self, function: CUfunction, name: &str) {}
+
             $(
                 #[doc = concat!("The C function `", stringify!($name), "`.")]
                 ///

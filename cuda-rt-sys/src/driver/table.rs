@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::{
-    CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER, CUDA_SUCCESS, CUcontext, CUresult, DriverApi,
-    ERROR_NAMES, introduced_in,
+    CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER, CUDA_SUCCESS, CUcontext, CUfunction, CUresult,
+    DriverApi, ERROR_NAMES, introduced_in,
 };
 
 /// A CUDA driver, real or simulated, with a method for each C function.
@@ -40,6 +40,12 @@ impl Driver {
     #[doc(hidden)]
     pub fn last_fault(&self, context: CUcontext) -> Option<String> {
         self.api.last_fault(context)
+    }
+
+    /// Has reports call `function` by `name`. NVIDIA's driver makes none.
+    #[doc(hidden)]
+    pub fn name_kernel(&self, function: CUfunction, name: &str) {
+        self.api.name_kernel(function, name);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError, RwLock};
 
-use crate::handle::lock;
+use crate::sync::lock;
 
 /// A context's open captures, and what waits for there to be none.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use cuda_rt_sys::driver::*;
 use super::Context;
 use crate::device::Device;
 use crate::error::Result;
-use crate::handle::out;
+use crate::raw::out;
 
 /// The context that is current on a thread. See [`Device::current_context`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ impl Context {
     /// current.
     pub fn while_current<R>(&self, scope: impl FnOnce() -> R) -> Result<R> {
         let doing = "make the context current";
-        self.handle().while_current(scope).map_err(|error| self.failure(&doing, error))
+        self.raw_context().while_current(scope).map_err(|error| self.failure(&doing, error))
     }
 }
 

@@ -4,7 +4,7 @@ use cuda_rt_sys::driver::*;
 
 use super::Context;
 use crate::error::Result;
-use crate::handle::out;
+use crate::raw::out;
 
 /// A setting of a context, in bytes unless it says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,33 +3,39 @@
 //! [`Context::new`] and [`Context::auto`] give a device's primary context, which other CUDA libraries
 //! share. [`Device::new_context`] makes a separate one.
 
+mod allocator;
 mod captures;
 mod current;
+mod failure;
 mod limit;
+mod loaded;
+mod module_cache;
 mod open;
 mod select;
+mod staging;
 
-use std::backtrace::{Backtrace, BacktraceStatus};
+use std::any::Any;
 use std::fmt::{self, Display};
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Weak};
 
-use cuda_rt_compile::signature::with_rust_name;
 use cuda_rt_compile::{Arch, Target};
 use cuda_rt_sys::driver::*;
 pub use current::CurrentContext;
 pub use limit::Limit;
 pub use open::{ContextOptions, Waiting};
 
+pub(crate) use self::allocator::Allocator;
 use self::captures::Captures;
+pub(crate) use self::loaded::{Loaded, Signature};
+use self::module_cache::ModuleCache;
+pub(crate) use self::staging::{Part, SLAB_BYTES};
 use crate::debug::Debugging;
-use crate::device::{Device, Platform};
-use crate::error::{Error, Result};
-use crate::handle::{Handle, Tenure, lock, may_call_cuda, out, outside_host_function};
-use crate::launch::Limits;
-use crate::memory::Allocator;
-use crate::module::ModuleCache;
-use crate::order::{Reading, Reaper, Records, Stamp};
+use crate::device::{Device, LaunchLimits, Platform};
+use crate::error::Result;
+use crate::host_function::{may_call_cuda, outside_host_function};
+use crate::order::{Directory, Keeper, Ranked, Reading, Reaper, Records, Resource, Stamp};
+use crate::raw::{Owned, RawContext, Tenure, out};
 
 /// A device's state in this process: its memory, streams and loaded kernels.
 ///
@@ -50,9 +56,9 @@ pub(crate) struct WeakContext(Weak<Shared>);
 
 struct Shared {
     device: Device,
-    handle: Arc<Handle>,
+    raw_context: Arc<RawContext>,
     target: Target,
-    limits: Limits,
+    limits: LaunchLimits,
     debugging: Debugging,
     records: Records,
     captures: Captures,
@@ -68,9 +74,9 @@ struct Holdings {
 }
 
 impl Context {
-    fn over(device: &Device, raw: CUcontext, tenure: Tenure) -> Result<Self> {
+    fn from_raw(device: &Device, raw: CUcontext, tenure: Tenure) -> Result<Self> {
         let platform = &device.platform;
-        let handle = Handle::new(platform.driver.clone(), raw, tenure);
+        let raw_context = RawContext::new(platform.driver.clone(), raw, tenure);
         let (major, minor) = device.compute_capability()?;
         let target = match platform.driver.image_kind() {
             ImageKind::Cubin => Target::cubin(Arch::new(major, minor)).for_driver(platform.version),
@@ -79,14 +85,14 @@ impl Context {
         let records = Records::default();
         let holdings = Holdings {
             modules: ModuleCache::default(),
-            reaper: platform.call("set up a context", |_| Reaper::new(&handle, &records))?,
-            allocator: Allocator::new(device, &handle)?,
+            reaper: platform.call("set up a context", |_| Reaper::new(&raw_context, &records))?,
+            allocator: Allocator::new(device, &raw_context)?,
         };
         Ok(Self(Arc::new(Shared {
             device: device.clone(),
-            handle,
+            raw_context,
             target,
-            limits: Limits::of(device)?,
+            limits: LaunchLimits::of(device)?,
             debugging: Debugging::from_environment(),
             records,
             captures: Captures::default(),
@@ -106,12 +112,30 @@ impl Context {
     pub fn synchronize(&self) -> Result<()> {
         self.call("wait for the context", |driver| {
             self.reaper().wait_for_all()?;
-            // SAFETY: the context is current.
-            self.captures().unless_open(|| unsafe { driver.cuCtxSynchronize() }).unwrap_or(Ok(()))
+            self.wait_for_other_libraries(driver)
         })?;
         let reported = self.reaper().report_of_dropped();
         self.collect();
         reported
+    }
+
+    /// Waits for all work in the context, which is current, unless a capture is open.
+    fn wait_for_other_libraries(&self, driver: &Driver) -> Result<(), DriverError> {
+        let everything = Owned::event(self.raw_context(), CU_EVENT_DISABLE_TIMING)?;
+        // SAFETY: the context and the event are alive.
+        let record = || unsafe { driver.cuCtxRecordEvent(self.raw_context().raw, everything.raw) };
+        match self.captures().unless_open(record) {
+            None => Ok(()),
+            // SAFETY: the event is alive.
+            Some(Ok(())) => unsafe { driver.cuEventSynchronize(everything.raw) },
+            // Before CUDA 12.5 only the wait itself covers a context, so a capture has to follow it.
+            Some(Err(error)) if error.required_version().is_some() => {
+                // SAFETY: the context is current.
+                let wait = || unsafe { driver.cuCtxSynchronize() };
+                self.captures().unless_open(wait).unwrap_or(Ok(()))
+            }
+            Some(Err(error)) => Err(error),
+        }
     }
 
     /// The device's free memory, in bytes.
@@ -129,62 +153,37 @@ impl Context {
         doing: impl Display,
         call: impl FnOnce(&Driver) -> Result<R, DriverError>,
     ) -> Result<R> {
-        self.handle().call(call).map_err(|error| self.failure(&doing, error))
-    }
-
-    /// Explains a failed driver call. No ordering lock may be held.
-    #[cold]
-    pub(crate) fn failure(&self, doing: &dyn Display, cause: DriverError) -> Error {
-        let driver = &self.handle().driver;
-        let mut error = Error::driver(driver, doing, cause);
-        let report = driver.last_fault(self.handle().raw);
-        if error.context_is_usable() {
-            return match report {
-                Some(report) => error.note(with_rust_name(&report, &doing.to_string())),
-                None => error,
-            };
-        }
-        let mut kernels = Vec::new();
-        for timeline in self.reaper().timelines() {
-            let lane = timeline.lock();
-            let unfinished = lane.launched.iter().filter(|(_, n)| !timeline.has_finished(*n));
-            kernels.extend(unfinished.map(|(kernel, _)| format!("`{}`", kernel.text())));
-        }
-        kernels.sort();
-        kernels.dedup();
-        let kernels = kernels.join(", ");
-        if let Some(cause) = self.reaper().unreported() {
-            error = error.with_likely_cause(&cause);
-        }
-        if let Some(report) = report {
-            error = error.note(with_rust_name(&report, &kernels));
-        }
-        if !kernels.is_empty() {
-            error = error.note(format_args!("Kernels in flight: {kernels}."));
-        }
-        error = error.note(
-            "The context is ruined, with all others of its device: every later call on them fails \
-             too, and only a new process recovers.",
-        );
-        if !self.debugging().is_synchronous() {
-            error = error.note("To find the launch at fault, run with CUDA_RT_SYNCHRONOUS=1.");
-        }
-        match Backtrace::capture() {
-            trace if trace.status() == BacktraceStatus::Captured => error.note(trace),
-            _ => error,
-        }
+        self.raw_context().call(call).map_err(|error| self.failure(&doing, error))
     }
 
     /// Reports what may have spoilt data that the host has read. See [`Reading::conclude`].
     pub(crate) fn conclude_read(&self, reading: Reading, copy: Option<Stamp>) -> Result<()> {
-        reading.conclude(&self.platform().directory, self.reaper(), copy)
+        reading.conclude(self.directory(), self.reaper(), copy)
     }
 
     /// Releases what was dropped while the device still used it.
     pub(crate) fn collect(&self) {
         if may_call_cuda().is_ok() {
-            self.reaper().collect(&self.platform().directory);
+            self.reaper().collect(self.directory());
         }
+    }
+
+    /// This context, as its resources hold it.
+    #[inline]
+    pub(crate) fn keeper(&self) -> Arc<dyn Keeper> {
+        self.0.clone()
+    }
+
+    /// The context that `resource` was made in, unless it belongs to that context's cache.
+    pub(crate) fn of_resource(resource: &Resource) -> Option<Self> {
+        let keeper: Arc<dyn Any + Send + Sync> = resource.keeper()?.clone();
+        keeper.downcast().ok().map(Self)
+    }
+
+    /// Who may use what, across all contexts of this one's driver.
+    #[inline]
+    pub(crate) fn directory(&self) -> &Ranked<Directory> {
+        &self.platform().directory
     }
 
     pub(crate) fn downgrade(&self) -> WeakContext {
@@ -192,8 +191,8 @@ impl Context {
     }
 
     #[inline]
-    pub(crate) fn handle(&self) -> &Arc<Handle> {
-        &self.0.handle
+    pub(crate) fn raw_context(&self) -> &Arc<RawContext> {
+        &self.0.raw_context
     }
 
     #[inline]
@@ -207,7 +206,7 @@ impl Context {
     }
 
     #[inline]
-    pub(crate) fn limits(&self) -> &Limits {
+    pub(crate) fn limits(&self) -> &LaunchLimits {
         &self.0.limits
     }
 
@@ -226,20 +225,40 @@ impl Context {
 
     #[inline]
     pub(crate) fn modules(&self) -> &ModuleCache {
-        &self.holdings().modules
+        &self.0.holdings().modules
     }
 
     pub(crate) fn reaper(&self) -> &Reaper {
-        &self.holdings().reaper
+        &self.0.holdings().reaper
     }
 
     pub(crate) fn allocator(&self) -> &Allocator {
-        &self.holdings().allocator
+        &self.0.holdings().allocator
     }
+}
 
+impl Shared {
     #[inline]
     fn holdings(&self) -> &Holdings {
-        self.0.holdings.as_ref().expect("holdings are taken only by the destructor")
+        self.holdings.as_ref().expect("holdings are taken only by the destructor")
+    }
+}
+
+impl Keeper for Shared {
+    fn raw_context(&self) -> &RawContext {
+        &self.raw_context
+    }
+
+    fn directory(&self) -> &Arc<Ranked<Directory>> {
+        &self.device.platform.directory
+    }
+
+    fn reaper(&self) -> &Reaper {
+        &self.holdings().reaper
+    }
+
+    fn note_freed(&self, bytes: usize) {
+        self.holdings().allocator.note_freed(bytes);
     }
 }
 
@@ -259,12 +278,12 @@ impl Drop for Shared {
         else {
             return;
         };
-        let id = self.handle.id;
+        let id = self.raw_context.id;
         outside_host_function(move || {
             // A wait fails if the context is ruined, and then nothing runs any more either.
             let _ = holdings.reaper.wait_for_all().or_else(|_| holdings.reaper.wait_for_all());
             holdings.reaper.collect(&platform.directory);
-            lock(&platform.directory).forget_peers_of(id);
+            platform.directory.lock().forget_peers_of(id);
         });
     }
 }
@@ -279,13 +298,13 @@ impl Eq for Context {}
 
 impl Hash for Context {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.handle().id.hash(state);
+        self.raw_context().id.hash(state);
     }
 }
 
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let id = self.handle().id;
+        let id = self.raw_context().id;
         f.debug_struct("Context").field("id", &id).field("device", self.device()).finish()
     }
 }

@@ -5,8 +5,9 @@ use cuda_rt_sys::driver::*;
 use super::Context;
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::handle::{Tenure, lock, out};
 use crate::ownership::Ownership;
+use crate::raw::{Tenure, out};
+use crate::sync::lock;
 
 /// What a host thread does while it waits for the device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -101,7 +102,7 @@ impl Device {
             // SAFETY: the pointer is valid for the write.
             out(|raw| unsafe { d.cuDevicePrimaryCtxRetain(raw, self.raw) })
         })?;
-        Context::find_or_over(self, raw, Tenure::Primary(self.raw))
+        Context::find_or_wrap(self, raw, Tenure::Primary(self.raw))
     }
 
     /// Sets the flags of the primary context, for every library of this process.
@@ -122,7 +123,7 @@ impl Device {
     pub unsafe fn reset_primary_context(&self) -> Result<()> {
         const DOING: &str = "reset the primary context";
         let in_use = self.platform.contexts().iter().any(|context| {
-            matches!(context.handle().tenure, Tenure::Primary(device) if device == self.raw)
+            matches!(context.raw_context().tenure, Tenure::Primary(device) if device == self.raw)
         });
         if in_use {
             return Err(Error::invalid(format_args!(
@@ -155,7 +156,7 @@ impl Device {
             let raw = out(|raw| d.cuCtxCreate_v2(raw, flags, self.raw))?;
             out(|popped| d.cuCtxPopCurrent_v2(popped)).inspect_err(|_| _ = d.cuCtxDestroy_v2(raw))
         })?;
-        Context::find_or_over(self, raw, Tenure::Other(Ownership::Owned))
+        Context::find_or_wrap(self, raw, Tenure::Other(Ownership::Owned))
     }
 }
 
@@ -173,7 +174,7 @@ impl Context {
     }
 
     /// The one `Context` for `raw`, which is made now if there is none.
-    pub(crate) fn find_or_over(device: &Device, raw: CUcontext, tenure: Tenure) -> Result<Self> {
+    pub(crate) fn find_or_wrap(device: &Device, raw: CUcontext, tenure: Tenure) -> Result<Self> {
         let platform = &device.platform;
         if let Some(known) = platform.context(raw) {
             if let Tenure::Primary(device) = tenure {
@@ -182,7 +183,7 @@ impl Context {
             }
             return Ok(known);
         }
-        let fresh = Self::over(device, raw, tenure)?;
+        let fresh = Self::from_raw(device, raw, tenure)?;
 
         // Devices start in parallel, so another thread may have been faster with this one.
         let mut known = lock(&platform.contexts);

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use super::Context;
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
-use crate::handle::lock;
+use crate::sync::lock;
 
 const VARIABLE: &str = "CUDA_RT_DEVICE";
 
@@ -81,6 +81,6 @@ impl Context {
 impl Device {
     /// Device number `ordinal` of a simulated machine with settings of your own.
     pub fn simulated(simulator: &cuda_rt_sim::Simulator, ordinal: usize) -> Result<Self> {
-        Self::on(crate::device::Platform::of(simulator.driver())?, ordinal)
+        Self::from_platform(crate::device::Platform::of(simulator.driver())?, ordinal)
     }
 }

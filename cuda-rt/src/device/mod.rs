@@ -1,5 +1,6 @@
 //! GPUs, real or simulated.
 
+mod limits;
 mod platform;
 mod properties;
 mod version;
@@ -10,12 +11,13 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use cuda_rt_sys::driver::*;
+pub(crate) use limits::LaunchLimits;
 pub(crate) use platform::Platform;
 pub use properties::DeviceProperties;
-pub use version::Version;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::handle::out;
+use crate::raw::out;
+pub use crate::version::Version;
 
 /// A GPU. Work on it goes through a [`Context`](crate::Context).
 #[derive(Clone)]
@@ -28,16 +30,18 @@ pub struct Device {
 impl Device {
     /// GPU number `ordinal`, as `CUDA_VISIBLE_DEVICES` counts them.
     pub fn new(ordinal: usize) -> Result<Self> {
-        Self::on(Platform::nvidia()?, ordinal)
+        Self::from_platform(Platform::nvidia()?, ordinal)
     }
 
     /// All GPUs. A machine without a driver or a GPU gives [`ErrorKind::NoDevice`].
     pub fn all() -> Result<Vec<Self>> {
         let platform = Platform::nvidia()?;
-        (0..platform.device_count()?).map(|ordinal| Self::on(platform.clone(), ordinal)).collect()
+        (0..platform.device_count()?)
+            .map(|ordinal| Self::from_platform(platform.clone(), ordinal))
+            .collect()
     }
 
-    pub(crate) fn on(platform: Arc<Platform>, ordinal: usize) -> Result<Self> {
+    pub(crate) fn from_platform(platform: Arc<Platform>, ordinal: usize) -> Result<Self> {
         let count = platform.device_count()?;
         if ordinal >= count {
             let message = format!("there is no GPU {ordinal}: the driver sees {count}, from 0 on");
@@ -76,18 +80,18 @@ impl Device {
     /// The major and minor compute capability: `(9, 0)` for an H100.
     pub fn compute_capability(&self) -> Result<(u32, u32)> {
         Ok((
-            self.limit(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            self.limit(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            self.unsigned_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            self.unsigned_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
         ))
     }
 
     /// The number of streaming multiprocessors.
     pub fn multiprocessor_count(&self) -> Result<u32> {
-        self.limit(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+        self.unsigned_attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
     }
 
     /// An attribute that is never negative.
-    pub(crate) fn limit(&self, attribute: CUdevice_attribute) -> Result<u32> {
+    pub(crate) fn unsigned_attribute(&self, attribute: CUdevice_attribute) -> Result<u32> {
         self.attribute(attribute).map(i32::unsigned_abs)
     }
 }

@@ -7,19 +7,21 @@ use std::sync::{Arc, Mutex, Weak};
 use cuda_rt_sys::driver::*;
 use rustc_hash::FxHashMap;
 
-use super::Version;
 use crate::Context;
 use crate::context::WeakContext;
 use crate::error::{Error, ErrorKind, Result};
-use crate::handle::{lock, may_call_cuda, out};
-use crate::order::Directory;
+use crate::host_function::may_call_cuda;
+use crate::order::{Directory, Ranked};
+use crate::raw::out;
+use crate::sync::lock;
+use crate::version::Version;
 
 /// An initialised driver: NVIDIA's, or one simulated machine's. It is one address space.
 pub(crate) struct Platform {
     pub(crate) driver: Arc<Driver>,
     /// As `cuDriverGetVersion` gives it: 12040 for CUDA 12.4.
     pub(crate) version: u32,
-    pub(crate) directory: Mutex<Directory>,
+    pub(crate) directory: Arc<Ranked<Directory>>,
     pub(crate) contexts: Mutex<FxHashMap<CUcontext, WeakContext>>,
 }
 
@@ -46,7 +48,7 @@ impl Platform {
             let platform = Arc::new(Self {
                 driver,
                 version: version.unsigned_abs(),
-                directory: Mutex::default(),
+                directory: Arc::default(),
                 contexts: Mutex::default(),
             });
             live.push(Arc::downgrade(&platform));
@@ -69,7 +71,7 @@ impl Platform {
         if self.version >= version {
             return Ok(());
         }
-        let (needed, found) = (Version::of(version), Version::of(self.version));
+        let (needed, found) = (Version::decode(version), Version::decode(self.version));
         Err(Error::new(
             ErrorKind::Unsupported,
             format_args!(

@@ -8,7 +8,7 @@ use cuda_rt_sys::driver::*;
 
 use super::{Device, Version};
 use crate::error::{Bytes, Error, ErrorKind, Result};
-use crate::handle::out;
+use crate::raw::out;
 
 /// A device's identity, its main limits and all its attributes. `Display` prints them as a table.
 ///
@@ -117,7 +117,7 @@ impl Device {
             Some(CUDA_ERROR_INVALID_DEVICE) => Error::new(ErrorKind::NoDevice, error),
             _ => error.note("An id looks like `0000:3B:00.0`; `nvidia-smi` lists them."),
         })?;
-        Self::on(platform, raw.unsigned_abs() as usize)
+        Self::from_platform(platform, raw.unsigned_abs() as usize)
     }
 
     fn pci_bus_id(&self) -> Result<String> {

@@ -3,9 +3,9 @@
 use cuda_rt_sys::driver::*;
 
 use crate::error::{Error, Result};
-use crate::handle::{Handle, Owned, Tenure, out};
 use crate::module::{Function, Module};
 use crate::ownership::Ownership;
+use crate::raw::{Owned, RawContext, Tenure, out};
 use crate::{Context, Device, Event, Stream};
 
 impl Device {
@@ -29,7 +29,7 @@ impl Device {
     pub unsafe fn adopt_context(&self, raw: CUcontext, ownership: Ownership) -> Result<Context> {
         const DOING: &str = "adopt a context";
         refuse_null(DOING, raw.is_null())?;
-        let borrowed = Handle::new(self.platform.driver.clone(), raw, Tenure::BORROWED);
+        let borrowed = RawContext::new(self.platform.driver.clone(), raw, Tenure::BORROWED);
         // SAFETY: the context is current, and the pointer is valid for the write.
         let device = self.platform.call(DOING, |_| unsafe {
             borrowed.while_current(|| out(|device| self.driver().cuCtxGetDevice(device)))?
@@ -46,14 +46,14 @@ impl Device {
                 return Ok(primary);
             }
         }
-        Context::find_or_over(self, raw, Tenure::Other(ownership))
+        Context::find_or_wrap(self, raw, Tenure::Other(ownership))
     }
 }
 
 impl Context {
     /// The driver's handle, which is valid while this context is alive.
     pub fn as_raw(&self) -> CUcontext {
-        self.handle().raw
+        self.raw_context().raw
     }
 
     /// Issues work to a stream that other code made in this context.
@@ -83,9 +83,9 @@ impl Context {
         }
         // SAFETY: a stream may be destroyed while it has work, and the caller vouches for the rest.
         let stream =
-            unsafe { Owned::adopt(self.handle(), raw, Driver::cuStreamDestroy_v2, ownership) };
+            unsafe { Owned::adopt(self.raw_context(), raw, Driver::cuStreamDestroy_v2, ownership) };
         self.collect();
-        Stream::over(self, stream, None)
+        Stream::from_raw(self, stream, None)
     }
 
     /// Waits for, times or records an event that other code made in this context.
@@ -97,7 +97,7 @@ impl Context {
         refuse_null("adopt an event", raw.is_null())?;
         // SAFETY: an event may be destroyed while work on it is pending.
         let event =
-            unsafe { Owned::adopt(self.handle(), raw, Driver::cuEventDestroy_v2, ownership) };
+            unsafe { Owned::adopt(self.raw_context(), raw, Driver::cuEventDestroy_v2, ownership) };
         Ok(Event::reusable(self, event, true))
     }
 
@@ -109,8 +109,9 @@ impl Context {
     pub unsafe fn adopt_module(&self, raw: CUmodule, ownership: Ownership) -> Result<Module> {
         refuse_null("adopt a module", raw.is_null())?;
         // SAFETY: the module's resource keeps it until its work ends.
-        let module = unsafe { Owned::adopt(self.handle(), raw, Driver::cuModuleUnload, ownership) };
-        Ok(Module::over(self, module))
+        let module =
+            unsafe { Owned::adopt(self.raw_context(), raw, Driver::cuModuleUnload, ownership) };
+        Ok(Module::from_raw(self, module))
     }
 }
 

@@ -7,10 +7,10 @@ use std::ops::Range;
 use cuda_rt_sys::driver::*;
 
 use crate::error::{Error, Result};
-use crate::handle::{Owned, out};
 use crate::memory::Span;
 use crate::order::{Access, Release, Resource};
 use crate::ownership::Ownership;
+use crate::raw::{Owned, out};
 use crate::{Context, DeviceBuffer, DeviceCopy, DevicePtr, Stream};
 
 impl Stream {
@@ -41,7 +41,7 @@ impl Stream {
         let end = bytes.and_then(|bytes| address.checked_add(bytes as u64));
         let end = end.ok_or_else(|| refuse("their size in bytes overflows"))?;
         if end == address && (address == 0 || !owned) {
-            return Ok(DeviceBuffer::over(Span { resource: None, address: 0, len }));
+            return Ok(DeviceBuffer::from_span(Span { resource: None, address: 0, len }));
         }
         if !address.is_multiple_of(align_of::<T>() as u64) {
             return Err(refuse(&format!("the type is aligned to {} bytes", align_of::<T>())));
@@ -63,7 +63,7 @@ impl Stream {
             return Err(refuse(&format!("it is on GPU {other}: use a stream of that GPU")));
         }
 
-        let whole = Resource::foreign(context, allocation.clone(), address..end)?;
+        let whole = Resource::foreign(context.keeper(), allocation.clone(), address..end)?;
         // An adoption is never part of a graph: it happens once, now.
         let stream = self.recording().map_or(self, |recording| &recording.origin);
         let earlier = context.reaper().work_on_abandoned(&allocation);
@@ -72,11 +72,13 @@ impl Stream {
             .and_then(|()| stream.try_enqueue(once(whole.used(Access::Write)), |_, _, _| Ok(())))
             .map_err(|refusal| stream.explain(&doing, refusal, |_| "the memory".into()))?;
         // SAFETY: the resource keeps the memory until the work on it is done.
-        let owner =
-            unsafe { Owned::adopt(context.handle(), address, Driver::cuMemFree_v2, ownership) };
+        let owner = unsafe {
+            Owned::adopt(context.raw_context(), address, Driver::cuMemFree_v2, ownership)
+        };
         let release = if owned { Release::Blocking } else { Release::Drop };
-        let resource = Some(Resource::shared(context, release(Box::new(owner)), Some(whole)));
-        Ok(DeviceBuffer::over(Span { resource, address, len }))
+        let resource =
+            Some(Resource::shared(context.keeper(), release(Box::new(owner)), Some(whole)));
+        Ok(DeviceBuffer::from_span(Span { resource, address, len }))
     }
 }
 

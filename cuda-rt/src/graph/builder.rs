@@ -9,8 +9,9 @@ use rustc_hash::FxHashMap;
 use super::capture::{Footprint, record};
 use super::{Graph, explain_update, is_misfit, new_ledger};
 use crate::error::{Error, Result};
-use crate::handle::{Owned, lock, out, unique_id};
 use crate::order::{Access, Ledger, Resource};
+use crate::raw::{Owned, out};
+use crate::sync::{lock, unique_id};
 use crate::{Context, Stream};
 
 /// Puts a [`Graph`] together from nodes, whose arguments can be replaced later.
@@ -171,7 +172,11 @@ impl Graph {
 fn empty_graph(context: &Context) -> Result<Owned<CUgraph>> {
     // SAFETY: a graph may be destroyed at any time.
     context.call("create a graph", |_| unsafe {
-        Owned::create(context.handle(), |d, raw| d.cuGraphCreate(raw, 0), Driver::cuGraphDestroy)
+        Owned::create(
+            context.raw_context(),
+            |d, raw| d.cuGraphCreate(raw, 0),
+            Driver::cuGraphDestroy,
+        )
     })
 }
 

@@ -9,26 +9,12 @@ use std::sync::{Arc, Mutex};
 use cuda_rt_sys::driver::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::error::{Error, Result};
-use crate::handle::{Owned, lock, out};
+use crate::error::Result;
 use crate::order::{Access, Capture, Label, Ledger, Resource};
+use crate::raw::{Owned, out};
+use crate::stream::Recording;
+use crate::sync::lock;
 use crate::{Context, Stream};
-
-pub(crate) const CAPTURE_ENDED: &str = "the stream belongs to a capture that has ended";
-pub(crate) const BYPASSES_CAPTURE: &str =
-    "it would run now and not be captured; use the stream that the capture passes to its closure";
-
-/// What the streams of one capture share.
-pub(crate) struct Recording {
-    /// A running stream for what happens once, during the capture: allocations and snapshots.
-    pub(crate) origin: Stream,
-    pub(crate) capture: Capture,
-    pub(crate) ledger: Arc<Ledger>,
-    /// Whether any work was empty, and so left no node.
-    pub(crate) has_gaps: AtomicBool,
-    /// The streams that joined the first. `None` once the capture has ended.
-    forks: Mutex<Option<Vec<Stream>>>,
-}
 
 /// What recorded work uses.
 #[derive(Default)]
@@ -105,9 +91,9 @@ impl Session<'_> {
         let forks = lock(&self.recording.forks).take().unwrap_or_default();
         let mut kernels = FxHashSet::default();
         for stream in forks.iter().chain([self.stream]) {
-            let mut lane = stream.timeline().lock();
-            lane.stream = None;
-            kernels.extend(lane.launched.iter().map(|(kernel, _)| kernel));
+            let mut state = stream.timeline().lock();
+            state.stream = None;
+            kernels.extend(state.launched.iter().map(|(kernel, _)| kernel));
         }
         let has_gaps = self.recording.has_gaps.load(Ordering::Relaxed);
         let footprint = Footprint { resources: self.recording.capture.take(), kernels, has_gaps };
@@ -116,13 +102,14 @@ impl Session<'_> {
         // instantiated one does not refer to it.
         let graph = context.call("end a capture", |driver| unsafe {
             let joined = forks.iter().try_for_each(|fork| {
-                let end = Owned::event(context.handle(), CU_EVENT_DISABLE_TIMING)?;
+                let end = Owned::event(context.raw_context(), CU_EVENT_DISABLE_TIMING)?;
                 driver.cuEventRecord(end.raw, fork.raw())?;
                 driver.cuStreamWaitEvent(first, end.raw, 0)
             });
             let ended = out(|graph| driver.cuStreamEndCapture(first, graph));
-            joined
-                .and(ended.map(|graph| Owned::new(context.handle(), graph, Driver::cuGraphDestroy)))
+            joined.and(
+                ended.map(|graph| Owned::new(context.raw_context(), graph, Driver::cuGraphDestroy)),
+            )
         })?;
         Ok((graph, footprint))
     }
@@ -133,53 +120,5 @@ impl Drop for Session<'_> {
         if lock(&self.recording.forks).is_some() {
             let _ = self.end();
         }
-    }
-}
-
-impl Recording {
-    fn new_stream(self: &Arc<Self>) -> Result<Stream> {
-        let context = self.origin.context();
-        let raw = context.call("create a stream", |_| Owned::stream(context.handle()))?;
-        Stream::over(context, raw, Some(self.clone()))
-    }
-}
-
-impl Stream {
-    /// A new stream whose work starts after all that was issued here so far.
-    ///
-    /// In a capture it is a branch of the graph, which is joined when the capture ends.
-    pub fn fork(&self) -> Result<Stream> {
-        let start = self.record()?;
-        let Some(recording) = self.recording() else {
-            let fork = self.context().new_stream()?;
-            return fork.wait(&start).map(|()| fork);
-        };
-        let fork = recording.new_stream()?;
-        let mut forks = lock(&recording.forks);
-        let ended = || Error::invalid(format_args!("could not fork: {CAPTURE_ENDED}"));
-        let forks = forks.as_mut().ok_or_else(ended)?;
-        fork.wait(&start)?;
-        forks.push(fork.clone());
-        Ok(fork)
-    }
-
-    /// Whether this stream's work goes into a graph, in place of running.
-    pub fn is_capturing(&self) -> bool {
-        self.recording().is_some()
-    }
-
-    /// Runs `capture`, during which this thread's work on this stream is refused as a mistake.
-    pub(super) fn bypassed<R>(&self, capture: impl FnOnce() -> R) -> R {
-        struct Reopen<'a>(&'a Stream);
-        impl Drop for Reopen<'_> {
-            fn drop(&mut self) {
-                self.0.timeline().lock().captured_by = None;
-            }
-        }
-        let mut lane = self.timeline().lock();
-        let _reopen = lane.captured_by.is_none().then(|| Reopen(self));
-        lane.captured_by.get_or_insert(std::thread::current().id());
-        drop(lane);
-        capture()
     }
 }

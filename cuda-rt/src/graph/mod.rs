@@ -13,13 +13,13 @@ use std::sync::{Arc, Mutex};
 
 use builder::Steps;
 pub use builder::{GraphBuilder, Node};
-pub(crate) use capture::{BYPASSES_CAPTURE, CAPTURE_ENDED, Recording};
 use capture::{Footprint, record};
 use cuda_rt_sys::driver::*;
 
 use crate::error::{Error, Result};
-use crate::handle::{Owned, lock};
 use crate::order::{Access, Ledger, Resource, Use};
+use crate::raw::Owned;
+use crate::sync::lock;
 use crate::{Context, Stream};
 
 /// Recorded work, which one call replays at a fraction of the cost of issuing it again.
@@ -89,12 +89,12 @@ impl Graph {
         // SAFETY: the template is alive, and the resource keeps the result until its work is done.
         let executable = context.call("instantiate a graph", |_| unsafe {
             let create = |d: &Driver, raw| d.cuGraphInstantiateWithFlags(raw, template.raw, 0);
-            Owned::create(context.handle(), create, Driver::cuGraphExecDestroy)
+            Owned::create(context.raw_context(), create, Driver::cuGraphExecDestroy)
         })?;
         Ok(Self {
             context: context.clone(),
             raw: Mutex::new(Raw { template, executable: executable.raw, has_run: false }),
-            executable: Resource::object(context, executable, None),
+            executable: Resource::object(context.keeper(), executable, None),
             predecessor: None,
             ledger,
             footprint,
@@ -145,12 +145,12 @@ impl Graph {
         let uses = std::iter::once(self.executable.used(Access::Read)).chain(uses).chain(others);
         let uses = uses.chain(self.predecessor.iter().map(|old| old.used(Access::Write)));
         let timeline = stream.timeline();
-        let launched = stream.try_enqueue(uses, |driver, stream, lane| {
-            timeline.note_replay(lane, &self.ledger);
+        let launched = stream.try_enqueue(uses, |driver, stream, state| {
+            timeline.note_replay(state, &self.ledger);
             self.footprint
                 .kernels
                 .iter()
-                .for_each(|&kernel| lane.launched.note(kernel, lane.issued));
+                .for_each(|&kernel| state.launched.note(kernel, state.issued));
             // SAFETY: the graph and all that it uses are alive, and ordered before this.
             work(driver, stream, &|| unsafe { driver.cuGraphLaunch(raw.executable, stream) })
         });
@@ -221,7 +221,7 @@ impl Graph {
 }
 
 fn new_ledger(context: &Context) -> Result<Arc<Ledger>> {
-    context.call("set up a graph", |_| Ledger::of_graph(context.records(), context.handle()))
+    context.call("set up a graph", |_| Ledger::of_graph(context.records(), context.raw_context()))
 }
 
 /// Whether the driver refused an update because the new work has other nodes or edges.

@@ -23,7 +23,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use cuda_rt_sys::driver::{CUcontext, CUstream, DriverError};
+use cuda_rt_sys::driver::{CUcontext, CUstream};
 use cudarc::driver::{self as theirs, CudaSlice, CudaStream, CudaView, CudaViewMut};
 use cudarc::driver::{DevicePtrMut, SyncOnDrop};
 
@@ -31,8 +31,9 @@ use crate::error::{Error, Result};
 use crate::memory::Span;
 use crate::order::{Access, HostLease};
 use crate::ownership::Ownership;
-use crate::{Device, DeviceBuffer, DeviceCopy, DevicePtr, DeviceSlice, Stream};
-use crate::{DeviceView, DeviceViewMut};
+use crate::{
+    Device, DeviceBuffer, DeviceCopy, DevicePtr, DeviceSlice, DeviceView, DeviceViewMut, Stream,
+};
 
 /// A stream of cudarc's, as both libraries know it. Memory crosses between them on this stream,
 /// and either side may then use it on any of its own.
@@ -129,7 +130,8 @@ impl<'env> Scope<'env> {
     ) -> Result<DeviceView<'_, T>> {
         self.bridge.follow(slice.stream())?;
         let (address, event) = slice.device_ptr(&self.bridge.theirs);
-        self.borrow::<T>(address, slice.len(), slice.stream().clone(), event).map(DeviceView::over)
+        self.borrow::<T>(address, slice.len(), slice.stream().clone(), event)
+            .map(DeviceView::from_span)
     }
 
     /// A slice or a view of cudarc's, for kernels and copies that write it.
@@ -140,7 +142,7 @@ impl<'env> Scope<'env> {
         let (len, home) = (slice.len(), slice.stream().clone());
         self.bridge.follow(&home)?;
         let (address, event) = slice.device_ptr_mut(&self.bridge.theirs);
-        self.borrow::<T>(address, len, home, event).map(DeviceViewMut::over)
+        self.borrow::<T>(address, len, home, event).map(DeviceViewMut::from_span)
     }
 
     /// `event` tells cudarc, when it is dropped, that the stream's work so far uses the slice.
@@ -162,7 +164,7 @@ impl<'env> Scope<'env> {
             // This comes first, so that no holder can add work after the stamp.
             let is_held = Arc::strong_count(resource) > 1;
             if is_held {
-                HostLease::lock_out(ours.context(), resource);
+                HostLease::lock_out(ours.context().directory(), resource);
             } else {
                 ours.stamp("hand a slice back to cudarc", &[resource.used(Access::Write)])?;
             }
@@ -228,6 +230,6 @@ impl fmt::Debug for Scope<'_> {
 
 impl From<theirs::DriverError> for Error {
     fn from(error: theirs::DriverError) -> Self {
-        Self::status("finish a call of cudarc's", DriverError::new("the driver", error.0 as u32))
+        Self::status("finish a call of cudarc's", "the driver", error.0 as u32)
     }
 }

@@ -10,8 +10,8 @@ pub use super::decimal::Decimal;
 use super::{DeviceVariable, KernelHandle};
 use crate::launch::Argument;
 pub use crate::launch::Layout;
+pub use crate::launch::pass;
 use crate::types::KernelParam;
-pub use crate::types::argument::pass;
 use crate::{LaunchConfig, Result, Stream};
 
 /// The handle of a kernel that a macro described.

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::{fmt, ptr};
 
-use cuda_rt_compile::description::{Kernel, OwnedKernel};
+use cuda_rt_compile::description::{Form, Kernel, OwnedKernel};
 use cuda_rt_compile::signature::{self, Proved};
 use cuda_rt_compile::{Image, Target};
 
 use super::DeviceVariable;
 use super::runtime::RuntimeKernel;
-use crate::launch::{Argument, Signature};
+use crate::context::{Loaded, Signature};
+use crate::launch::Argument;
 use crate::module::{Function, Module};
 use crate::{Context, DeviceCopy, LaunchConfig, Result, Stream};
 
@@ -67,7 +68,7 @@ impl KernelHandle {
         match &self.0 {
             Origin::Static(kernel) => {
                 let loaded =
-                    context.cached_kernel(key(kernel), move || load_static(kernel, context))?;
+                    context.modules().kernel(key(kernel), move || load_static(kernel, context))?;
                 Ok(Function { context: context.clone(), loaded: loaded.clone() })
             }
             Origin::Runtime(kernel) => kernel.function(context),
@@ -134,7 +135,7 @@ impl KernelHandle {
         let owned;
         let loaded = match &self.0 {
             &Origin::Static(kernel) => {
-                context.cached_kernel(key(kernel), move || load_static(kernel, context))?
+                context.modules().kernel(key(kernel), move || load_static(kernel, context))?
             }
             Origin::Runtime(kernel) => {
                 owned = kernel.function(context)?;
@@ -153,9 +154,15 @@ fn key(kernel: &'static Kernel<'static>) -> usize {
 }
 
 #[cold]
-fn load_static(kernel: &'static Kernel<'static>, context: &Context) -> Result<Function> {
+fn load_static(kernel: &'static Kernel<'static>, context: &Context) -> Result<Arc<Loaded>> {
     let proved = signature::compile_kernel(kernel, context.target())?;
-    context.cached_module(&proved.image)?.load_function(&proved.symbol, launch_signature(kernel))
+    let module = context.cached_module(&proved.image)?;
+    let loaded = module.load_function(&proved.symbol, launch_signature(kernel))?.loaded;
+    // The user has never seen the C++ name that a body is given.
+    if let Form::Body(_) = kernel.form {
+        context.raw_context().driver.name_kernel(loaded.raw, kernel.name);
+    }
+    Ok(loaded)
 }
 
 pub(super) fn launch_signature(kernel: &Kernel<'_>) -> Signature {

@@ -10,9 +10,9 @@ use cuda_rt_compile::signature::{self, Proved};
 use super::define::define;
 use super::handle::launch_signature;
 use super::{KernelHandle, TypedKernel};
-use crate::handle::lock;
 use crate::launch::comma_separated;
 use crate::module::{Function, Module};
+use crate::sync::lock;
 use crate::types::KernelParams;
 use crate::{Context, Error, Result};
 

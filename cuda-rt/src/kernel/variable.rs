@@ -11,10 +11,10 @@ use cuda_rt_compile::description::{Kernel, Variable};
 use cuda_rt_compile::signature::{self, Proved};
 
 use super::KernelHandle;
-use crate::handle::lock;
 use crate::memory::Span;
 use crate::module::Module;
 use crate::order::Access;
+use crate::sync::lock;
 use crate::{Context, DeviceCopy, Error, Result, Stream};
 
 /// A `__constant__` or `__device__` variable of a kernel's source. Each context has its own value.

@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::{fmt, panic};
 
 use super::KernelHandle;
-use crate::handle::lock;
+use crate::sync::lock;
 use crate::{Context, Error, ErrorKind, Result};
 
 /// NVRTC parses one program at a time, so more threads would only cost memory.

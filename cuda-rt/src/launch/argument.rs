@@ -1,11 +1,12 @@
-//! Arguments as a launch takes them, and what it knows about a kernel's parameters.
+//! Arguments as a launch takes them.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
 
-use cuda_rt_compile::description::{KernelOptions, SLICE_BYTES, Type};
+use cuda_rt_compile::description::{SLICE_BYTES, Type};
 
-use crate::order::{Access, Label, Lane, Target, Timeline, Use};
+use crate::context::Signature;
+use crate::order::{Access, Target, Timeline, TimelineState, Use};
 
 /// One argument of a launch.
 #[doc(hidden)]
@@ -58,7 +59,7 @@ impl<'a> Argument<'a> {
         (address != 0).then_some(Use { target: Target::Address(address), access })
     }
 
-    /// Tells a slice where to report a bad index, as part of `lane`'s latest operation.
+    /// Tells a slice where to report a bad index, as part of `state`'s latest operation.
     ///
     /// # Safety
     /// The argument must be for `signature`'s parameter at `position`.
@@ -66,7 +67,7 @@ impl<'a> Argument<'a> {
     pub(super) unsafe fn report_to(
         &self,
         timeline: &Timeline,
-        lane: &Lane,
+        state: &TimelineState,
         signature: &Signature,
         position: usize,
     ) {
@@ -74,7 +75,7 @@ impl<'a> Argument<'a> {
             // SAFETY: the value for a slice is a `RawSlice`, borrowed mutably.
             let slice = unsafe { &mut *self.value.cast::<RawSlice>() };
             slice.record = timeline.ledger.device_address();
-            slice.site = signature.slice_labels[position].site(lane.issued).0;
+            slice.site = signature.slice_labels[position].site(state.issued).0;
         }
     }
 }
@@ -98,58 +99,5 @@ impl RawSlice {
     #[inline]
     pub(crate) fn new(address: u64, len: usize) -> Self {
         Self { address, len: len as u64, record: 0, site: 0 }
-    }
-}
-
-/// What a launch has to know about a kernel.
-pub(crate) struct Signature {
-    pub(crate) name: String,
-    pub(crate) label: Label,
-    pub(crate) options: KernelOptions,
-    pub(super) parameters: Vec<String>,
-    pub(super) types: Vec<Type>,
-    /// For each parameter that is a slice, its label, and for the others the kernel's.
-    slice_labels: Vec<Label>,
-    pub(super) pointers: Vec<Pointer>,
-}
-
-/// A pointer that is a parameter, or lies inside one.
-pub(super) struct Pointer {
-    pub(super) parameter: usize,
-    pub(super) offset: usize,
-    pub(super) access: Access,
-}
-
-impl Signature {
-    /// A kernel that takes any block and needs no dynamic shared memory.
-    pub(crate) fn new<'a>(
-        name: &str,
-        parameters: impl IntoIterator<Item = (&'a str, Type)>,
-    ) -> Self {
-        let (mut names, mut slice_labels, mut pointers) = (Vec::new(), Vec::new(), Vec::new());
-        let mut types = Vec::new();
-        for (parameter, (parameter_name, ty)) in parameters.into_iter().enumerate() {
-            names.push(parameter_name.to_owned());
-            types.push(ty);
-            slice_labels.push(match ty {
-                Type::Slice { .. } => {
-                    Label::new(&format!("parameter `{parameter_name}` of kernel `{name}`"))
-                }
-                _ => Label::new(name),
-            });
-            ty.for_each_pointer(&mut |offset, mutable| {
-                let access = Access::through_pointer(mutable);
-                pointers.push(Pointer { parameter, offset, access });
-            });
-        }
-        Self {
-            name: name.to_owned(),
-            label: Label::new(name),
-            options: KernelOptions::default(),
-            parameters: names,
-            types,
-            slice_labels,
-            pointers,
-        }
     }
 }

@@ -8,8 +8,8 @@ use cuda_rt_sys::driver::*;
 use super::config::{Dim3, Extent, Extras, LaunchConfig};
 use super::shape::{Shape, refuse, within};
 use crate::Context;
+use crate::context::Loaded;
 use crate::error::{Error, ErrorKind, Result};
-use crate::module::Loaded;
 
 /// The most blocks in a cluster that every device with clusters can run.
 const PORTABLE_CLUSTER: u32 = 8;

@@ -6,6 +6,7 @@ mod argument;
 mod config;
 mod extended;
 mod list;
+mod passing;
 mod quick;
 mod shape;
 mod tuples;
@@ -13,19 +14,21 @@ mod tuples;
 use std::ffi::c_void;
 
 pub use argument::Layout;
-pub(crate) use argument::{Argument, RawSlice, Signature};
+pub(crate) use argument::{Argument, RawSlice};
 pub use config::{Dim3, LaunchConfig};
 pub(crate) use extended::Extended;
 pub use list::ArgumentList;
 pub(crate) use list::comma_separated;
-pub(crate) use shape::{Limits, Shape};
+pub(crate) use passing::Tracked;
+pub use passing::{KernelArg, pass};
+pub(crate) use shape::Shape;
 pub use tuples::{KernelArgs, KernelParams};
 
 use cuda_rt_sys::driver::DriverError;
 
 use crate::Stream;
+use crate::context::Loaded;
 use crate::error::{Error, Result};
-use crate::module::Loaded;
 use crate::order::{Access, Use};
 
 impl Stream {
@@ -85,12 +88,12 @@ impl Stream {
         // SAFETY: the arguments match the signature.
         let uses = unsafe { uses(kernel, arguments) };
         let launched =
-            self.try_enqueue(uses.clone().map(|(_, used)| used), |driver, stream, lane| {
+            self.try_enqueue(uses.clone().map(|(_, used)| used), |driver, stream, state| {
                 for (position, argument) in arguments.iter().enumerate() {
                     // SAFETY: the arguments match the signature.
-                    unsafe { argument.report_to(self.timeline(), lane, signature, position) };
+                    unsafe { argument.report_to(self.timeline(), state, signature, position) };
                 }
-                lane.launched.note(signature.label, lane.issued);
+                state.launched.note(signature.label, state.issued);
                 let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
                 let (values, extra) = (values.as_mut_ptr(), std::ptr::null_mut());
                 // SAFETY: the caller vouches for the kernel and its arguments.

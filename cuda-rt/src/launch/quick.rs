@@ -1,9 +1,8 @@
 //! The launch that needs nothing but a stamp on leases that its stream already holds.
 //!
-//! What a launch costs on top of the driver's follows the amount of code that it runs, probably
-//! because the driver's own work evicts that code from the caches. This path is therefore inlined
-//! into each launcher, where the kinds of the arguments and most of the shape are constants.
-//! Whatever it cannot do, or would have to refuse, it leaves to the general path.
+//! What a launch costs on top of the driver's follows the amount of code that it runs. This path is
+//! therefore inlined into each launcher, where the kinds of the arguments and most of the shape are
+//! constants. Whatever it cannot do, or would have to refuse, it leaves to the general path.
 
 use std::ptr::null_mut;
 
@@ -12,9 +11,9 @@ use cuda_rt_sys::driver::*;
 use super::argument::Layout;
 use super::{Argument, Extended, LaunchConfig, Shape};
 use crate::Stream;
-use crate::handle::may_call_cuda;
-use crate::module::Loaded;
-use crate::order::{Access, Lane, Timeline};
+use crate::context::Loaded;
+use crate::host_function::may_call_cuda;
+use crate::order::{Access, Timeline, TimelineState};
 
 impl Stream {
     /// Gives the driver's answer, or `None` if nothing was launched.
@@ -37,16 +36,16 @@ impl Stream {
 
         let mut values = arguments.map(|argument| argument.value);
         let (values, extra) = (values.as_mut_ptr(), null_mut());
-        let mut lane = self.timeline().lock();
+        let mut state = self.timeline().lock();
         // SAFETY: the caller vouches for the kernel and its arguments.
         let launched = unsafe {
-            stamp_all(self.timeline(), &mut lane, kernel, arguments).then(|| {
+            stamp_all(self.timeline(), &mut state, kernel, arguments).then(|| {
                 driver.cuLaunchKernel(
                     kernel.raw, gx, gy, gz, bx, by, bz, bytes, stream, values, extra,
                 )
             })
         };
-        drop(lane);
+        drop(state);
         match launched?.map_err(|error| error.code) {
             // Recent drivers take the context from the stream. One that wants it bound says so.
             Err(
@@ -59,32 +58,32 @@ impl Stream {
     }
 }
 
-/// Makes the launch the lane's latest operation, if the lane's leases allow it.
+/// Makes the launch the stream's latest operation, if the stream's leases allow it.
 ///
 /// # Safety
 /// The arguments must match the kernel's signature.
 #[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn stamp_all<const N: usize>(
     timeline: &Timeline,
-    lane: &mut Lane,
+    state: &mut TimelineState,
     kernel: &Loaded,
     arguments: &[Argument<'_>; N],
 ) -> bool {
-    lane.issued += 1;
-    if lane.captured_by.is_some() || !lane.stamp_quickly(kernel.module.used(Access::Read)) {
+    state.issued += 1;
+    if state.captured_by.is_some() || !state.stamp_quickly(kernel.module.used(Access::Read)) {
         return false;
     }
     // The optimiser would keep a loop, and with it a decision about each argument's kind.
     macro_rules! unrolled {
         ($($position:literal)* then $rest:literal) => {
-            $(($position >= N || stamp(timeline, lane, kernel, arguments, $position)) &&)*
-                ($rest >= N || ($rest..N).all(|rest| stamp(timeline, lane, kernel, arguments, rest)))
+            $(($position >= N || stamp(timeline, state, kernel, arguments, $position)) &&)*
+                ($rest >= N || ($rest..N).all(|rest| stamp(timeline, state, kernel, arguments, rest)))
         };
     }
     // SAFETY: the caller's duty.
     let stamped = unsafe { unrolled!(0 1 2 3 4 5 6 7 8 9 10 11 then 12) };
     if stamped {
-        lane.launched.note(kernel.signature.label, lane.issued);
+        state.launched.note(kernel.signature.label, state.issued);
     }
     stamped
 }
@@ -92,7 +91,7 @@ unsafe fn stamp_all<const N: usize>(
 #[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn stamp(
     timeline: &Timeline,
-    lane: &mut Lane,
+    state: &mut TimelineState,
     kernel: &Loaded,
     arguments: &[Argument<'_>],
     position: usize,
@@ -100,22 +99,22 @@ unsafe fn stamp(
     let argument = arguments[position];
     // SAFETY: the argument is the one for this parameter, and its layout says what its value is.
     unsafe {
-        argument.report_to(timeline, lane, &kernel.signature, position);
+        argument.report_to(timeline, state, &kernel.signature, position);
         match (argument.tracked, argument.layout) {
-            (Some(used), _) => lane.stamp_quickly(used),
+            (Some(used), _) => state.stamp_quickly(used),
             (None, Layout::Plain | Layout::Slice) => true,
             (None, Layout::Pointer { mutable }) => {
                 let access = Access::through_pointer(mutable);
-                argument.pointer_at(0, access).is_none_or(|used| lane.stamp_quickly(used))
+                argument.pointer_at(0, access).is_none_or(|used| state.stamp_quickly(used))
             }
-            (None, Layout::HoldsPointers) => stamp_inside(lane, kernel, position, argument),
+            (None, Layout::HoldsPointers) => stamp_inside(state, kernel, position, argument),
         }
     }
 }
 
 #[inline(never)]
 unsafe fn stamp_inside(
-    lane: &mut Lane,
+    state: &mut TimelineState,
     kernel: &Loaded,
     position: usize,
     argument: Argument<'_>,
@@ -124,5 +123,5 @@ unsafe fn stamp_inside(
     pointers
         // SAFETY: the signature says that there is a pointer at this offset of the value.
         .filter_map(|pointer| unsafe { argument.pointer_at(pointer.offset, pointer.access) })
-        .all(|used| lane.stamp_quickly(used))
+        .all(|used| state.stamp_quickly(used))
 }

@@ -2,59 +2,16 @@
 
 use std::fmt::Display;
 
-use cuda_rt_sys::driver::*;
-
 use super::config::{Dim3, Extent, LaunchConfig};
-use crate::Device;
+use crate::context::Loaded;
+use crate::device::LaunchLimits;
 use crate::error::{Error, Result};
-use crate::module::Loaded;
 
 /// The block of [`LaunchConfig::linear`], for a kernel that allows it and asks for no other.
 const DEFAULT_BLOCK: u32 = 256;
 /// The limits of every device since compute capability 3.0.
 const PORTABLE_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const PORTABLE_BLOCK: [u32; 3] = [1024, 1024, 64];
-
-/// What a device allows in any launch.
-pub(crate) struct Limits {
-    pub(super) grid: [u32; 3],
-    block: [u32; 3],
-    pub(super) cooperative: bool,
-    /// Whether it has clusters, and with them tensor maps and programmatic dependent launch.
-    pub(crate) clusters: bool,
-    /// Static and dynamic shared memory of one block, with the opt-in.
-    shared_bytes: u32,
-}
-
-impl Limits {
-    pub(crate) fn of(device: &Device) -> Result<Self> {
-        let each = |[x, y, z]: [CUdevice_attribute; 3]| -> Result<_> {
-            Ok([device.limit(x)?, device.limit(y)?, device.limit(z)?])
-        };
-        Ok(Self {
-            grid: each([
-                CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X,
-                CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y,
-                CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z,
-            ])?,
-            block: each([
-                CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X,
-                CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y,
-                CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z,
-            ])?,
-            cooperative: device.limit(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)? != 0,
-            clusters: device.limit(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)? != 0,
-            shared_bytes: device
-                .limit(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
-                .max(device.limit(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
-        })
-    }
-
-    /// The most dynamic shared memory that a block of `kernel` can have.
-    pub(crate) fn dynamic_shared_bytes(&self, kernel: &Loaded) -> u32 {
-        self.shared_bytes.saturating_sub(kernel.static_shared_bytes)
-    }
-}
 
 /// A launch's shape, within all limits. The grid may be empty.
 #[derive(Clone, Copy)]
@@ -70,9 +27,19 @@ impl Shape {
         self.block.iter().product()
     }
 
-    pub(crate) fn of(config: &LaunchConfig, kernel: &Loaded, limits: &Limits) -> Result<Self> {
-        Self::fit(config, kernel, limits.grid, limits.block, limits.dynamic_shared_bytes(kernel))
-            .map_err(|misfit| misfit.explain(kernel))
+    pub(crate) fn of(
+        config: &LaunchConfig,
+        kernel: &Loaded,
+        limits: &LaunchLimits,
+    ) -> Result<Self> {
+        Self::fit(
+            config,
+            kernel,
+            limits.grid,
+            limits.block,
+            limits.dynamic_shared_bytes(kernel.static_shared_bytes),
+        )
+        .map_err(|misfit| misfit.explain(kernel))
     }
 
     /// The shape, if it is not empty, every device allows it, and it needs no opt-in.

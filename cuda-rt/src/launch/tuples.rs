@@ -3,8 +3,8 @@
 use cuda_rt_compile::description::Type;
 
 use super::Layout;
+use crate::launch::pass;
 use crate::module::Function;
-use crate::types::argument::pass;
 use crate::types::{KernelArg, KernelParam};
 use crate::{LaunchConfig, Result, Stream};
 

@@ -34,8 +34,8 @@ impl Stream {
     /// [`Stream::zeros`]. Any bits make a valid `T`, so reading them is safe.
     pub fn alloc<T: DeviceCopy>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         let bytes = size_of_array::<T>(len)?;
-        let span = self.context().allocator().allocate(self, None, bytes)?;
-        Ok(DeviceBuffer::over(Span { len, ..span }))
+        let span = self.allocate(None, bytes)?;
+        Ok(DeviceBuffer::from_span(Span { len, ..span }))
     }
 
     /// A buffer of `len` elements whose bytes are all zero.
@@ -61,7 +61,7 @@ pub(crate) fn size_of_array<T>(len: usize) -> Result<usize> {
 
 impl<T> DeviceBuffer<T> {
     /// `span` must be memory for `T`s that nothing else refers to.
-    pub(crate) fn over(span: Span) -> Self {
+    pub(crate) fn from_span(span: Span) -> Self {
         Self { span, element: PhantomData }
     }
 }

@@ -96,7 +96,7 @@ impl<T> DeviceSlice<T> {
     /// If the range is out of bounds. [`DeviceSlice::get`] returns `None` then.
     #[track_caller]
     pub fn slice(&self, range: impl RangeBounds<usize> + fmt::Debug) -> DeviceView<'_, T> {
-        DeviceView::over(self.expect_part(range))
+        DeviceView::from_span(self.expect_part(range))
     }
 
     /// A mutable view of `range`.
@@ -108,17 +108,17 @@ impl<T> DeviceSlice<T> {
         &mut self,
         range: impl RangeBounds<usize> + fmt::Debug,
     ) -> DeviceViewMut<'_, T> {
-        DeviceViewMut::over(self.expect_part(range))
+        DeviceViewMut::from_span(self.expect_part(range))
     }
 
     /// A view of `range`, unless that is out of bounds.
     pub fn get(&self, range: impl RangeBounds<usize>) -> Option<DeviceView<'_, T>> {
-        self.part(&range).map(DeviceView::over)
+        self.part(&range).map(DeviceView::from_span)
     }
 
     /// A mutable view of `range`, unless that is out of bounds.
     pub fn get_mut(&mut self, range: impl RangeBounds<usize>) -> Option<DeviceViewMut<'_, T>> {
-        self.part(&range).map(DeviceViewMut::over)
+        self.part(&range).map(DeviceViewMut::from_span)
     }
 
     /// Mutable views of the elements before `middle` and of the rest.
@@ -128,7 +128,7 @@ impl<T> DeviceSlice<T> {
     #[track_caller]
     pub fn split_at_mut(&mut self, middle: usize) -> (DeviceViewMut<'_, T>, DeviceViewMut<'_, T>) {
         let (before, after) = (self.expect_part(..middle), self.expect_part(middle..));
-        (DeviceViewMut::over(before), DeviceViewMut::over(after))
+        (DeviceViewMut::from_span(before), DeviceViewMut::from_span(after))
     }
 
     /// Mutable views of the elements before `middle` and of the rest, unless it is past the end.
@@ -204,7 +204,7 @@ impl<T> fmt::Debug for DeviceSlice<T> {
 macro_rules! view {
     ($name:ident) => {
         impl<T> $name<'_, T> {
-            pub(crate) fn over(span: Span) -> Self {
+            pub(crate) fn from_span(span: Span) -> Self {
                 Self { span, borrow: PhantomData }
             }
         }

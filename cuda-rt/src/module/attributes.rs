@@ -2,10 +2,11 @@
 
 use cuda_rt_sys::driver::*;
 
-use super::{Function, Loaded};
+use super::Function;
 use crate::Context;
+use crate::context::Loaded;
 use crate::error::{Error, Result};
-use crate::handle::out;
+use crate::raw::out;
 
 /// A kernel's use of resources, and its settings. See [`Function::attributes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,30 +8,15 @@ use cuda_rt_sys::driver::*;
 
 use super::{Module, c_name};
 use crate::Context;
+use crate::context::{Loaded, Signature};
 use crate::error::Result;
-use crate::handle::out;
-use crate::launch::Signature;
-use crate::order::Resource;
+use crate::raw::out;
 
 /// A kernel that is loaded into a context. It keeps its module loaded.
 #[derive(Clone)]
 pub struct Function {
     pub(crate) context: Context,
     pub(crate) loaded: Arc<Loaded>,
-}
-
-/// All that a launch needs of a kernel.
-pub(crate) struct Loaded {
-    pub(crate) raw: CUfunction,
-    pub(crate) module: Arc<Resource>,
-    raw_module: CUmodule,
-    pub(crate) signature: Signature,
-    pub(crate) max_threads: u32,
-    pub(crate) static_shared_bytes: u32,
-    /// What `__cluster_dims__` declares.
-    pub(crate) cluster: Option<[u32; 3]>,
-    /// The dynamic shared memory that the driver allows at present.
-    allowed_shared_bytes: AtomicU32,
 }
 
 impl Module {
@@ -81,7 +66,7 @@ impl Loaded {
             return Ok(());
         }
         // Asking for all there is means that threads which race here never lower the limit.
-        let most = context.limits().dynamic_shared_bytes(self);
+        let most = context.limits().dynamic_shared_bytes(self.static_shared_bytes);
         let which = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         self.set_attribute(context, "allow more shared memory for", which, most as i32)?;
         self.allowed_shared_bytes.store(most, Ordering::Release);

@@ -7,7 +7,7 @@ use cuda_rt_sys::driver::*;
 
 use crate::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::handle::may_call_cuda;
+use crate::host_function::may_call_cuda;
 
 /// The compiler recurses deeply. Pages that it does not touch cost nothing.
 const STACK_BYTES: usize = 64 << 20;
@@ -40,7 +40,7 @@ impl JitOptions {
         self.with(CU_JIT_MAX_REGISTERS, registers)
     }
 
-    /// Limits registers so that blocks of this many threads can run. Not with a target.
+    /// LaunchLimits registers so that blocks of this many threads can run. Not with a target.
     pub fn threads_per_block(self, threads: u32) -> Self {
         self.with(CU_JIT_THREADS_PER_BLOCK, threads)
     }
@@ -148,7 +148,7 @@ impl Context {
         doing: &str,
         work: impl FnOnce() -> Result<R> + Send,
     ) -> Result<R> {
-        may_call_cuda().map_err(|error| Error::status(doing, error))?;
+        may_call_cuda().map_err(|error| Error::driver(&self.raw_context().driver, doing, error))?;
         std::thread::scope(|scope| {
             let builder = std::thread::Builder::new().name("cuda-rt jit".into());
             let thread = builder.stack_size(STACK_BYTES).spawn_scoped(scope, work);

@@ -12,8 +12,10 @@ use super::{Function, JitOptions, Module, c_name};
 use crate::Context;
 use crate::device::Platform;
 use crate::error::{Error, Result};
-use crate::handle::{lock, may_call_cuda, out, outside_host_function};
+use crate::host_function::{may_call_cuda, outside_host_function};
 use crate::ownership::Ownership;
+use crate::raw::out;
+use crate::sync::lock;
 use crate::types::Type;
 
 /// PTX, a cubin or a fatbin that any context can use. Each gets its own copy of the variables.

@@ -8,7 +8,7 @@ use super::image::Code;
 use super::{JitOptions, JitReport, c_name};
 use crate::Context;
 use crate::error::{Error, Result};
-use crate::handle::{Owned, out};
+use crate::raw::{Owned, out};
 
 impl Context {
     /// Links named inputs into a cubin for [`Context::load_module`].
@@ -49,7 +49,7 @@ impl Context {
         self.jit(&format!("link {}", names.join(", ")), options, |driver, raw| unsafe {
             let (count, names, values) = raw.as_arguments();
             let create = |d: &Driver, link| d.cuLinkCreate_v2(count, names, values, link);
-            let link = Owned::create(self.handle(), create, Driver::cuLinkDestroy)?;
+            let link = Owned::create(self.raw_context(), create, Driver::cuLinkDestroy)?;
             for (name, code) in &checked {
                 let (kind, bytes, name) = (code.kind, code.as_bytes(), name.as_ptr());
                 let (data, len) = (bytes.as_ptr().cast_mut().cast(), bytes.len());

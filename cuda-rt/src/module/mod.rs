@@ -5,7 +5,6 @@
 //! occupancy.
 
 mod attributes;
-mod cache;
 mod function;
 mod image;
 mod jit;
@@ -20,11 +19,9 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use attributes::{CachePreference, FunctionAttributes};
-pub(crate) use cache::ModuleCache;
 use cuda_rt_compile::Image;
 use cuda_rt_sys::driver::*;
 pub use function::Function;
-pub(crate) use function::Loaded;
 use image::Code;
 pub use jit::{JitOptions, JitReport};
 pub use library::{Library, LibraryKernel};
@@ -32,9 +29,9 @@ pub use occupancy::Occupancy;
 
 use crate::Context;
 use crate::error::{Error, Result};
-use crate::handle::Owned;
 pub use crate::launch::ArgumentList;
 use crate::order::Resource;
+use crate::raw::Owned;
 
 /// Kernels and variables that are loaded into a context. A clone is the same module.
 #[derive(Clone)]
@@ -48,11 +45,11 @@ pub struct Module {
 impl Module {
     /// Loads an image. It is unloaded after the last use of the module and its functions.
     pub(crate) fn from_image(context: &Context, image: &Image) -> Result<Self> {
-        Ok(Self::over(context, load(context, image)?))
+        Ok(Self::from_raw(context, load(context, image)?))
     }
 
-    pub(crate) fn over(context: &Context, module: Owned<CUmodule>) -> Self {
-        let (raw, resource) = (module.raw, Resource::object(context, module, None));
+    pub(crate) fn from_raw(context: &Context, module: Owned<CUmodule>) -> Self {
+        let (raw, resource) = (module.raw, Resource::object(context.keeper(), module, None));
         Self { context: context.clone(), raw, resource }
     }
 
@@ -68,6 +65,15 @@ impl Module {
 }
 
 impl Context {
+    /// This context's one module for `image`, which is loaded now if need be.
+    pub(crate) fn cached_module(&self, image: &Arc<Image>) -> Result<Module> {
+        let (raw, resource) = self.modules().module(image, || {
+            let module = load(self, image)?;
+            Ok((module.raw, Resource::cached(&*self.keeper(), module)))
+        })?;
+        Ok(Module { context: self.clone(), raw, resource })
+    }
+
     /// Loads PTX. It is unloaded after the last use of the module and its kernels.
     ///
     /// ```
@@ -99,7 +105,7 @@ impl Context {
             .map_err(|reason| Error::invalid(format_args!("could not {DOING}: {reason}")))?;
         // SAFETY: the code is text, which the driver parses.
         let (module, _) = unsafe { compile(self, DOING, code.as_bytes(), &JitOptions::new())? };
-        Ok(Module::over(self, module))
+        Ok(Module::from_raw(self, module))
     }
 
     /// Loads a cubin, a fatbin or PTX, with options for the driver's compiler, and gives its report.
@@ -117,7 +123,7 @@ impl Context {
             .map_err(|reason| Error::invalid(format_args!("could not {DOING}: {reason}")))?;
         // SAFETY: the code is whole, and the caller vouches for its contents.
         let (module, report) = unsafe { compile(self, DOING, code.as_bytes(), options)? };
-        Ok((Module::over(self, module), report))
+        Ok((Module::from_raw(self, module), report))
     }
 }
 
@@ -130,7 +136,7 @@ fn load(context: &Context, image: &Image) -> Result<Owned<CUmodule>> {
     // SAFETY: as above. The module's resource keeps it until its work ends.
     context.call(DOING, |_| unsafe {
         let load = |d: &Driver, raw| d.cuModuleLoadData(raw, image.code().as_ptr().cast());
-        Owned::create(context.handle(), load, Driver::cuModuleUnload)
+        Owned::create(context.raw_context(), load, Driver::cuModuleUnload)
     })
 }
 
@@ -147,7 +153,7 @@ unsafe fn compile(
         let (count, names, values) = raw.as_arguments();
         let code = code.as_ptr().cast();
         let load = |d: &Driver, module| d.cuModuleLoadDataEx(module, code, count, names, values);
-        Owned::create(context.handle(), load, Driver::cuModuleUnload)
+        Owned::create(context.raw_context(), load, Driver::cuModuleUnload)
     })
 }
 

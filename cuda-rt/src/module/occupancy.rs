@@ -2,10 +2,11 @@
 
 use cuda_rt_sys::driver::*;
 
-use super::{Function, Loaded};
+use super::Function;
+use crate::context::Loaded;
 use crate::error::{Error, Result};
-use crate::handle::out;
 use crate::launch::{Extended, Shape};
+use crate::raw::out;
 use crate::{Context, LaunchConfig};
 
 /// How far launches of one shape fill the device. See [`Function::occupancy`].
@@ -39,8 +40,10 @@ impl Function {
         let (context, kernel) = (&self.context, &*self.loaded);
         let launch = self.one_cluster(config)?;
         let blocks = kernel.blocks_per_multiprocessor(context, launch.shape)?;
-        let warp = context.device().limit(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?;
-        let most = context.device().limit(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
+        let warp = context.device().unsigned_attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?;
+        let most = context
+            .device()
+            .unsigned_attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
         let threads = blocks * launch.shape.threads().next_multiple_of(warp);
         Ok(Occupancy {
             blocks_per_multiprocessor: blocks,
@@ -56,8 +59,8 @@ impl Function {
         if let Some(block) = kernel.signature.options.block {
             return Ok(block.iter().fold(1, |threads, &extent| extent.saturating_mul(threads)));
         }
-        let warp = context.device().limit(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?;
-        let room = context.limits().dynamic_shared_bytes(kernel);
+        let warp = context.device().unsigned_attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?;
+        let room = context.limits().dynamic_shared_bytes(kernel.static_shared_bytes);
         let mut best = (0, 0);
         for threads in (1..=kernel.max_threads.div_ceil(warp)).map(|warps| warps * warp) {
             let threads = threads.min(kernel.max_threads);
@@ -104,7 +107,7 @@ impl Function {
         };
         // The driver has a call for this, but it forgets what it reserves for itself in each block.
         let mut least = kernel.signature.options.shared_bytes;
-        let mut most = context.limits().dynamic_shared_bytes(kernel);
+        let mut most = context.limits().dynamic_shared_bytes(kernel.static_shared_bytes);
         if !fits(least)? {
             return Err(Error::invalid(format_args!(
                 "{blocks} such blocks of `{}` do not fit on one multiprocessor",

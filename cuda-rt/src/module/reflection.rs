@@ -6,9 +6,10 @@ use cuda_rt_compile::description::Type;
 use cuda_rt_sys::driver::*;
 
 use super::{Function, Module};
+use crate::context::Signature;
 use crate::error::{Error, ErrorKind, Result};
-use crate::handle::out;
-use crate::launch::{Signature, comma_separated};
+use crate::launch::comma_separated;
+use crate::raw::out;
 
 /// From this version on the driver lists a module's kernels and their parameters.
 const REFLECTION: u32 = 12040;

@@ -10,7 +10,7 @@ use crate::{DeviceCopy, DevicePtr};
 impl Module {
     /// Whether it holds `#[kernel]` functions, whose launchers may be safe.
     pub(crate) fn is_cached(&self) -> bool {
-        self.resource.context().is_none()
+        self.resource.keeper().is_none()
     }
 
     /// The address of a variable, and how many `T`s it holds, for other code or

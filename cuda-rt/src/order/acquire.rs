@@ -1,13 +1,15 @@
 //! The slow path of an operation: getting leases from the directory.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use cuda_rt_sys::driver::DriverError;
 
 use super::directory::{Holders, Place};
 use super::resource::Key;
-use super::{Access, Capture, Directory, Lane, Reach, Resource, Scope, Stamp, Timeline};
-use crate::handle::lock;
+use super::{
+    Access, Capture, Directory, Guard, Ranked, Reach, Resource, Scope, Stamp, Timeline,
+    TimelineState, invariants,
+};
 
 /// One thing that an operation reads or writes.
 #[derive(Clone, Copy)]
@@ -50,21 +52,21 @@ const OTHER_MACHINE: &str = "belongs to another machine, real or simulated; down
 /// conflicts with `uses`, and stamps them. The caller enqueues it before dropping the guard.
 #[cold]
 pub(crate) fn acquire<'t, 'u>(
-    directory: &Mutex<Directory>,
+    directory: &Ranked<Directory>,
     capture: Option<&Capture>,
     timeline: &'t Arc<Timeline>,
     uses: impl Iterator<Item = Use<'u>> + Clone,
-) -> Result<MutexGuard<'t, Lane>, Refusal> {
-    let mut directory = lock(directory);
+) -> Result<Guard<'t, TimelineState>, Refusal> {
+    let mut directory = directory.lock();
     let mut captured = capture.map(Capture::lock);
-    let mut lane = timeline.lock();
-    lane.issued += 1;
+    let mut state = timeline.lock();
+    state.issued += 1;
     for (position, current) in uses.clone().enumerate() {
         let refuse = |reason| Refusal::Use(position, reason);
         let mut next = Some(resolve(&directory, current.target, uses.clone()).map_err(refuse)?);
         let first = next;
         while let Some(key) = next {
-            let reaches = directory.reaches(timeline.handle().id, key)?;
+            let reaches = directory.reaches(timeline.raw_context().id, key)?;
             let entry = directory.entry(key).ok_or(refuse(OTHER_MACHINE))?;
             // A replay does not tell its copies from its kernels.
             let copied = matches!(current.target, Target::Copied(_)) && capture.is_none();
@@ -79,39 +81,43 @@ pub(crate) fn acquire<'t, 'u>(
                 Some(all) => all.hold(key, &entry.resource, current.access).ok_or(refuse(FREED))?,
                 None => &mut entry.holders,
             };
-            displace(holders, key, current.access, timeline, &mut lane)?;
+            displace(holders, key, current.access, timeline, &mut state)?;
 
-            let number = lane.issued;
-            let lease = lane.leases.get_or_add(key);
-            (lease.end, lease.backing) = (entry.end, entry.backing);
+            let number = state.issued;
+            let lease = state.leases.get_or_add(key);
+            lease.end = entry.end;
+            lease.backing = entry.backing;
             lease.host_visible = matches!(entry.reach, Reach::Host { .. }) && capture.is_none();
             // A stranger has to ask each time, since its next use may be a kernel's.
             lease.allowed = lease.allowed.max(reaches.then_some(current.access));
             lease.stamp(current.access, number);
-            lane.wants_checkpoint |= lease.host_visible;
+            state.wants_checkpoint |= lease.host_visible;
+            if cfg!(debug_assertions) {
+                invariants::check_leases(key, holders, timeline, &state);
+            }
             next = entry.backing;
         }
         if let (Target::Address(address), Some(key)) = (current.target, first) {
-            lane.leases.hint(address, key);
+            state.leases.hint(address, key);
         }
     }
-    Ok(lane)
+    Ok(state)
 }
 
 /// Makes `timeline`, whose context is current, wait for `stamps`.
 pub(crate) fn follow(
-    directory: &Mutex<Directory>,
+    directory: &Ranked<Directory>,
     timeline: &Timeline,
     stamps: &[Stamp],
 ) -> Result<(), DriverError> {
     stamps.iter().filter(|stamp| stamp.timeline.id != timeline.id).try_for_each(|stamp| {
-        let _directory = lock(directory);
+        let _directory = directory.lock();
         let other = &stamp.timeline;
         let mut theirs = other.lock();
-        let mut lane = timeline.lock();
-        lane.issued += 1;
-        other.order_before(&mut theirs, stamp.number, &mut lane)?;
-        timeline.inherit(&mut lane, &other.coverage(&theirs, stamp.number, Scope::All));
+        let mut state = timeline.lock();
+        state.issued += 1;
+        other.order_before(&mut theirs, stamp.number, &mut state)?;
+        timeline.inherit(&mut state, &other.coverage(&theirs, stamp.number, Scope::All));
         Ok(())
     })
 }
@@ -147,7 +153,7 @@ fn displace(
     key: Key,
     access: Access,
     timeline: &Arc<Timeline>,
-    lane: &mut Lane,
+    state: &mut TimelineState,
 ) -> Result<(), DriverError> {
     let is_other = |holder: &&Arc<Timeline>| !Arc::ptr_eq(holder, timeline);
     // All waits come first, so that no stamp is lost if one of them fails.
@@ -155,9 +161,9 @@ fn displace(
         let mut theirs = holder.lock();
         let Some(lease) = theirs.leases.get_mut(&key) else { continue };
         let conflict = lease.yield_to(access);
-        holder.order_before(&mut theirs, conflict, lane)?;
+        holder.order_before(&mut theirs, conflict, state)?;
         if conflict > 0 {
-            timeline.inherit(lane, &holder.coverage(&theirs, conflict, Scope::All));
+            timeline.inherit(state, &holder.coverage(&theirs, conflict, Scope::All));
         }
     }
     if access == Access::Write {

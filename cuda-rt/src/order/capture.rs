@@ -4,17 +4,17 @@
 //! of their own, whose conflicts become edges of the graph.
 
 use std::collections::hash_map::Entry;
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
 use super::directory::Holders;
+use super::rank::{Guard, HasRank, Rank, Ranked};
 use super::resource::Key;
 use super::{Access, Resource};
-use crate::handle::lock;
 
 #[derive(Default)]
-pub(crate) struct Capture(Mutex<Captured>);
+pub(crate) struct Capture(Ranked<Captured>);
 
 #[derive(Default)]
 pub(super) struct Captured(FxHashMap<Key, Held>);
@@ -26,14 +26,18 @@ struct Held {
 }
 
 impl Capture {
-    pub(super) fn lock(&self) -> MutexGuard<'_, Captured> {
-        lock(&self.0)
+    pub(super) fn lock(&self) -> Guard<'_, Captured> {
+        self.0.lock()
     }
 
     /// Takes everything that the captured work uses.
     pub(crate) fn take(&self) -> Vec<(Arc<Resource>, Access)> {
         self.lock().0.drain().map(|(_, held)| (held.resource, held.access)).collect()
     }
+}
+
+impl HasRank for Captured {
+    const RANK: Rank = Rank::Capture;
 }
 
 impl Captured {

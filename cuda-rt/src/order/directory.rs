@@ -7,6 +7,7 @@ use cuda_rt_sys::driver::CUdevice;
 use smallvec::SmallVec;
 
 use super::host::HostUse;
+use super::rank::{HasRank, Rank};
 use super::resource::Key;
 use super::{Reach, Resource, Timeline};
 use crate::error::Error;
@@ -53,6 +54,10 @@ pub(super) enum Place {
     },
     Freed,
     Unknown,
+}
+
+impl HasRank for Directory {
+    const RANK: Rank = Rank::Directory;
 }
 
 impl Directory {
@@ -117,11 +122,11 @@ impl Directory {
     /// Takes away the leases of a dropped stream whose work is done. Returns false, and keeps
     /// them, while an incident of that work or of what it followed is unreported.
     pub(super) fn dismiss(&mut self, timeline: &Arc<Timeline>) -> bool {
-        let mut lane = timeline.lock();
-        if !timeline.settle(&mut lane) {
+        let mut state = timeline.lock();
+        if !timeline.settle(&mut state) {
             return false;
         }
-        for lease in std::mem::take(&mut lane.leases).iter() {
+        for lease in std::mem::take(&mut state.leases).iter() {
             if let Some(entry) = self.live.get_mut(&lease.key) {
                 entry.holders.retain(|holder| !Arc::ptr_eq(holder, timeline));
             }

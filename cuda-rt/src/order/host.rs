@@ -1,9 +1,6 @@
 //! The host as a user of memory that the device can reach too.
 
-use super::{Access, Resource, Stamp};
-use crate::Context;
-use crate::error::{Error, Result};
-use crate::handle::{lock, may_call_cuda};
+use super::{Access, Directory, Ranked, Resource, Stamp};
 
 /// The references that the host holds into one allocation.
 #[derive(Default)]
@@ -28,46 +25,24 @@ impl HostUse {
 /// While this lives, no work on the device conflicts with the host's access to a resource.
 /// Forgetting it only keeps the device out.
 pub(crate) struct HostLease<'a> {
-    context: &'a Context,
+    directory: &'a Ranked<Directory>,
     resource: &'a Resource,
     access: Access,
 }
 
 impl<'a> HostLease<'a> {
-    /// Refuses conflicting work from now on, and waits for that which was issued before.
+    /// Refuses conflicting work from now on, and gives that which was issued before. The host may
+    /// touch the memory once that is done.
     ///
     /// The caller's borrow must prove that no conflicting lease is in use.
-    pub(crate) fn new(
-        context: &'a Context,
+    pub(crate) fn claim(
+        directory: &'a Ranked<Directory>,
         resource: &'a Resource,
         access: Access,
-    ) -> Result<Self> {
-        const DOING: &str = "wait for the work on a buffer";
-        // A launch may hold a lock while the driver makes it wait for this very host closure.
-        may_call_cuda().map_err(|error| Error::status(DOING, error))?;
-        let conflicts = Self::claim(context, resource, access);
-        let reading = resource.begin_read(context);
-        let lease = Self { context, resource, access };
-        conflicts
-            .iter()
-            .try_for_each(Stamp::wait)
-            .map_err(|error| context.failure(&DOING, error))?;
-        context.conclude_read(reading, None)?;
-        Ok(lease)
-    }
-
-    /// Refuses all work for good, and waits for that which was issued before, however it ends.
-    #[cfg(feature = "cudarc")]
-    pub(crate) fn lock_out(context: &Context, resource: &Resource) {
-        for last in Self::claim(context, resource, Access::Write) {
-            let _ = last.wait();
-        }
-    }
-
-    /// Refuses conflicting work from now on, and gives that which was issued before.
-    fn claim(context: &Context, resource: &Resource, access: Access) -> Vec<Stamp> {
-        let (key, mut conflicts) = (resource.key(), Vec::new());
-        if let Some(entry) = lock(&context.platform().directory).entry(key) {
+    ) -> (Self, Vec<Stamp>) {
+        let key = resource.key();
+        let mut conflicts = Vec::new();
+        if let Some(entry) = directory.lock().entry(key) {
             // Any conflicting lease that is still noted was forgotten.
             entry.host = match access {
                 Access::Read => HostUse { readers: entry.host.readers + 1, writer: false },
@@ -80,13 +55,23 @@ impl<'a> HostLease<'a> {
                 }
             }
         }
-        conflicts
+        (Self { directory, resource, access }, conflicts)
+    }
+
+    /// Refuses all work for good, and waits for that which was issued before, however it ends.
+    #[cfg(feature = "cudarc")]
+    pub(crate) fn lock_out(directory: &'a Ranked<Directory>, resource: &'a Resource) {
+        let (lease, conflicts) = Self::claim(directory, resource, Access::Write);
+        std::mem::forget(lease);
+        for last in conflicts {
+            let _ = last.wait();
+        }
     }
 }
 
 impl Drop for HostLease<'_> {
     fn drop(&mut self) {
-        let mut directory = lock(&self.context.platform().directory);
+        let mut directory = self.directory.lock();
         let Some(entry) = directory.entry(self.resource.key()) else { return };
         match self.access {
             Access::Read => entry.host.readers = entry.host.readers.saturating_sub(1),

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
 
-use crate::handle::lock;
+use crate::sync::lock;
 
 /// A site holds a parameter's label above this many bits of its launch's number.
 const NUMBER_BITS: u32 = 40;

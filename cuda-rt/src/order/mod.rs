@@ -6,17 +6,19 @@
 //! [`Directory`], which knows the holders of each resource, makes the stream wait on the device for
 //! those that conflict, and weakens their leases. The host takes a [`HostLease`] in the same way.
 //!
-//! Locks are taken in this order: the directory, a capture, timelines. Only a holder of the
-//! directory may lock two timelines. No `Arc<Resource>` may be dropped under any of them, since its
-//! destructor takes them too, and none is held while the host waits for the device.
+//! [`rank`] has the order of the locks. No `Arc<Resource>` may be dropped under any of them, since
+//! its destructor takes them too, and none is held while the host waits for the device. Debug builds
+//! check all three rules, and the [`invariants`] of leases.
 
 mod acquire;
 mod capture;
 mod directory;
 mod host;
 mod incident;
+mod invariants;
 mod label;
 mod lease;
+mod rank;
 mod reach;
 mod reaper;
 mod resource;
@@ -28,10 +30,11 @@ pub(crate) use directory::Directory;
 pub(crate) use host::HostLease;
 pub(crate) use incident::{Coverage, Ledger, Reading, Records, Scope};
 pub(crate) use label::Label;
+pub(crate) use rank::{Guard, Ranked, assert_unlocked};
 pub(crate) use reach::{Mapping, Reach};
 pub(crate) use reaper::Reaper;
-pub(crate) use resource::{Contents, Release, Resource};
-pub(crate) use timeline::{Lane, Stamp, Timeline};
+pub(crate) use resource::{Contents, Keeper, Release, Resource};
+pub(crate) use timeline::{Stamp, Timeline, TimelineState};
 
 /// What an operation does with a resource. A write may read too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

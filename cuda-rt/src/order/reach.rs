@@ -6,7 +6,7 @@ use cuda_rt_sys::driver::{CUdevice, DriverError};
 
 use super::Directory;
 use super::resource::Key;
-use crate::texture::RawArray;
+use crate::raw::{Pool, RawArray};
 
 /// Memory that peer access does not cover until it is opened to the peer's device.
 pub(crate) trait Mapping: Send + Sync {
@@ -16,6 +16,12 @@ pub(crate) trait Mapping: Send + Sync {
     /// How many of the resource's addresses have memory behind them, if not all.
     fn mapped_bytes(&self) -> Option<usize> {
         None
+    }
+}
+
+impl Mapping for Pool {
+    fn open_to(&self, device: CUdevice) -> Result<(), DriverError> {
+        Pool::open_to(self, device)
     }
 }
 
@@ -74,7 +80,7 @@ impl Directory {
     /// Refuses `context` further use of `peer`'s memory. Returns whether it had access.
     pub(crate) fn remove_peer(&mut self, context: u64, peer: u64) -> bool {
         for (key, entry) in self.live.iter().filter(|(_, entry)| entry.context == peer) {
-            for holder in entry.holders.iter().filter(|holder| holder.handle().id == context) {
+            for holder in entry.holders.iter().filter(|holder| holder.raw_context().id == context) {
                 if let Some(lease) = holder.lock().leases.get_mut(key) {
                     lease.allowed = None;
                 }

@@ -7,9 +7,12 @@ use cuda_rt_sys::driver::*;
 use rustc_hash::FxHashSet;
 
 use super::directory::Holders;
+use super::rank::{HasRank, Rank, Ranked};
 use super::resource::end_leases;
 use super::{Directory, Ledger, Records, Stamp, Timeline};
-use crate::handle::{Handle, Owned, drop_quietly, lock};
+use crate::host_function::drop_quietly;
+use crate::raw::{Owned, RawContext};
+use crate::sync::lock;
 
 /// From this many deferred owners on, each doubling looks for those that can go.
 const MIN_SWEEP: usize = 64;
@@ -31,6 +34,13 @@ struct Postponed {
     uses: Vec<Stamp>,
 }
 
+/// Work on other code's memory that is no longer adopted.
+type Abandoned = Vec<(Range<u64>, Stamp)>;
+
+impl HasRank for Abandoned {
+    const RANK: Rank = Rank::Abandoned;
+}
+
 pub(crate) struct Reaper {
     /// Frees pool memory that several streams use, so that none of them waits for another.
     stream: Owned<CUstream>,
@@ -41,14 +51,16 @@ pub(crate) struct Reaper {
     timelines: Mutex<Vec<Arc<Timeline>>>,
     /// The last operation of each of those that were dropped.
     closed: Mutex<Vec<Stamp>>,
-    /// Work on other code's memory that is no longer adopted. It is locked before the directory.
-    abandoned: Mutex<Vec<(Range<u64>, Stamp)>>,
+    abandoned: Ranked<Abandoned>,
 }
 
 impl Reaper {
-    pub(crate) fn new(handle: &Arc<Handle>, records: &Records) -> Result<Self, DriverError> {
-        let stream = Owned::stream(handle)?;
-        let timeline = Timeline::new(&stream, Ledger::of_stream(records, handle)?)?;
+    pub(crate) fn new(
+        raw_context: &Arc<RawContext>,
+        records: &Records,
+    ) -> Result<Self, DriverError> {
+        let stream = Owned::stream(raw_context)?;
+        let timeline = Timeline::new(&stream, Ledger::of_stream(records, raw_context)?)?;
         Ok(Self {
             stream,
             timelines: Mutex::new(vec![timeline.clone()]),
@@ -56,7 +68,7 @@ impl Reaper {
             deferred: Mutex::default(),
             postponed: Mutex::default(),
             closed: Mutex::default(),
-            abandoned: Mutex::default(),
+            abandoned: Ranked::default(),
         })
     }
 
@@ -91,15 +103,15 @@ impl Reaper {
     #[inline]
     pub(super) fn free(&self, address: CUdeviceptr, holders: Holders) {
         if let [only] = &holders[..]
-            && only.handle().id == self.stream.handle.id
-            && let Ok(_bound) = only.handle().bind()
-            && let mut lane = only.lock()
-            && let Some(stream) = lane.stream
+            && only.raw_context().id == self.stream.raw_context.id
+            && let Ok(_bound) = only.raw_context().bind()
+            && let mut state = only.lock()
+            && let Some(stream) = state.stream
         {
-            lane.leases.remove(&address);
-            lane.issued += 1;
+            state.leases.remove(&address);
+            state.issued += 1;
             // SAFETY: the stream is alive, and is the only one that used the memory.
-            let _ = unsafe { only.handle().driver.cuMemFreeAsync(address, stream) };
+            let _ = unsafe { only.raw_context().driver.cuMemFreeAsync(address, stream) };
             return;
         }
         self.free_after(address, &end_leases(address, holders));
@@ -111,29 +123,33 @@ impl Reaper {
             // A stream that already follows all other uses can reuse the memory at once.
             let latest = uses.iter().find(|last| !last.timeline.has_finished(last.number));
             for candidate in latest.into_iter().chain(uses.last()).map(|last| &last.timeline) {
-                let mut lane = candidate.lock();
+                let mut state = candidate.lock();
                 let follows = |other: &Stamp| {
-                    other.timeline.id == candidate.id || lane.follows(&other.timeline, other.number)
+                    other.timeline.id == candidate.id
+                        || state.follows(&other.timeline, other.number)
                 };
-                let suits =
-                    candidate.handle().id == self.stream.handle.id && uses.iter().all(follows);
-                if let Some(stream) = lane.stream.filter(|_| suits) {
-                    lane.issued += 1;
+                let suits = candidate.raw_context().id == self.stream.raw_context.id
+                    && uses.iter().all(follows);
+                if let Some(stream) = state.stream.filter(|_| suits) {
+                    state.issued += 1;
                     // SAFETY: the stream is alive, and follows every use of the memory.
                     return Ok(unsafe { driver.cuMemFreeAsync(address, stream) });
                 }
             }
-            // No lease is ever held here, so nobody locks this lane while holding another.
-            let mut lane = self.timeline.lock();
+            let mut state = self.timeline.lock_for_reaper();
             for Stamp { timeline, number } in uses {
-                timeline.order_before(&mut timeline.lock(), *number, &mut lane)?;
+                timeline.order_before(&mut timeline.lock(), *number, &mut state)?;
             }
-            lane.issued += 1;
+            state.issued += 1;
             // SAFETY: the stream now follows every use of the memory.
             Ok(unsafe { driver.cuMemFreeAsync(address, self.stream.raw) })
         };
         // Memory that cannot be freed in order leaks, which is safe.
-        let _ = self.stream.handle.call(attempt).or_else(|_| self.stream.handle.call(attempt));
+        let _ = self
+            .stream
+            .raw_context
+            .call(attempt)
+            .or_else(|_| self.stream.raw_context.call(attempt));
     }
 
     /// Drops `owner` now if `uses` are known to be done, or else in a later [`Reaper::collect`].
@@ -163,7 +179,7 @@ impl Reaper {
 
     /// Remembers the last uses of other code's memory, which `retire` gives, for its next adoption.
     pub(super) fn abandon(&self, range: Range<u64>, retire: impl FnOnce() -> Vec<Stamp>) {
-        let mut abandoned = lock(&self.abandoned);
+        let mut abandoned = self.abandoned.lock();
         // The adoption that ends now began with a write that followed the earlier ones.
         abandoned.retain(|(old, last)| *old != range && !last.timeline.has_finished(last.number));
         abandoned.extend(retire().into_iter().map(|last| (range.clone(), last)));
@@ -171,7 +187,7 @@ impl Reaper {
 
     /// The work that earlier adoptions may have left running on `range`.
     pub(crate) fn work_on_abandoned(&self, range: &Range<u64>) -> Vec<Stamp> {
-        let abandoned = lock(&self.abandoned);
+        let abandoned = self.abandoned.lock();
         let overlaps = |old: &Range<u64>| old.start < range.end && range.start < old.end;
         abandoned.iter().filter(|(old, _)| overlaps(old)).map(|(_, last)| last.clone()).collect()
     }
@@ -209,16 +225,16 @@ impl Reaper {
     }
 
     /// Drops what waited for work that has finished since.
-    pub(crate) fn collect(&self, directory: &Mutex<Directory>) {
+    pub(crate) fn collect(&self, directory: &Ranked<Directory>) {
         self.release_deferred();
         self.release_postponed(usize::MAX);
-        lock(&self.abandoned).retain(|(_, last)| !last.timeline.has_finished(last.number));
+        self.abandoned.lock().retain(|(_, last)| !last.timeline.has_finished(last.number));
 
         // The list stays whole meanwhile, for a wait that looks there for incidents.
         let mut dismissed = FxHashSet::default();
         let closed = self.closed();
         for last in &closed {
-            if is_done(last) && lock(directory).dismiss(&last.timeline) {
+            if is_done(last) && directory.lock().dismiss(&last.timeline) {
                 dismissed.insert(last.timeline.id);
             }
         }

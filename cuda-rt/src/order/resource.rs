@@ -1,19 +1,28 @@
 //! Anything that work on the device uses, and that must outlive that work.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::directory::{Entry, Holders};
 use super::host::HostUse;
-use super::{Access, Reach, Reading, Stamp, Target, Timeline, Use};
-use crate::Context;
-use crate::device::Platform;
+use super::{Access, Directory, Ranked, Reach, Reading, Reaper, Stamp, Target, Timeline, Use};
 use crate::error::{Error, Result};
-use crate::handle::{lock, outside_host_function, unique_id};
-use crate::texture::RawArray;
+use crate::host_function::outside_host_function;
+use crate::raw::{RawArray, RawContext};
+use crate::sync::unique_id;
 
 /// Names a resource: its address or, if it has none, a number above all addresses.
 pub(super) type Key = u64;
+
+/// A context, as far as its resources know it. Holding it keeps the context alive.
+pub(crate) trait Keeper: Any + Send + Sync {
+    fn raw_context(&self) -> &RawContext;
+    fn directory(&self) -> &Arc<Ranked<Directory>>;
+    fn reaper(&self) -> &Reaper;
+    /// Notes that `bytes` went back to the context's own pool.
+    fn note_freed(&self, bytes: usize);
+}
 
 /// An allocation, a module, a graph or the like. Dropping it does not wait for the device: what it
 /// owns is released after all work that used it.
@@ -29,19 +38,20 @@ pub(crate) struct Resource {
     backing: Option<Arc<Resource>>,
 }
 
+/// Where a resource goes when it is dropped.
 enum Home {
-    Context(Context, Release),
+    Context(Arc<dyn Keeper>, Release),
     /// It is other code's memory, up to this address.
-    Foreign(Context, u64),
+    Foreign(Arc<dyn Keeper>, u64),
     /// It belongs to a cache of its context, which waits for all work before dropping that.
-    Cache(Arc<Platform>, Box<dyn Send + Sync>),
+    Cache(Arc<Ranked<Directory>>, Box<dyn Send + Sync>),
 }
 
 /// How a resource is released.
 pub(crate) enum Release {
     /// It is pool memory, which is freed in stream order. The context's allocator `counted` it.
     Pool { counted: bool },
-    /// This is dropped once the host has seen the work finish. It must not hold a [`Context`],
+    /// This is dropped once the host has seen the work finish. It must not hold a context,
     /// since the context holds it until then.
     Drop(Box<dyn Send + Sync>),
     /// The same, for an owner whose destructor may wait for the whole device, as `cuMemFree` does.
@@ -64,62 +74,61 @@ pub(crate) enum Contents {
 impl Resource {
     /// Tracks `bytes` of memory at `address`. On an error, a [`Release::Drop`] is dropped.
     pub(crate) fn memory(
-        context: &Context,
+        keeper: Arc<dyn Keeper>,
         address: u64,
         bytes: usize,
         release: Release,
     ) -> Result<Arc<Self>> {
-        Self::memory_with(context, address, bytes, release, Reach::Peers, None)
+        Self::memory_with(keeper, address, bytes, release, Reach::Peers, None)
     }
 
     /// Like [`Resource::memory`], for any kind of memory.
     pub(crate) fn memory_with(
-        context: &Context,
+        keeper: Arc<dyn Keeper>,
         address: u64,
         bytes: usize,
         release: Release,
         reach: Reach,
         backing: Option<Arc<Resource>>,
     ) -> Result<Arc<Self>> {
-        let end = address.saturating_add(bytes as u64);
-        let home = Home::Context(context.clone(), release);
-        let (resource, added) = Self::register(context, address, end, reach, backing, home);
-        added.then_some(resource).ok_or_else(|| overlap(address..end))
+        let range = address..address.saturating_add(bytes as u64);
+        let context = keeper.raw_context().id;
+        Self::register(None, context, range, reach, backing, Home::Context(keeper, release))
     }
 
     /// Tracks pool memory that was just allocated on `timeline`'s stream. It exists only once that
     /// stream gets here, which is a write to the others.
     pub(crate) fn pooled(
-        context: &Context,
+        keeper: Arc<dyn Keeper>,
         timeline: &Arc<Timeline>,
         range: Range<u64>,
         reach: Reach,
         counted: bool,
     ) -> Result<Arc<Self>> {
-        let home = Home::Context(context.clone(), Release::Pool { counted });
-        let (resource, added) =
-            Self::register_for(Some(timeline), context, range.clone(), reach, None, home);
-        added.then_some(resource).ok_or_else(|| overlap(range))
+        let home = Home::Context(keeper, Release::Pool { counted });
+        Self::register(Some(timeline), timeline.raw_context().id, range, reach, None, home)
     }
 
     /// The resource that orders `part` of other code's `allocation`, which all its adoptions share.
     pub(crate) fn foreign(
-        context: &Context,
+        keeper: Arc<dyn Keeper>,
         allocation: Range<u64>,
         part: Range<u64>,
     ) -> Result<Arc<Self>> {
         let Range { start, end } = allocation;
+        let context = keeper.raw_context().id;
         loop {
-            let directory = lock(&context.platform().directory);
+            let directory = keeper.directory().lock();
             let known = directory.overlapping(part.start, part.end);
             let known = known.or_else(|| directory.overlapping(start, end));
             let known = known.map(|(key, entry)| (key..entry.end, entry.resource.clone()));
             drop(directory);
             let Some((range, resource)) = known else {
-                let home = Home::Foreign(context.clone(), end);
-                match Self::register(context, start, end, Reach::Peers, None, home) {
-                    (resource, true) => return Ok(resource),
-                    _ => continue,
+                let home = Home::Foreign(keeper.clone(), end);
+                match Self::register(None, context, start..end, Reach::Peers, None, home) {
+                    Ok(resource) => return Ok(resource),
+                    // Another thread has just adopted it.
+                    Err(_) => continue,
                 }
             };
             match resource.upgrade() {
@@ -140,64 +149,65 @@ impl Resource {
 
     /// Tracks something without an address, which `owner` releases when it is dropped.
     pub(crate) fn object(
-        context: &Context,
+        keeper: Arc<dyn Keeper>,
         owner: impl Send + Sync + 'static,
         backing: Option<Arc<Resource>>,
     ) -> Arc<Self> {
-        let (key, release) = (!unique_id(), Release::Drop(Box::new(owner)));
-        let home = Home::Context(context.clone(), release);
-        Self::register(context, key, key, Reach::Context, backing, home).0
+        let context = keeper.raw_context().id;
+        let home = Home::Context(keeper, Release::Drop(Box::new(owner)));
+        Self::without_address(context, Reach::Context, backing, home)
     }
 
     /// Like [`Resource::object`], for an array, texture or surface, whose release may block.
     pub(crate) fn opaque(
-        context: &Context,
+        keeper: Arc<dyn Keeper>,
         owner: impl Send + Sync + 'static,
         reach: Reach,
         backing: Option<Arc<Resource>>,
     ) -> Arc<Self> {
-        let (key, release) = (!unique_id(), Release::Blocking(Box::new(owner)));
-        Self::register(context, key, key, reach, backing, Home::Context(context.clone(), release)).0
+        let context = keeper.raw_context().id;
+        let home = Home::Context(keeper, Release::Blocking(Box::new(owner)));
+        Self::without_address(context, reach, backing, home)
     }
 
     /// Tracks something without an address that any context may use, if it may use `backing`.
     pub(crate) fn shared(
-        context: &Context,
+        keeper: Arc<dyn Keeper>,
         release: Release,
         backing: Option<Arc<Resource>>,
     ) -> Arc<Self> {
-        let (key, home) = (!unique_id(), Home::Context(context.clone(), release));
-        Self::register(context, key, key, Reach::Everywhere, backing, home).0
+        let context = keeper.raw_context().id;
+        Self::without_address(context, Reach::Everywhere, backing, Home::Context(keeper, release))
     }
 
     /// Like [`Resource::object`], for what the context itself keeps, and so must not keep it.
-    pub(crate) fn cached(context: &Context, owner: impl Send + Sync + 'static) -> Arc<Self> {
-        let (key, home) = (!unique_id(), Home::Cache(context.platform().clone(), Box::new(owner)));
-        Self::register(context, key, key, Reach::Context, None, home).0
+    pub(crate) fn cached(keeper: &dyn Keeper, owner: impl Send + Sync + 'static) -> Arc<Self> {
+        let home = Home::Cache(keeper.directory().clone(), Box::new(owner));
+        Self::without_address(keeper.raw_context().id, Reach::Context, None, home)
     }
 
-    fn register(
-        context: &Context,
-        key: Key,
-        end: u64,
+    fn without_address(
+        context: u64,
         reach: Reach,
         backing: Option<Arc<Resource>>,
         home: Home,
-    ) -> (Arc<Self>, bool) {
-        Self::register_for(None, context, key..end, reach, backing, home)
+    ) -> Arc<Self> {
+        // Counting down from the top keeps these keys clear of every address.
+        let key = u64::MAX - unique_id();
+        Self::register(None, context, key..key, reach, backing, home)
+            .expect("no memory lies at the top of the address space")
     }
 
-    /// Also gives `writer` a lease, stamped with a new operation.
+    /// Enters a resource in the directory. It gives `writer` a lease, stamped with a new operation.
     #[inline]
-    fn register_for(
+    fn register(
         writer: Option<&Arc<Timeline>>,
-        context: &Context,
+        context: u64,
         Range { start: key, end }: Range<u64>,
         reach: Reach,
         backing: Option<Arc<Resource>>,
         home: Home,
-    ) -> (Arc<Self>, bool) {
-        let (mut home, mut added) = (Some(home), false);
+    ) -> Result<Arc<Self>> {
         let bytes = match &reach {
             Reach::Array(array) => array.extent.len(),
             _ => (end - key) as usize,
@@ -208,7 +218,7 @@ impl Resource {
             let entry = Entry {
                 resource: resource.clone(),
                 end,
-                context: context.handle().id,
+                context,
                 reach,
                 host: HostUse::default(),
                 backing: backing.as_ref().map(|backing| backing.key),
@@ -217,17 +227,27 @@ impl Resource {
                     .unwrap_or_default(),
                 spoilt: None,
             };
-            let mut directory = lock(&context.platform().directory);
-            added = directory.insert(key, entry);
-            if let Some(mut lane) = writer.filter(|_| added).map(|writer| writer.lock()) {
-                lane.issued += 1;
-                let (number, lease) = (lane.issued, lane.leases.get_or_add(key));
-                (lease.end, lease.allowed) = (end, Some(Access::Write));
+            let mut directory = home.directory().lock();
+            let added = directory.insert(key, entry);
+            if added && let Some(writer) = writer {
+                let mut state = writer.lock();
+                state.issued += 1;
+                let number = state.issued;
+                let lease = state.leases.get_or_add(key);
+                lease.end = end;
+                lease.allowed = Some(Access::Write);
                 lease.stamp(Access::Write, number);
             }
-            Self { key, bytes, host_visible, pinned, home: home.take_if(|_| added), backing }
+            drop(directory);
+            Self { key, bytes, host_visible, pinned, home: added.then_some(home), backing }
         });
-        (resource, added)
+        if resource.home.is_none() {
+            return Err(Error::invalid(format_args!(
+                "the memory at {:#x?} overlaps a buffer that is already in use",
+                key..end
+            )));
+        }
+        Ok(resource)
     }
 
     #[inline]
@@ -241,8 +261,8 @@ impl Resource {
     }
 
     /// Each stream's last use.
-    fn last_uses(&self, context: &Context) -> Vec<Stamp> {
-        let mut directory = lock(&context.platform().directory);
+    fn last_uses(&self, directory: &Ranked<Directory>) -> Vec<Stamp> {
+        let mut directory = directory.lock();
         let holders = directory.entry(self.key).map_or(&[][..], |entry| &entry.holders);
         let last_use = |timeline: &Arc<Timeline>| {
             let number = timeline.lock().leases.get(&self.key)?.used;
@@ -259,9 +279,9 @@ impl Resource {
 
     /// The context that it was made in, unless it belongs to that context's cache.
     #[inline]
-    pub(crate) fn context(&self) -> Option<&Context> {
+    pub(crate) fn keeper(&self) -> Option<&Arc<dyn Keeper>> {
         match &self.home {
-            Some(Home::Context(context, _) | Home::Foreign(context, _)) => Some(context),
+            Some(Home::Context(keeper, _) | Home::Foreign(keeper, _)) => Some(keeper),
             _ => None,
         }
     }
@@ -277,13 +297,13 @@ impl Resource {
     }
 
     pub(crate) fn contents(&self) -> Contents {
-        let Some(context) = self.context().filter(|_| self.bytes > 0) else {
+        let Some(keeper) = self.keeper().filter(|_| self.bytes > 0) else {
             return Contents::Nothing;
         };
         if self.backing.is_some() {
             return Contents::Aliased;
         }
-        let mapped = match lock(&context.platform().directory).entry(self.key) {
+        let mapped = match keeper.directory().lock().entry(self.key) {
             Some(Entry { reach: Reach::Array(array), .. }) => return Contents::Array(**array),
             Some(Entry { reach: Reach::Mapped(mapping), .. }) => mapping.mapped_bytes(),
             _ => None,
@@ -292,18 +312,21 @@ impl Resource {
     }
 
     /// Begins a read by the host, whose work must be issued after this call.
-    pub(crate) fn begin_read(&self, context: &Context) -> Reading {
+    pub(crate) fn begin_read(&self, directory: &Ranked<Directory>) -> Reading {
         match &self.backing {
-            Some(backing) => backing.begin_read(context),
-            None => Reading::new(&context.platform().directory, self.key),
+            Some(backing) => backing.begin_read(directory),
+            None => Reading::new(directory, self.key),
         }
     }
 }
 
-fn overlap(range: Range<u64>) -> Error {
-    Error::invalid(format_args!(
-        "the memory at {range:#x?} overlaps a buffer that is already in use"
-    ))
+impl Home {
+    fn directory(&self) -> &Ranked<Directory> {
+        match self {
+            Self::Context(keeper, _) | Self::Foreign(keeper, _) => keeper.directory(),
+            Self::Cache(directory, _) => directory,
+        }
+    }
 }
 
 /// Ends the leases of `holders`, and returns each one's last use.
@@ -317,37 +340,39 @@ pub(super) fn end_leases(key: Key, holders: Holders) -> Vec<Stamp> {
 
 impl Drop for Resource {
     fn drop(&mut self) {
-        let (key, bytes, Some(home)) = (self.key, self.bytes, self.home.take()) else { return };
+        let Some(home) = self.home.take() else { return };
+        let Self { key, bytes, .. } = *self;
         let backing = self.backing.take();
         outside_host_function(move || {
-            let retire = |platform: &Platform| {
-                let holders = lock(&platform.directory).remove(key);
+            super::assert_unlocked("a resource is dropped");
+            let retire = |directory: &Ranked<Directory>| {
+                let holders = directory.lock().remove(key);
                 end_leases(key, holders)
             };
-            let all_uses = |context: &Context| {
-                let mut uses = retire(context.platform());
+            let all_uses = |directory: &Ranked<Directory>| {
+                let mut uses = retire(directory);
                 // A launch that was given a pointer has stamped only what lies behind this.
-                uses.extend(backing.iter().flat_map(|backing| backing.last_uses(context)));
+                uses.extend(backing.iter().flat_map(|backing| backing.last_uses(directory)));
                 uses
             };
             match home {
-                Home::Context(context, Release::Pool { counted }) => {
-                    let holders = lock(&context.platform().directory).remove(key);
-                    context.reaper().free(key, holders);
+                Home::Context(keeper, Release::Pool { counted }) => {
+                    let holders = keeper.directory().lock().remove(key);
+                    keeper.reaper().free(key, holders);
                     if counted {
-                        context.allocator().note_freed(bytes);
+                        keeper.note_freed(bytes);
                     }
                 }
-                Home::Context(context, Release::Blocking(owner)) => {
-                    context.reaper().postpone(owner, bytes, all_uses(&context));
+                Home::Context(keeper, Release::Blocking(owner)) => {
+                    keeper.reaper().postpone(owner, bytes, all_uses(keeper.directory()));
                 }
-                Home::Context(context, Release::Drop(owner)) => {
-                    context.reaper().defer(owner, all_uses(&context));
+                Home::Context(keeper, Release::Drop(owner)) => {
+                    keeper.reaper().defer(owner, all_uses(keeper.directory()));
                 }
-                Home::Foreign(context, end) => {
-                    context.reaper().abandon(key..end, || retire(context.platform()));
+                Home::Foreign(keeper, end) => {
+                    keeper.reaper().abandon(key..end, || retire(keeper.directory()));
                 }
-                Home::Cache(platform, _owner) => drop(retire(&platform)),
+                Home::Cache(directory, _owner) => drop(retire(&directory)),
             }
         });
     }

@@ -1,8 +1,8 @@
 //! One stream's share of the ordering state.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::thread::ThreadId;
 
 use cuda_rt_sys::driver::*;
@@ -10,8 +10,10 @@ use rustc_hash::FxHashMap;
 
 use super::incident::{Echo, Ledger, Lineage};
 use super::lease::Leases;
+use super::rank::{Guard, HasRank, Rank, Ranked, assert_unlocked};
 use super::{Access, Label, Target, Use};
-use crate::handle::{Handle, Owned, is_ready, lock, unique_id};
+use crate::raw::{Owned, RawContext, is_ready};
+use crate::sync::unique_id;
 
 /// How many other streams a stream remembers having waited for.
 const MAX_AWAITED: usize = 256;
@@ -27,11 +29,11 @@ pub(crate) struct Timeline {
     finished: AtomicU64,
     /// Where this stream's work reports an incident.
     pub(crate) ledger: Arc<Ledger>,
-    lane: Mutex<Lane>,
+    state: Ranked<TimelineState>,
 }
 
 /// The state under a timeline's lock, which makes checking, enqueuing and stamping one step.
-pub(crate) struct Lane {
+pub(crate) struct TimelineState {
     /// `None` once the stream is dropped. The marker then follows all its work.
     pub(crate) stream: Option<CUstream>,
     /// The thread that is inside a capture begun on this stream, and so must not use it.
@@ -66,7 +68,7 @@ impl Timeline {
         stream: &Owned<CUstream>,
         ledger: Arc<Ledger>,
     ) -> Result<Arc<Self>, DriverError> {
-        let lane = Lane {
+        let state = TimelineState {
             stream: Some(stream.raw),
             captured_by: None,
             issued: 0,
@@ -81,27 +83,32 @@ impl Timeline {
         };
         let timeline = Arc::new(Self {
             id: unique_id(),
-            marker: Owned::event(&stream.handle, CU_EVENT_DISABLE_TIMING)?,
+            marker: Owned::event(&stream.raw_context, CU_EVENT_DISABLE_TIMING)?,
             finished: AtomicU64::new(0),
             ledger,
-            lane: Mutex::new(lane),
+            state: Ranked::new(state),
         });
         timeline.lock().issued = timeline.ledger.claim(&timeline);
         Ok(timeline)
     }
 
     #[inline(always)]
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Lane> {
-        lock(&self.lane)
+    pub(crate) fn lock(&self) -> Guard<'_, TimelineState> {
+        self.state.lock()
+    }
+
+    /// Locks the reaper's own timeline, ahead of those that it is to wait for.
+    pub(super) fn lock_for_reaper(&self) -> Guard<'_, TimelineState> {
+        self.state.lock_as(Rank::Reaper)
     }
 
     /// Whether a thread is issuing work. The driver may hold it there while its queue is full.
     pub(super) fn is_locked(&self) -> bool {
-        matches!(self.lane.try_lock(), Err(TryLockError::WouldBlock))
+        self.state.is_locked()
     }
 
-    pub(super) fn handle(&self) -> &Handle {
-        &self.marker.handle
+    pub(crate) fn raw_context(&self) -> &Arc<RawContext> {
+        &self.marker.raw_context
     }
 
     /// The latest operation.
@@ -127,77 +134,79 @@ impl Timeline {
     /// Records a checkpoint if the operation that was just enqueued wants one. A wait for that
     /// operation then leaves out whatever is queued behind it.
     #[inline]
-    pub(crate) fn after_enqueue(&self, lane: &mut Lane) {
-        if lane.wants_checkpoint {
+    pub(crate) fn after_enqueue(&self, state: &mut TimelineState) {
+        if state.wants_checkpoint {
             // Without it a wait is longer, but still right.
-            let _ = self.checkpoint(lane);
+            let _ = self.checkpoint(state);
         }
     }
 
-    fn checkpoint(&self, lane: &mut Lane) -> Result<(), DriverError> {
-        lane.wants_checkpoint = false;
-        let Some(stream) = lane.stream else { return Ok(()) };
-        let full = lane.checkpoints.len() >= MAX_CHECKPOINTS;
-        if !lane.checkpoints.front().is_some_and(|(number, _)| full || self.has_finished(*number)) {
-            let event = Owned::event(&self.marker.handle, CU_EVENT_DISABLE_TIMING)?;
-            lane.checkpoints.push_front((0, event));
+    fn checkpoint(&self, state: &mut TimelineState) -> Result<(), DriverError> {
+        state.wants_checkpoint = false;
+        let Some(stream) = state.stream else { return Ok(()) };
+        let full = state.checkpoints.len() >= MAX_CHECKPOINTS;
+        if !state.checkpoints.front().is_some_and(|(number, _)| full || self.has_finished(*number))
+        {
+            let event = Owned::event(&self.marker.raw_context, CU_EVENT_DISABLE_TIMING)?;
+            state.checkpoints.push_front((0, event));
         }
-        let (number, event) = &mut lane.checkpoints[0];
+        let (number, event) = &mut state.checkpoints[0];
         // SAFETY: both are alive, and their context is current.
-        unsafe { self.handle().driver.cuEventRecord(event.raw, stream)? };
-        *number = lane.issued;
-        lane.checkpoints.rotate_left(1);
+        unsafe { self.raw_context().driver.cuEventRecord(event.raw, stream)? };
+        *number = state.issued;
+        state.checkpoints.rotate_left(1);
+        debug_assert!(state.checkpoints.iter().is_sorted_by_key(|(after, _)| *after));
         Ok(())
     }
 
     /// The earliest event that follows operation `number`, and the operation that it does follow.
     /// The marker is recorded if there is none.
-    fn mark(&self, lane: &mut Lane, number: u64) -> Result<(CUevent, u64), DriverError> {
-        let earliest = lane.checkpoints.partition_point(|(after, _)| *after < number);
-        if let Some((after, event)) = lane.checkpoints.get(earliest)
-            && !(number..*after).contains(&lane.marked)
+    fn mark(&self, state: &mut TimelineState, number: u64) -> Result<(CUevent, u64), DriverError> {
+        let earliest = state.checkpoints.partition_point(|(after, _)| *after < number);
+        if let Some((after, event)) = state.checkpoints.get(earliest)
+            && !(number..*after).contains(&state.marked)
         {
             return Ok((event.raw, *after));
         }
-        if let Some(stream) = lane.stream.filter(|_| lane.marked < number) {
-            // SAFETY: the stream is alive while the lane has it.
-            self.handle().call(|d| unsafe { d.cuEventRecord(self.marker.raw, stream) })?;
-            lane.marked = lane.issued;
+        if let Some(stream) = state.stream.filter(|_| state.marked < number) {
+            // SAFETY: the stream is alive while the timeline has it.
+            self.raw_context().call(|d| unsafe { d.cuEventRecord(self.marker.raw, stream) })?;
+            state.marked = state.issued;
         }
-        Ok((self.marker.raw, lane.marked))
+        Ok((self.marker.raw, state.marked))
     }
 
     /// Makes `waiter`'s stream, whose context is current, wait for operation `number`.
     pub(super) fn order_before(
         &self,
-        lane: &mut Lane,
+        state: &mut TimelineState,
         number: u64,
-        waiter: &mut Lane,
+        waiter: &mut TimelineState,
     ) -> Result<(), DriverError> {
         let Some(stream) = waiter.stream.filter(|_| !waiter.follows(self, number)) else {
             return Ok(());
         };
-        let (event, marked) = self.mark(lane, number)?;
+        let (event, marked) = self.mark(state, number)?;
         // SAFETY: both are alive. The wait is for the event as it is recorded now.
-        unsafe { self.handle().driver.cuStreamWaitEvent(stream, event, 0)? };
+        unsafe { self.raw_context().driver.cuStreamWaitEvent(stream, event, 0)? };
         waiter.note_wait(self, marked);
         Ok(())
     }
 
     /// Lets go of the stream, which is about to be destroyed.
     pub(crate) fn close(&self) {
-        let mut lane = self.lock();
-        let last = lane.issued;
-        let Some(stream) = lane.stream else { return };
-        if !self.has_finished(last) && self.mark(&mut lane, last).is_err() {
+        let mut state = self.lock();
+        let last = state.issued;
+        let Some(stream) = state.stream else { return };
+        if !self.has_finished(last) && self.mark(&mut state, last).is_err() {
             // With no marker nobody could wait for the work later, so it has to end now.
-            drop(lane);
+            drop(state);
             // SAFETY: the stream is not yet destroyed.
-            let _ = self.handle().call(|d| unsafe { d.cuStreamSynchronize(stream) });
+            let _ = self.raw_context().call(|d| unsafe { d.cuStreamSynchronize(stream) });
             self.finish(last);
-            lane = self.lock();
+            state = self.lock();
         }
-        lane.stream = None;
+        state.stream = None;
     }
 }
 
@@ -210,6 +219,7 @@ impl PartialEq for Stamp {
 impl Stamp {
     /// Blocks until the operation is done, and whatever its stream had queued when first asked.
     pub(crate) fn wait(&self) -> Result<(), DriverError> {
+        assert_unlocked("the host waits");
         // SAFETY: the timeline owns the event.
         self.settle(|d, marker| unsafe { d.cuEventSynchronize(marker) }.map(|()| true)).map(drop)
     }
@@ -230,7 +240,7 @@ impl Stamp {
         }
         let (event, marked) = timeline.mark(&mut timeline.lock(), self.number)?;
         // Another thread may record the event again meanwhile, but only further on.
-        let done = timeline.handle().call(|driver| ask(driver, event))?;
+        let done = timeline.raw_context().call(|driver| ask(driver, event))?;
         if done {
             timeline.finish(marked);
         }
@@ -238,7 +248,11 @@ impl Stamp {
     }
 }
 
-impl Lane {
+impl HasRank for TimelineState {
+    const RANK: Rank = Rank::Timeline;
+}
+
+impl TimelineState {
     /// Whether operation `number` of `other` is done, or comes before all that is enqueued here.
     pub(super) fn follows(&self, other: &Timeline, number: u64) -> bool {
         other.has_finished(number) || self.awaited.get(&other.id).is_some_and(|&n| n >= number)
@@ -265,7 +279,7 @@ impl Lane {
         false
     }
 
-    /// Like [`Lane::try_stamp`], in very little code, and only if no checkpoint is needed.
+    /// Like [`TimelineState::try_stamp`], in very little code, and only if no checkpoint is needed.
     #[inline(always)]
     pub(crate) fn stamp_quickly(&mut self, used: Use<'_>) -> bool {
         match self.leases.hinted(used.target) {

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use cuda_rt_sys::driver::*;
 
-use super::Stream;
+use super::{Recording, Stream};
 use crate::Context;
 use crate::error::{Error, Result};
-use crate::graph::Recording;
-use crate::handle::{Owned, is_ready, lock, out};
 use crate::order::{Access, Coverage, Resource, Scope, Stamp};
+use crate::raw::{Owned, is_ready, out};
+use crate::sync::lock;
 
 /// A point in a stream, reached when all work issued before it is done.
 ///
@@ -90,7 +90,7 @@ impl Context {
         let flags = flag(!options.timed, CU_EVENT_DISABLE_TIMING)
             | flag(options.sleeping, CU_EVENT_BLOCKING_SYNC)
             | flag(options.interprocess, CU_EVENT_INTERPROCESS);
-        let raw = self.call("create an event", |_| Owned::event(self.handle(), flags))?;
+        let raw = self.call("create an event", |_| Owned::event(self.raw_context(), flags))?;
         Ok(Event::reusable(self, raw, options.timed))
     }
 }
@@ -109,11 +109,11 @@ impl Stream {
     fn record_with(&self, flags: u32) -> Result<Event> {
         const DOING: &str = "record an event";
         let context = self.context();
-        let raw = context.call(DOING, |_| Owned::event(context.handle(), flags))?;
+        let raw = context.call(DOING, |_| Owned::event(context.raw_context(), flags))?;
         let number = self
-            .try_enqueue(empty(), |driver, stream, lane| {
+            .try_enqueue(empty(), |driver, stream, state| {
                 // SAFETY: the event and the stream are alive, and of one context.
-                unsafe { driver.cuEventRecord(raw.raw, stream) }.map(|()| lane.issued)
+                unsafe { driver.cuEventRecord(raw.raw, stream) }.map(|()| state.issued)
             })
             .map_err(|refusal| self.explain(&DOING, refusal, |_| String::new()))?;
         let mut event = Event::reusable(context, raw, flags & CU_EVENT_DISABLE_TIMING == 0);
@@ -181,11 +181,11 @@ impl Stream {
             );
         }
         let coverage = stamp.coverage(Scope::All);
-        self.try_enqueue(empty(), |driver, stream, lane| {
+        self.try_enqueue(empty(), |driver, stream, state| {
             // SAFETY: the event and the stream are alive, and of one driver.
             unsafe { driver.cuStreamWaitEvent(stream, event.as_raw(), 0)? };
-            lane.note_wait(&stamp.timeline, stamp.number);
-            self.timeline().inherit(lane, &coverage);
+            state.note_wait(&stamp.timeline, stamp.number);
+            self.timeline().inherit(state, &coverage);
             Ok(())
         })
         .map_err(|refusal| self.explain(&DOING, refusal, |_| String::new()))
@@ -198,8 +198,9 @@ impl Stream {
         event: &Event,
         work: impl FnOnce(&Driver, CUstream, bool) -> Result<(), DriverError>,
     ) -> Result<()> {
-        let kept =
-            self.recording().map(|_| Resource::object(self.context(), event.raw.clone(), None));
+        let kept = self
+            .recording()
+            .map(|_| Resource::object(self.context().keeper(), event.raw.clone(), None));
         let uses = kept.iter().map(|kept| kept.used(Access::Read));
         self.try_enqueue(uses, |driver, stream, _| work(driver, stream, kept.is_some()))
             .map_err(|refusal| self.explain(&doing, refusal, |_| "the event".into()))

@@ -13,13 +13,12 @@ use cuda_rt_sys::driver::*;
 
 use super::host::add_raw_callback;
 use super::{Event, Stream};
+use crate::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::handle::{Owned, as_host_function, drop_quietly, lock};
+use crate::host_function::{as_host_function, drop_quietly};
 use crate::order::Stamp;
-use crate::{Context, DeviceCopy, DeviceSlice};
-
-/// Up to this size, copying a finished download costs less than starting a thread for it.
-const INLINE_BYTES: usize = 256 << 10;
+use crate::raw::Owned;
+use crate::sync::lock;
 
 /// A future for a point in a stream. It gives what a blocking wait for that point would.
 #[must_use = "the work runs either way, but only awaiting this waits for it"]
@@ -49,42 +48,13 @@ impl Stream {
         Completion(self.refuse_while_recording(DOING).and_then(|()| {
             // SAFETY: the stream is alive, and its context is current.
             let (status, number) = self
-                .try_enqueue(empty(), |driver, stream, lane| unsafe {
-                    Ok((signal_after(driver, stream)?, lane.issued))
+                .try_enqueue(empty(), |driver, stream, state| unsafe {
+                    Ok((signal_after(driver, stream)?, state.issued))
                 })
                 .map_err(|refusal| self.explain(&DOING, refusal, |_| String::new()))?;
             let stamp = Some(Stamp { timeline: self.timeline().clone(), number });
             Ok(Some(Pending { context: self.context().clone(), status, stamp, _watcher: None }))
         }))
-    }
-
-    /// A future for the elements that `source` has after the work issued so far.
-    ///
-    /// It borrows nothing: it takes a copy on the device, and fetches that when it is awaited. Where
-    /// there is no room for one, copy to a pinned buffer and await [`Stream::finished`].
-    pub fn download_async<T: DeviceCopy>(
-        &self,
-        source: &DeviceSlice<T>,
-    ) -> impl Future<Output = Result<Vec<T>>> + Send + 'static + use<T> {
-        let started = self.refuse_while_recording("download a buffer").and_then(|()| {
-            let reading = source.resource().map(|resource| resource.begin_read(self.context()));
-            let mut snapshot = self.alloc(source.len())?;
-            self.copy(source, &mut snapshot)?;
-            let copy = self.timeline().now();
-            // A wait for the fork, which has no work of its own, reports no incident.
-            let fork = self.fork()?;
-            Ok((reading, snapshot, copy, fork.finished(), fork))
-        });
-        async move {
-            let (reading, snapshot, copy, copied, fork) = started?;
-            copied.await?;
-            copy.timeline.finish(copy.number);
-            reading.map_or(Ok(()), |reading| fork.context().conclude_read(reading, Some(copy)))?;
-            if snapshot.size_in_bytes() <= INLINE_BYTES {
-                return fork.download_unchecked(&snapshot);
-            }
-            on_own_thread(move || fork.download_unchecked(&snapshot)).await
-        }
     }
 }
 
@@ -94,7 +64,7 @@ impl Event {
         Completion(self.is_reached().and_then(|reached| match reached {
             true => Ok(None),
             false => self.context.call("await an event", |driver| {
-                let watcher = Owned::stream(self.context.handle())?;
+                let watcher = Owned::stream(self.context.raw_context())?;
                 // SAFETY: the stream and the event are alive, and their context is current.
                 let status = unsafe {
                     driver.cuStreamWaitEvent(watcher.raw, self.as_raw(), CU_EVENT_WAIT_DEFAULT)?;
@@ -122,8 +92,9 @@ impl Future for Completion {
 impl Pending {
     fn conclude(&self, code: CUresult) -> Result<()> {
         if code != CUDA_SUCCESS {
-            let cause = DriverError::new("the device", code);
-            return Err(self.context.failure(&"finish the awaited work", cause));
+            let driver = &self.context.raw_context().driver;
+            let error = Error::of_device(driver, "finish the awaited work", code);
+            return Err(self.context.add_circumstances(error));
         }
         let Some(Stamp { timeline, number }) = &self.stamp else { return Ok(()) };
         timeline.finish(*number);
@@ -213,7 +184,8 @@ fn wake_elsewhere(waker: Waker) {
     WAKERS.send(waker).unwrap_or_else(|unsent| unsent.0.wake());
 }
 
-async fn on_own_thread<T: Send + 'static>(
+/// Runs a blocking download on a new thread.
+pub(crate) async fn on_own_thread<T: Send + 'static>(
     download: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let result = Signal::new();

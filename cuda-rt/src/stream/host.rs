@@ -8,8 +8,9 @@ use cuda_rt_sys::driver::*;
 
 use super::Stream;
 use crate::error::{Error, Result};
-use crate::handle::{as_host_function, lock};
+use crate::host_function::as_host_function;
 use crate::order::{Access, Coverage, Ledger, Resource, Scope};
+use crate::sync::lock;
 
 const DOING: &str = "enqueue a host closure";
 
@@ -42,7 +43,7 @@ impl Stream {
     /// it. The stream's next wait reports that too.
     pub fn on_completion(&self, closure: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
         self.add_callback(|code, before| {
-            let fault = || Error::status("finish the work", DriverError::new("the device", code));
+            let fault = || Error::status("finish the work", "the device", code);
             closure(match (code, before.peek()) {
                 (CUDA_SUCCESS, incident) => incident.map_or(Ok(()), Err),
                 (_, Some(cause)) => Err(fault().with_likely_cause(&cause)),
@@ -60,7 +61,7 @@ impl Stream {
         let ledger = self.timeline().ledger.clone();
         let node = Arc::new(Repeatable { closure: Mutex::new(Box::new(closure)), ledger });
         let data = Arc::as_ptr(&node).cast_mut().cast();
-        let owner = Resource::object(self.context(), node, None);
+        let owner = Resource::object(self.context().keeper(), node, None);
         self.try_enqueue(once(owner.used(Access::Read)), |driver, stream, _| {
             // SAFETY: the graph keeps the resource, and so the node, until its last launch is done.
             unsafe { driver.cuLaunchHostFunc(stream, Some(Repeatable::run), data) }
@@ -84,9 +85,9 @@ impl Stream {
         // A refused closure is dropped from here, after the stream's lock is released.
         let mut callback = Some(callback);
         let mut refused = None;
-        self.try_enqueue(empty(), |driver, stream, lane| {
-            let number = lane.issued;
-            let before = self.timeline().coverage(lane, number, Scope::Stream);
+        self.try_enqueue(empty(), |driver, stream, state| {
+            let number = state.issued;
+            let before = self.timeline().coverage(state, number, Scope::Stream);
             let callback = callback.take();
             let run: Callback = Box::new(move |status| {
                 let call = || callback.into_iter().for_each(|callback| callback(status, &before));

@@ -7,7 +7,7 @@ use cuda_rt_sys::driver::*;
 use super::Event;
 use crate::Context;
 use crate::error::{Error, Result};
-use crate::handle::{Owned, out};
+use crate::raw::{Owned, out};
 
 /// Starts a handle's bytes. The last is the version of their format.
 const MAGIC: [u8; 8] = *b"cuipce\0\x01";
@@ -60,7 +60,7 @@ impl Context {
         // SAFETY: an event may be destroyed while work on it is pending.
         let raw = self.call("open another process's event", |_| unsafe {
             let open = |d: &Driver, raw| d.cuIpcOpenEventHandle(raw, handle.as_raw());
-            Owned::create(self.handle(), open, Driver::cuEventDestroy_v2)
+            Owned::create(self.raw_context(), open, Driver::cuEventDestroy_v2)
         })?;
         Ok(Event::reusable(self, raw, false))
     }

@@ -5,23 +5,29 @@ mod future;
 mod host;
 mod ipc;
 mod options;
+mod recording;
 
 use std::fmt::{self, Display};
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, MutexGuard};
 
 use cuda_rt_sys::driver::*;
 pub use event::{Event, EventOptions};
 pub use future::Completion;
+pub(crate) use future::on_own_thread;
 pub use ipc::IpcEventHandle;
 pub use options::StreamOptions;
+pub(crate) use recording::Recording;
+use recording::{BYPASSES_CAPTURE, CAPTURE_ENDED};
 
 use crate::Context;
 use crate::error::{Error, Result};
-use crate::graph::{BYPASSES_CAPTURE, CAPTURE_ENDED, Recording};
-use crate::handle::{Owned, is_ready, outside_host_function};
-use crate::order::{self, Lane, Ledger, Reading, Refusal, Resource, Stamp, Timeline, Use};
+use crate::host_function::outside_host_function;
+use crate::order::{
+    self, Guard, Ledger, Reading, Refusal, Resource, Stamp, Timeline, TimelineState, Use,
+};
+use crate::raw::{Owned, is_ready};
 
 /// A queue of launches and copies, which the device runs in order while the host goes on.
 ///
@@ -46,27 +52,29 @@ impl Context {
     /// A new stream. It does not synchronize with CUDA's default stream.
     pub fn new_stream(&self) -> Result<Stream> {
         self.collect();
-        let raw = self.call("create a stream", |_| Owned::stream(self.handle()))?;
-        Stream::over(self, raw, None)
+        let raw = self.call("create a stream", |_| Owned::stream(self.raw_context()))?;
+        Stream::from_raw(self, raw, None)
     }
 }
 
 impl Stream {
-    pub(crate) fn over(
+    pub(crate) fn from_raw(
         context: &Context,
         raw: Owned<CUstream>,
         recording: Option<Arc<Recording>>,
     ) -> Result<Self> {
         let timeline = context.call("create a stream", |_| match &recording {
             Some(recording) => Timeline::new(&raw, recording.ledger.clone()),
-            None => Timeline::new(&raw, Ledger::of_stream(context.records(), context.handle())?),
+            None => {
+                Timeline::new(&raw, Ledger::of_stream(context.records(), context.raw_context())?)
+            }
         })?;
         if recording.is_none() {
             context.reaper().add(&timeline);
         }
         context.debugging().streams.fetch_add(1, Ordering::Relaxed);
-        let plain =
-            (recording.is_none() && raw.is_owned()).then(|| (raw.handle.driver.clone(), raw.raw));
+        let plain = (recording.is_none() && raw.is_owned())
+            .then(|| (raw.raw_context.driver.clone(), raw.raw));
         Ok(Self(Arc::new(Shared {
             context: context.clone(),
             timeline,
@@ -108,6 +116,7 @@ impl Stream {
     /// Blocks until all work issued so far is done, and returns the number of its last operation.
     pub(crate) fn finish(&self, doing: &str) -> Result<u64> {
         self.refuse_while_recording(doing)?;
+        order::assert_unlocked("the host waits");
         let number = self.context().call(doing, |d| {
             let number = self.timeline().lock().issued;
             // SAFETY: the stream is alive.
@@ -124,7 +133,7 @@ impl Stream {
         source: Option<&Resource>,
         fetch: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        let reading = source.map(|source| source.begin_read(self.context()));
+        let reading = source.map(|source| source.begin_read(self.context().directory()));
         let fetched = fetch()?;
         reading.map_or(Ok(()), |reading| self.conclude_read(reading))?;
         Ok(fetched)
@@ -169,19 +178,19 @@ impl Stream {
             .map_err(|refusal| self.explain(&doing, refusal, |_| "a buffer".into()))
     }
 
-    /// Like [`Stream::enqueue`], with the lane, whose latest operation is this one.
+    /// Like [`Stream::enqueue`], with the timeline's state, whose latest operation is this one.
     #[inline]
     pub(crate) fn try_enqueue<'u, R>(
         &self,
         uses: impl Iterator<Item = Use<'u>> + Clone,
-        work: impl FnOnce(&Driver, CUstream, &mut Lane) -> Result<R, DriverError>,
+        work: impl FnOnce(&Driver, CUstream, &mut TimelineState) -> Result<R, DriverError>,
     ) -> Result<R, Refusal> {
-        let handle = self.context().handle();
-        let _bound = handle.bind()?;
-        let mut lane = self.order(uses)?;
-        let stream = lane.stream.ok_or(Refusal::Stream(CAPTURE_ENDED))?;
-        let result = work(&handle.driver, stream, &mut lane)?;
-        self.timeline().after_enqueue(&mut lane);
+        let raw_context = self.context().raw_context();
+        let _bound = raw_context.bind()?;
+        let mut state = self.order(uses)?;
+        let stream = state.stream.ok_or(Refusal::Stream(CAPTURE_ENDED))?;
+        let result = work(&raw_context.driver, stream, &mut state)?;
+        self.timeline().after_enqueue(&mut state);
         Ok(result)
     }
 
@@ -189,24 +198,24 @@ impl Stream {
     fn order<'u>(
         &self,
         uses: impl Iterator<Item = Use<'u>> + Clone,
-    ) -> Result<MutexGuard<'_, Lane>, Refusal> {
-        let mut lane = self.timeline().lock();
-        if lane.captured_by.is_some_and(|thread| thread == std::thread::current().id()) {
+    ) -> Result<Guard<'_, TimelineState>, Refusal> {
+        let mut state = self.timeline().lock();
+        if state.captured_by.is_some_and(|thread| thread == std::thread::current().id()) {
             return Err(Refusal::Stream(BYPASSES_CAPTURE));
         }
-        lane.issued += 1;
-        if lane.stream.is_none() || uses.clone().all(|each| lane.try_stamp(each)) {
-            return Ok(lane);
+        state.issued += 1;
+        if state.stream.is_none() || uses.clone().all(|each| state.try_stamp(each)) {
+            return Ok(state);
         }
-        drop(lane);
+        drop(state);
         let capture = self.recording().map(|recording| &recording.capture);
-        order::acquire(&self.context().platform().directory, capture, self.timeline(), uses)
+        order::acquire(self.context().directory(), capture, self.timeline(), uses)
     }
 
     /// Makes later work on this stream, which is not captured, wait for operations of any streams.
     pub(crate) fn follow(&self, stamps: &[Stamp]) -> Result<(), Refusal> {
-        let _bound = self.context().handle().bind()?;
-        Ok(order::follow(&self.context().platform().directory, self.timeline(), stamps)?)
+        let _bound = self.context().raw_context().bind()?;
+        Ok(order::follow(self.context().directory(), self.timeline(), stamps)?)
     }
 
     /// Words a refusal. `subject` names the use at a position.

@@ -5,8 +5,8 @@ use cuda_rt_sys::driver::*;
 use super::Stream;
 use crate::Context;
 use crate::error::Result;
-use crate::handle::{Owned, out};
 use crate::ownership::Ownership;
+use crate::raw::{Owned, out};
 
 /// How to make a stream. The default is that of [`Context::new_stream`].
 ///
@@ -55,9 +55,9 @@ impl Context {
         // SAFETY: a stream may be destroyed while it has work, which then runs to its end.
         let raw = self.call("create a stream", |_| unsafe {
             let create = |d: &Driver, raw| d.cuStreamCreateWithPriority(raw, flags, priority);
-            Owned::create(self.handle(), create, Driver::cuStreamDestroy_v2)
+            Owned::create(self.raw_context(), create, Driver::cuStreamDestroy_v2)
         })?;
-        Stream::over(self, raw, None)
+        Stream::from_raw(self, raw, None)
     }
 
     /// CUDA's legacy default stream, on which libraries work unless they are given another.

@@ -12,9 +12,9 @@ use half::{bf16, f16};
 pub use layout::{L2Promotion, Swizzle, TensorLayout};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::handle::out;
+use crate::launch::Tracked;
 use crate::order::{Access, Resource};
-use crate::types::argument::Tracked;
+use crate::raw::out;
 use crate::types::{F8E4M3, F8E5M2, KernelArg, KernelParam};
 use crate::{Context, DeviceCopy, DeviceSlice};
 

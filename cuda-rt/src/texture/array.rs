@@ -9,9 +9,8 @@ use cuda_rt_sys::driver::*;
 
 use super::Texel;
 use crate::error::{Error, Result};
-use crate::handle::{Owned, out};
-use crate::memory::{Extent, padded};
 use crate::order::{Reach, Resource};
+use crate::raw::{Extent, Owned, RawArray, out, padded};
 use crate::{Context, Device};
 
 const CUBE_FACES: usize = 6;
@@ -38,14 +37,6 @@ pub struct DeviceArray<T, const RANK: usize> {
     pub(super) options: ArrayOptions,
     extent: [usize; RANK],
     element: PhantomData<T>,
-}
-
-/// An array without its type.
-#[derive(Clone, Copy)]
-pub(crate) struct RawArray {
-    pub(crate) raw: CUarray,
-    /// Its width is in bytes.
-    pub(crate) extent: Extent,
 }
 
 /// What an array can do beyond plain texturing, for [`Context::alloc_array_with`].
@@ -155,11 +146,11 @@ impl Context {
             // SAFETY: the array is destroyed only after the work that uses it.
             self.call(doing, |_| unsafe {
                 let create = |d: &Driver, raw| d.cuArray3DCreate_v2(raw, &descriptor);
-                Owned::create(self.handle(), create, Driver::cuArrayDestroy)
+                Owned::create(self.raw_context(), create, Driver::cuArrayDestroy)
             })
         })?);
         let reach = Reach::Array(Box::new(RawArray { raw: raw.raw, extent: in_bytes }));
-        let resource = Resource::opaque(self, raw.clone(), reach, None);
+        let resource = Resource::opaque(self.keeper(), raw.clone(), reach, None);
         let context = self.clone();
         Ok(DeviceArray { context, raw, resource, options, extent, element: PhantomData })
     }
@@ -173,7 +164,8 @@ fn exceeded_limit(
 ) -> Result<Option<Vec<usize>>> {
     let Some(width) = options.width_limit(extent.len()) else { return Ok(None) };
     let exceeded = |width: CUdevice_attribute| {
-        let most = (width..).take(extent.len()).map(|axis| Ok(device.limit(axis)? as usize));
+        let most =
+            (width..).take(extent.len()).map(|axis| Ok(device.unsigned_attribute(axis)? as usize));
         let most = most.collect::<Result<Vec<_>>>()?;
         Result::<_>::Ok(extent.iter().zip(&most).any(|(len, most)| len > most).then_some(most))
     };

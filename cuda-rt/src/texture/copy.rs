@@ -2,8 +2,9 @@
 
 use super::{DeviceArray, Texel};
 use crate::error::{Error, Result};
-use crate::memory::{Extent, PitchedLayout, Side, describe_copy, padded, same_length};
+use crate::memory::{PitchedLayout, Side, describe_copy, same_length};
 use crate::order::{Access, Use};
+use crate::raw::{Extent, padded};
 use crate::{DeviceSlice, Stream};
 
 /// One side of a copy and its use, or why the region is not inside it.

@@ -11,7 +11,6 @@ mod sampling;
 mod surface;
 mod texel;
 
-pub(crate) use array::RawArray;
 pub use array::{ArrayOptions, DeviceArray};
 pub use sampled::{LinearTexture, Texture, TextureSource};
 pub use sampling::{Edge, Filter, Sampling};

@@ -6,8 +6,8 @@ use cuda_rt_sys::driver::*;
 
 use crate::Context;
 use crate::error::Result;
-use crate::handle::{Destructor, Owned};
 use crate::order::{Reach, Resource};
+use crate::raw::{Destructor, Owned};
 
 #[derive(Clone)]
 pub(super) struct Object {
@@ -31,11 +31,16 @@ impl Object {
     ) -> Result<Self> {
         let object = context.allocate_outside_pools(0, || {
             // SAFETY: the caller's duty. The resource keeps the object until its work is done.
-            context.call(doing, |_| unsafe { Owned::create(context.handle(), &create, destroy) })
+            context
+                .call(doing, |_| unsafe { Owned::create(context.raw_context(), &create, destroy) })
         })?;
         let raw = object.raw;
-        let resource =
-            Resource::opaque(context, (object, array), Reach::Context, Some(memory.clone()));
+        let resource = Resource::opaque(
+            context.keeper(),
+            (object, array),
+            Reach::Context,
+            Some(memory.clone()),
+        );
         Ok(Self { context: context.clone(), raw, resource })
     }
 }
@@ -73,9 +78,9 @@ macro_rules! parameter {
             }
 
             #[inline]
-            fn tracked(&self) -> $crate::types::argument::Tracked<'_> {
+            fn tracked(&self) -> $crate::launch::Tracked<'_> {
                 let used = self.0.resource.used($crate::order::Access::$access);
-                $crate::types::argument::Tracked(Some(used))
+                $crate::launch::Tracked(Some(used))
             }
         }
 

@@ -10,9 +10,9 @@ use cuda_rt_sys::driver::*;
 use super::object::{Object, parameter};
 use super::{DeviceArray, ReadAs, Sampling};
 use crate::error::{Error, Result};
-use crate::handle::{Owned, out};
-use crate::memory::{Extent, PitchedLayout, Side};
+use crate::memory::{PitchedLayout, Side};
 use crate::order::Resource;
+use crate::raw::{Extent, Owned, out};
 use crate::{Context, DeviceSlice};
 
 const DOING: &str = "make a texture";
@@ -134,7 +134,8 @@ impl Context {
         sampling: Sampling,
     ) -> Result<Texture<Sample, 2>> {
         let sampling = sampling.encode::<T, Sample>().map_err(refuse)?;
-        let limit = |attribute| self.device().limit(attribute).map(|limit| limit as usize);
+        let limit =
+            |attribute| self.device().unsigned_attribute(attribute).map(|limit| limit as usize);
         let most = [
             limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_WIDTH)?,
             limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_HEIGHT)?,
@@ -182,14 +183,19 @@ impl Context {
         buffer: &'a DeviceSlice<T>,
         address: u64,
     ) -> Result<&'a Arc<Resource>> {
-        let alignment = u64::from(self.device().limit(CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT)?);
+        let alignment =
+            u64::from(self.device().unsigned_attribute(CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT)?);
         if !address.is_multiple_of(alignment) {
             return Err(refuse(format_args!(
                 "it starts at {address:#x}, and must be aligned to {alignment} bytes: start it \
                  with the buffer, and add the offset in the kernel"
             )));
         }
-        let own = buffer.span().resource.as_ref().filter(|it| it.context() == Some(self));
+        let own = buffer
+            .span()
+            .resource
+            .as_ref()
+            .filter(|it| Context::of_resource(it).as_ref() == Some(self));
         own.ok_or_else(|| refuse("the buffer belongs to another context"))
     }
 }

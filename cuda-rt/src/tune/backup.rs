@@ -7,7 +7,7 @@ use cuda_rt_sys::driver::{CUstream, Driver, DriverError};
 
 use crate::memory::{Side, Span, describe_copy};
 use crate::order::{Access, Contents, Resource, Use};
-use crate::texture::RawArray;
+use crate::raw::RawArray;
 use crate::{Error, ErrorKind, KernelHandle, Result, Stream};
 
 pub(super) struct Backup(Vec<Part>);

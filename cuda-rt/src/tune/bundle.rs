@@ -4,7 +4,7 @@ use super::Tuner;
 use super::store::{self, Subject};
 use crate::Result;
 use crate::compile::Bundle;
-use crate::handle::lock;
+use crate::sync::lock;
 
 impl Bundle {
     /// Adds the kernels of all of a tuner's candidates, as [`Bundle::add`] does, and its choices:

@@ -23,7 +23,7 @@ pub use progress::{TuningProgress, TuningStep};
 use rustc_hash::{FxHashMap, FxHashSet};
 use store::Subject;
 
-use crate::handle::lock;
+use crate::sync::lock;
 use crate::{Device, Error, KernelHandle, Result, Stream};
 
 /// Picks the fastest of several candidates for each problem and GPU, and remembers it.

@@ -3,14 +3,12 @@
 //! [`DeviceCopy`] is for what device memory can hold, [`KernelParam`] for what a kernel's signature
 //! may declare, and [`KernelArg`] for what a caller may pass for that.
 
-pub(crate) mod argument;
 mod complex;
 mod device_copy;
 mod fp8;
 mod param;
 mod pointer;
 
-pub use argument::KernelArg;
 pub use complex::{Complex32, Complex64};
 #[doc(inline)]
 pub use cuda_rt_compile::description::Type;
@@ -19,4 +17,4 @@ pub use fp8::{F8E4M3, F8E5M2};
 pub use param::KernelParam;
 pub use pointer::{DeviceConstPtr, DevicePtr, Pointee};
 
-pub use crate::launch::{KernelArgs, KernelParams};
+pub use crate::launch::{KernelArg, KernelArgs, KernelParams};

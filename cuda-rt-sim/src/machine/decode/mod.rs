@@ -21,7 +21,7 @@ use super::instructions::Op;
 use super::module::Parameter;
 use super::program::{Function, Guard, Instruction, Program, Slot};
 use super::source::Tracker;
-use super::{Fault, Module};
+use super::{Failure, Module};
 use crate::isa::Type;
 use cuda_rt_ptx::{self as ptx, Operand, Statement, StatementKind};
 
@@ -180,7 +180,7 @@ impl Decoder<'_> {
     }
 
     fn refuse(&mut self, code: u32, report: String) {
-        let fault = Fault { code, report };
+        let fault = Failure { code, report };
         self.program.refusal.get_or_insert_with(|| fault.clone());
         self.emit_unguarded(Op::Refused(Box::new(fault)), &[], &[]);
     }

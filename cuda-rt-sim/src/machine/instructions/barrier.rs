@@ -4,7 +4,7 @@ use cuda_rt_sys::driver::{CUDA_ERROR_ILLEGAL_INSTRUCTION, CUDA_ERROR_LAUNCH_FAIL
 
 use super::Op;
 use crate::isa::{LANES, Type};
-use crate::machine::Fault;
+use crate::machine::Failure;
 use crate::machine::decode::{Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
 use crate::machine::run::{BlockState, Executor, Flow, Path, Run, Step, Warp, lanes};
@@ -173,7 +173,7 @@ impl BlockState {
 
     /// The report for a block in which every thread waits for another.
     #[cold]
-    pub(in crate::machine) fn deadlock(&self, run: &Run<'_>, warps: &[Warp]) -> Box<Fault> {
+    pub(in crate::machine) fn deadlock(&self, run: &Run<'_>, warps: &[Warp]) -> Box<Failure> {
         let mut report =
             String::from("a barrier cannot complete: the threads of a block wait for each other");
         // For each instruction that threads wait at: how many, the first, and for what.
@@ -204,6 +204,6 @@ impl BlockState {
             report += &format!("\n  {count} waiting {text}.");
         }
         report += "\n  Every thread that a barrier or a mask names must reach it, or exit.";
-        Box::new(Fault { code: CUDA_ERROR_LAUNCH_FAILED, report })
+        Box::new(Failure { code: CUDA_ERROR_LAUNCH_FAILED, report })
     }
 }

@@ -4,7 +4,7 @@ use cuda_rt_sys::driver::{CUDA_ERROR_INVALID_PC, CUDA_ERROR_LAUNCH_FAILED};
 
 use super::Op;
 use crate::isa::Type;
-use crate::machine::Fault;
+use crate::machine::Failure;
 use crate::machine::decode::{Binding, Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
 use crate::machine::run::{Executor, Flow, Path, Step, lanes};
@@ -60,7 +60,7 @@ impl Executor<'_> {
         Flow::Leave
     }
 
-    pub(super) fn trap(&self) -> Box<Fault> {
+    pub(super) fn trap(&self) -> Box<Failure> {
         let advice = match self.run.program.syncs_grid && !self.run.launch.cooperative {
             true => "A kernel that synchronises its grid needs a cooperative launch.",
             false => "",

@@ -42,7 +42,7 @@ struct Packed<'e, 'a> {
 }
 
 impl Arguments for Packed<'_, '_> {
-    type Error = Box<crate::machine::Fault>;
+    type Error = Box<crate::machine::Failure>;
 
     fn next(&mut self, size: usize) -> Step<u64> {
         let address = self.next.wrapping_add(size as u64 - 1) & !(size as u64 - 1);

@@ -20,7 +20,7 @@ pub(super) use async_copy::AsyncCopies;
 pub(super) use barrier::Barriers;
 pub(super) use special::Special;
 
-use super::Fault;
+use super::Failure;
 use super::address::Space;
 use super::decode::{Decoded, Decoder, Modifiers};
 use super::program::Instruction;
@@ -62,7 +62,7 @@ pub(super) enum Op {
     Exit,
     Trap,
     /// What could not be decoded.
-    Refused(Box<Fault>),
+    Refused(Box<Failure>),
 }
 
 impl Op {

@@ -16,7 +16,7 @@ use crate::isa::{LANES, Register};
 use crate::machine::address::MAX_SLOT_BYTES;
 use crate::machine::program::{Area, Program, SharedKind};
 use crate::machine::race::{GlobalShadow, Releases, Time, unit_shift};
-use crate::machine::{Fault, Kernel, Launch};
+use crate::machine::{Failure, Kernel, Launch};
 use crate::memory::{Kind, Memory};
 
 /// What an A100 holds at once, which is as many blocks as may wait for each other.
@@ -54,7 +54,7 @@ pub(in crate::machine) struct Run<'a> {
     next_block: AtomicU64,
     /// The lowest block that has faulted, and its fault.
     faulty_block: AtomicU64,
-    fault: Mutex<Option<Fault>>,
+    fault: Mutex<Option<Failure>>,
 }
 
 /// What the blocks on one core share. A strict launch has just one.
@@ -72,12 +72,12 @@ pub(in crate::machine) fn launch(
     kernel: &Kernel,
     memory: &Memory,
     launch: &Launch<'_>,
-) -> Result<(), Fault> {
+) -> Result<(), Failure> {
     let mut run = Run::new(kernel, memory, launch)?;
     if launch.cooperative {
         let workspace = memory.allocate(Kind::Device, launch.device, 8);
         let workspace = workspace.filter(|&address| memory.write(address, &[0; 8]).is_ok());
-        run.grid_workspace = workspace.ok_or_else(|| Fault {
+        run.grid_workspace = workspace.ok_or_else(|| Failure {
             code: CUDA_ERROR_OUT_OF_MEMORY,
             report: "no memory for a cooperative launch".into(),
         })?;
@@ -101,14 +101,18 @@ pub(in crate::machine) fn launch(
 }
 
 impl<'a> Run<'a> {
-    fn new(kernel: &'a Kernel, memory: &'a Memory, launch: &'a Launch<'a>) -> Result<Self, Fault> {
+    fn new(
+        kernel: &'a Kernel,
+        memory: &'a Memory,
+        launch: &'a Launch<'a>,
+    ) -> Result<Self, Failure> {
         let volume =
             |shape: [u32; 3]| shape.map(u64::from).into_iter().fold(1, u64::saturating_mul);
         let (program, threads) = (&kernel.program, volume(launch.block) as usize);
         if !(1..=1024).contains(&threads) || launch.dynamic_shared_bytes > MAX_SLOT_BYTES {
             let (block, bytes) = (launch.block, launch.dynamic_shared_bytes);
             let report = format!("no GPU runs a block of {block:?} with {bytes} shared bytes");
-            return Err(Fault { code: CUDA_ERROR_INVALID_VALUE, report });
+            return Err(Failure { code: CUDA_ERROR_INVALID_VALUE, report });
         }
         let mut shared_bytes = 0;
         let shared = program.shared.iter().map(|variable| {
@@ -160,7 +164,7 @@ impl<'a> Run<'a> {
     }
 
     /// Keeps the fault of the lowest block, so that the report does not depend on timing.
-    fn fail(&self, block: u64, fault: Fault) {
+    fn fail(&self, block: u64, fault: Failure) {
         let mut kept = self.fault.lock().unwrap_or_else(PoisonError::into_inner);
         if block < self.faulty_block.fetch_min(block, Relaxed) {
             *kept = Some(fault);

@@ -17,7 +17,7 @@ pub(super) use scratch::{Frame, Stack};
 pub(super) use warp::{Executor, Flow, Path, Warp};
 
 /// What executing something gives.
-pub(super) type Step<T = ()> = Result<T, Box<super::Fault>>;
+pub(super) type Step<T = ()> = Result<T, Box<super::Failure>>;
 
 /// The lanes in `mask`, from the lowest up.
 #[inline]

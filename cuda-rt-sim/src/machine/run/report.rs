@@ -6,7 +6,7 @@ use cuda_rt_sys::driver::{
 
 use super::{Executor, Run, Target, Usage, Warp, coordinates};
 use crate::isa::LANES;
-use crate::machine::Fault;
+use crate::machine::Failure;
 use crate::machine::address::{Space, slot_of};
 use crate::machine::program::SharedKind;
 use crate::machine::race::Conflict;
@@ -61,7 +61,7 @@ impl Run<'_> {
         lane: usize,
         pc: u32,
     ) -> String {
-        let (kernel, line) = (demangle(&self.kernel.name), self.name_line(warp, lane, pc));
+        let (kernel, line) = (self.kernel.shown_name(), self.name_line(warp, lane, pc));
         let thread = self.name_thread(block, warp.index * LANES + lane);
         format!("in kernel `{kernel}` at {line}, {thread}")
     }
@@ -76,10 +76,10 @@ impl Executor<'_> {
         code: CUresult,
         problem: &str,
         advice: &str,
-    ) -> Box<Fault> {
+    ) -> Box<Failure> {
         let place = self.run.name_place(self.block.index, self.warp, lane, self.path.pc);
         let report = format!("{problem}\n  {place}\n  {advice}").trim_end().into();
-        Box::new(Fault { code, report })
+        Box::new(Failure { code, report })
     }
 
     /// `in shared memory, at offset 8 of ...`
@@ -128,7 +128,7 @@ impl Executor<'_> {
         size: usize,
         usage: Usage,
         in_bounds: bool,
-    ) -> Box<Fault> {
+    ) -> Box<Failure> {
         let access = format!("{} of {}", usage.noun(), bytes(size));
         let place = self.name_address(lane, space, address);
         if in_bounds {
@@ -188,7 +188,7 @@ impl Executor<'_> {
     }
 
     #[cold]
-    pub(super) fn race(&self, target: &Target, usage: Usage, earlier: &Conflict) -> Box<Fault> {
+    pub(super) fn race(&self, target: &Target, usage: Usage, earlier: &Conflict) -> Box<Failure> {
         let is_shared = target.space == Space::Shared;
         let place = self.name_address(target.lane, target.space, target.address);
         let problem = format!("data race: {} of {} {place}", usage.noun(), bytes(target.size));
@@ -211,7 +211,7 @@ impl Executor<'_> {
     }
 
     #[cold]
-    pub(super) fn unwritten(&self, target: &Target) -> Box<Fault> {
+    pub(super) fn unwritten(&self, target: &Target) -> Box<Failure> {
         let place = self.name_address(target.lane, target.space, target.address);
         let problem = format!("read of unwritten memory: {} {place}", bytes(target.size));
         let advice = "Fresh memory holds no particular value: write it first.";

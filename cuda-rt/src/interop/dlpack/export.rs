@@ -8,7 +8,7 @@ use dlpack_ffi::*;
 
 use super::{Abi, Managed, Tensor, Untyped, row_major_strides};
 use crate::error::{Error, Result};
-use crate::handle::outside_host_function;
+use crate::host_function::outside_host_function;
 use crate::memory::Span;
 use crate::order::Access;
 use crate::{Context, Stream};

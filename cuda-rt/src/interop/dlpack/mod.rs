@@ -65,7 +65,12 @@ impl<T: Element> Tensor<T> {
             return Err(refuse(format!("the buffer has {} elements", buffer.len())));
         }
         let span = buffer.span().clone();
-        if span.resource.as_ref().and_then(|it| it.context()).is_some_and(|home| home != context) {
+        if span
+            .resource
+            .as_deref()
+            .and_then(Context::of_resource)
+            .is_some_and(|home| home != *context)
+        {
             return Err(refuse("the buffer belongs to another context".into()));
         }
         let (context, shape) = (context.clone(), shape.to_vec());

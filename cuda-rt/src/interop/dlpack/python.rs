@@ -12,8 +12,8 @@ use pyo3::types::{PyCapsule, PyDict};
 
 use super::import::gpu_of;
 use super::{Abi, Element, Managed, Tensor, Untyped};
-use crate::handle::lock;
 use crate::ownership::Ownership;
+use crate::sync::lock;
 use crate::{Context, Error, ErrorKind, Stream};
 
 /// For a consumer's stream: it asks for no ordering.

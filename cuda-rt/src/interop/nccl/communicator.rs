@@ -15,7 +15,9 @@ use super::link::{ABORTED, Link, State};
 use super::{Rank, UniqueId, failure, has_finished, library};
 use crate::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::handle::{Tenure, lock, outside_host_function};
+use crate::host_function::outside_host_function;
+use crate::raw::Tenure;
+use crate::sync::lock;
 
 const JOIN: &str = "join a communicator";
 
@@ -160,7 +162,7 @@ impl Communicator {
 fn require_primary(context: &Context) -> Result<()> {
     let reason = if context.device().driver().image_kind() != ImageKind::Cubin {
         "NCCL needs a real GPU, and this one is simulated"
-    } else if !matches!(context.handle().tenure, Tenure::Primary(_)) {
+    } else if !matches!(context.raw_context().tenure, Tenure::Primary(_)) {
         "NCCL works only in a GPU's primary context, which `Context::new` gives"
     } else {
         return Ok(());

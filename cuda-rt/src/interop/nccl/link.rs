@@ -16,8 +16,8 @@ use cuda_rt_sys::nccl::{Nccl, ncclComm_t, ncclSuccess};
 
 use super::{Rank, failure, has_finished};
 use crate::error::{Error, Result};
-use crate::handle::lock;
 use crate::order::Stamp;
+use crate::sync::lock;
 use crate::{Context, Event};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(20);

@@ -60,7 +60,7 @@ impl Operation<'_> {
     fn stamp(&self) -> Result<Stamp> {
         let stream = self.stream;
         let number = stream
-            .try_enqueue(self.uses.into_iter().flatten(), |_, _, lane| Ok(lane.issued))
+            .try_enqueue(self.uses.into_iter().flatten(), |_, _, state| Ok(state.issued))
             .map_err(|refusal| stream.explain(&self.name, refusal, |_| "a buffer".into()))?;
         Ok(Stamp { timeline: stream.timeline().clone(), number })
     }

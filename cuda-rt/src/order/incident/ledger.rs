@@ -1,22 +1,24 @@
 //! The incidents of one stream or graph that nobody has been told of.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Weak};
 
 use cuda_rt_sys::driver::{CUdeviceptr, DriverError};
 
 use super::record::{Finding, Record, Records};
 use super::watch;
 use crate::error::{Error, ErrorKind};
-use crate::handle::{Handle, lock, unique_id};
+use crate::order::rank::{Guard, HasRank, Rank, Ranked};
 use crate::order::{Stamp, Timeline};
+use crate::raw::RawContext;
+use crate::sync::unique_id;
 
 /// A stream's ledger counts its operations, and a graph's its replays, which the driver runs in
 /// order. Its lock is taken last of all, and never held over a call of the driver.
 pub(crate) struct Ledger {
     pub(super) id: u64,
     record: Record,
-    state: Mutex<State>,
+    state: Ranked<State>,
 }
 
 struct State {
@@ -52,16 +54,16 @@ impl Ledger {
     /// For a stream, which must then [claim](Ledger::claim) it.
     pub(crate) fn of_stream(
         records: &Records,
-        handle: &Arc<Handle>,
+        raw_context: &Arc<RawContext>,
     ) -> Result<Arc<Self>, DriverError> {
-        Ok(Self::new(records.take(handle)?, None))
+        Ok(Self::new(records.take(raw_context)?, None))
     }
 
     pub(crate) fn of_graph(
         records: &Records,
-        handle: &Arc<Handle>,
+        raw_context: &Arc<RawContext>,
     ) -> Result<Arc<Self>, DriverError> {
-        Ok(Self::new(records.take(handle)?, Some((0, 0))))
+        Ok(Self::new(records.take(raw_context)?, Some((0, 0))))
     }
 
     fn new(record: Record, replay: Option<(u64, u64)>) -> Arc<Self> {
@@ -73,7 +75,7 @@ impl Ledger {
             captures: 0,
             mentioned: false,
         };
-        let ledger = Arc::new(Self { id: unique_id(), record, state: Mutex::new(state) });
+        let ledger = Arc::new(Self { id: unique_id(), record, state: Ranked::new(state) });
         watch::add(&ledger);
         ledger
     }
@@ -84,7 +86,7 @@ impl Ledger {
     /// each of those gets a range of its own.
     pub(in crate::order) fn claim(&self, timeline: &Arc<Timeline>) -> u64 {
         const RANGE: u64 = 1 << 20;
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if state.replay.is_some() {
             state.captures += 1;
             return state.captures * RANGE;
@@ -101,7 +103,7 @@ impl Ledger {
 
     /// Counts a replay, which is `operation` of `timeline`, and gives its number.
     pub(super) fn count_replay(&self, timeline: &Arc<Timeline>, operation: u64) -> u64 {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let number = state.replay.map_or(0, |(latest, _)| latest) + 1;
         state.replay = Some((number, operation));
         state.issuer = Arc::downgrade(timeline);
@@ -116,7 +118,7 @@ impl Ledger {
 
     /// Notes a failure that the host found, as for [`Ledger::raise_panic`].
     pub(crate) fn raise(&self, number: Option<u64>, error: Error) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let first = number.unwrap_or(state.checked + 1);
         state.add(Incident { first, last: Some(first), error });
     }
@@ -144,7 +146,7 @@ impl Ledger {
         drop(state);
         let latest_launch = issuer.as_ref().map_or(0, |issuer| issuer.lock().launched.latest());
 
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let due: Vec<_> = state.open.extract_if(.., |incident| incident.first <= number).collect();
         state.mentioned &= !state.open.is_empty();
         let mut taken = Vec::new();
@@ -179,13 +181,13 @@ impl Ledger {
 
     /// Notes that the user has seen what is open, so that it need not go to stderr.
     pub(super) fn note_mentioned(&self) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.mentioned = !state.open.is_empty();
     }
 
     /// Whether work that may still be running has failed, and the user knows nothing of it.
     pub(super) fn is_overdue(&self) -> bool {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         let is_running = |incident: &Incident| incident.first > state.checked;
         !state.mentioned && (self.record.is_raised() || state.open.iter().any(is_running))
     }
@@ -204,14 +206,18 @@ impl Ledger {
             .for_each(|error| _ = writeln!(io::stderr(), "cuda-rt: {heading}: {error}"));
     }
 
-    fn drained(&self, finished: u64) -> MutexGuard<'_, State> {
-        let mut state = lock(&self.state);
+    fn drained(&self, finished: u64) -> Guard<'_, State> {
+        let mut state = self.state.lock();
         for finding in self.record.drain() {
             state.enter(finding);
         }
         state.checked = state.checked.max(finished);
         state
     }
+}
+
+impl HasRank for State {
+    const RANK: Rank = Rank::Ledger;
 }
 
 impl State {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Ledger;
-use crate::order::{Lane, Timeline};
+use crate::order::{Timeline, TimelineState};
 
 /// How many waits for one ledger are told apart. Older ones merge, which only makes reports early.
 const MAX_LINKS: usize = 64;
@@ -71,11 +71,11 @@ impl Coverage {
 }
 
 impl Timeline {
-    /// What comes before operation `number`. `lane` is this timeline's.
-    pub(crate) fn coverage(&self, lane: &Lane, number: u64, scope: Scope) -> Coverage {
+    /// What comes before operation `number`. `state` is this timeline's.
+    pub(crate) fn coverage(&self, state: &TimelineState, number: u64, scope: Scope) -> Coverage {
         let mut coverage = Coverage::default();
         coverage.0.push(Covered { ledger: self.ledger.clone(), number, is_sure: true });
-        for Ancestor { ledger, is_own, links } in lane.lineage.0.values() {
+        for Ancestor { ledger, is_own, links } in state.lineage.0.values() {
             let link = links.iter().rev().find(|link| link.from <= number);
             if let Some(link) = link.filter(|_| *is_own || scope == Scope::All) {
                 let is_sure = link.surely_from <= number;
@@ -85,26 +85,26 @@ impl Timeline {
         coverage
     }
 
-    /// Notes that the latest operation follows `coverage`. `lane` is this timeline's.
-    pub(crate) fn inherit(&self, lane: &mut Lane, coverage: &Coverage) {
+    /// Notes that the latest operation follows `coverage`. `state` is this timeline's.
+    pub(crate) fn inherit(&self, state: &mut TimelineState, coverage: &Coverage) {
         for covered in
             coverage.0.iter().filter(|it| it.number > 0 && it.ledger.id != self.ledger.id)
         {
-            self.link(lane, &covered.ledger, covered.number, covered.is_sure);
+            self.link(state, &covered.ledger, covered.number, covered.is_sure);
         }
     }
 
     /// Notes that the latest operation replays the graph that has this ledger.
-    pub(crate) fn note_replay(self: &Arc<Self>, lane: &mut Lane, graph: &Arc<Ledger>) {
-        let number = graph.count_replay(self, lane.issued);
-        self.link(lane, graph, number, true).is_own = true;
+    pub(crate) fn note_replay(self: &Arc<Self>, state: &mut TimelineState, graph: &Arc<Ledger>) {
+        let number = graph.count_replay(self, state.issued);
+        self.link(state, graph, number, true).is_own = true;
     }
 
     /// Forgets the ancestors that have nothing to report. Returns whether that leaves nothing to
     /// report of any operation that is known to be done.
-    pub(in crate::order) fn settle(&self, lane: &mut Lane) -> bool {
+    pub(in crate::order) fn settle(&self, state: &mut TimelineState) -> bool {
         let finished = self.last_finished();
-        lane.lineage.0.retain(|_, Ancestor { ledger, links, .. }| {
+        state.lineage.0.retain(|_, Ancestor { ledger, links, .. }| {
             let done = links.iter().rev().find(|link| link.surely_from <= finished);
             let settled = ledger.survey(done.map_or(0, |link| link.number));
             links.retain(|link| link.number > settled);
@@ -112,32 +112,34 @@ impl Timeline {
         });
         let is_clean =
             |it: &Ancestor| it.ledger.peek(it.links[it.links.len() - 1].number).is_empty();
-        self.ledger.survey(finished) >= finished && lane.lineage.0.values().all(is_clean)
+        self.ledger.survey(finished) >= finished && state.lineage.0.values().all(is_clean)
     }
 
     fn link<'l>(
         &self,
-        lane: &'l mut Lane,
+        state: &'l mut TimelineState,
         ledger: &Arc<Ledger>,
         number: u64,
         is_sure: bool,
     ) -> &'l mut Ancestor {
-        let count = lane.lineage.0.len();
+        let count = state.lineage.0.len();
         // A program need never wait.
-        if count >= MIN_SWEEP && count.is_power_of_two() && !lane.lineage.0.contains_key(&ledger.id)
+        if count >= MIN_SWEEP
+            && count.is_power_of_two()
+            && !state.lineage.0.contains_key(&ledger.id)
         {
-            self.settle(lane);
+            self.settle(state);
         }
         let new = || Ancestor { ledger: ledger.clone(), is_own: false, links: SmallVec::new() };
-        let ancestor = lane.lineage.0.entry(ledger.id).or_insert_with(new);
+        let ancestor = state.lineage.0.entry(ledger.id).or_insert_with(new);
         let links = &mut ancestor.links;
         if links.last().is_none_or(|latest| latest.number < number) {
             if links.len() == MAX_LINKS {
                 links[1].from = links[0].from;
                 links.remove(0);
             }
-            let surely_from = if is_sure { lane.issued } else { u64::MAX };
-            links.push(Link { from: lane.issued, surely_from, number });
+            let surely_from = if is_sure { state.issued } else { u64::MAX };
+            links.push(Link { from: state.issued, surely_from, number });
         }
         ancestor
     }

@@ -9,8 +9,9 @@ use std::sync::{Arc, Mutex};
 use cuda_rt_sys::driver::*;
 
 use crate::error::{Error, ErrorKind};
-use crate::handle::{Handle, Owned, lock};
 use crate::order::label::Site;
+use crate::raw::{Owned, RawContext};
+use crate::sync::lock;
 
 const RECORDS_PER_PAGE: usize = 32;
 const SLOTS: usize = 15;
@@ -85,12 +86,12 @@ struct Supply {
 }
 
 impl Records {
-    pub(super) fn take(&self, handle: &Arc<Handle>) -> Result<Record, DriverError> {
+    pub(super) fn take(&self, raw_context: &Arc<RawContext>) -> Result<Record, DriverError> {
         let mut supply = lock(&self.0);
         let (host, device) = loop {
             match supply.free.pop() {
                 Some(addresses) => break addresses,
-                None => supply.grow(handle)?,
+                None => supply.grow(raw_context)?,
             }
         };
         // SAFETY: the supply keeps the page, and no kernel knows a record that is free.
@@ -100,12 +101,12 @@ impl Records {
 }
 
 impl Supply {
-    fn grow(&mut self, handle: &Arc<Handle>) -> Result<(), DriverError> {
+    fn grow(&mut self, raw_context: &Arc<RawContext>) -> Result<(), DriverError> {
         const BYTES: usize = RECORDS_PER_PAGE * size_of::<Layout>();
         // SAFETY: each record keeps the supply, and so its page, alive.
         let page = unsafe {
             Owned::create(
-                handle,
+                raw_context,
                 |d, host: *mut usize| {
                     d.cuMemHostAlloc(host.cast(), BYTES, CU_MEMHOSTALLOC_DEVICEMAP)
                 },
@@ -115,7 +116,7 @@ impl Supply {
         let host = page.raw as *mut c_void;
         let mut device = 0;
         // SAFETY: the page has that many bytes, and is mapped for the device.
-        handle.call(|d| unsafe {
+        raw_context.call(|d| unsafe {
             host.write_bytes(0, BYTES);
             d.cuMemHostGetDevicePointer_v2(&mut device, host, 0)
         })?;

@@ -5,16 +5,15 @@
 //! heard yet. So its stream's next wait repeats it, as does the next read of each buffer that the
 //! failed launch wrote, unless they are given other work first.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::ledger::Taken;
 use super::{Coverage, Scope};
 use crate::error::{Error, ErrorKind, Result};
-use crate::handle::lock;
 use crate::order::resource::Key;
-use crate::order::{Access, Directory, Reaper, Stamp, Timeline};
+use crate::order::{Access, Directory, Ranked, Reaper, Stamp, Timeline};
 
 /// How many incidents one error spells out.
 const SHOWN: usize = 8;
@@ -64,13 +63,13 @@ impl Timeline {
 
     /// `waited_for` are the streams whose new work would supersede an echo.
     fn take_errors(&self, number: u64, waited_for: &[Arc<Timeline>]) -> Vec<Error> {
-        let mut lane = self.lock();
-        let echo = lane.echo.take_if(|echo| echo.operation <= number);
-        if self.settle(&mut lane) && echo.is_none() {
+        let mut state = self.lock();
+        let echo = state.echo.take_if(|echo| echo.operation <= number);
+        if self.settle(&mut state) && echo.is_none() {
             return Vec::new();
         }
-        let coverage = self.coverage(&lane, number, Scope::Stream);
-        drop(lane);
+        let coverage = self.coverage(&state, number, Scope::Stream);
+        drop(state);
         let echo = echo.and_then(|echo| echo.unless_superseded(waited_for));
         echo.into_iter().chain(coverage.take().map(|taken| taken.error)).collect()
     }
@@ -108,8 +107,8 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    pub(in crate::order) fn new(directory: &Mutex<Directory>, key: Key) -> Self {
-        let mut directory = lock(directory);
+    pub(in crate::order) fn new(directory: &Ranked<Directory>, key: Key) -> Self {
+        let mut directory = directory.lock();
         let Some(entry) = directory.entry(key) else {
             return Self { key, writes: SmallVec::new(), spoilt: None };
         };
@@ -125,7 +124,7 @@ impl Reading {
     /// fetched it, if one did. `reaper` is that of the reader's context.
     pub(crate) fn conclude(
         self,
-        directory: &Mutex<Directory>,
+        directory: &Ranked<Directory>,
         reaper: &Reaper,
         copy: Option<Stamp>,
     ) -> Result<()> {
@@ -134,11 +133,11 @@ impl Reading {
             taken.extend(write.coverage(Scope::All).take());
         }
         if let Some(Stamp { timeline, number }) = &copy {
-            let mut lane = timeline.lock();
+            let mut state = timeline.lock();
             // A kernel can also write through a pointer that it finds on the device, with no stamp.
-            if !timeline.settle(&mut lane) && taken.is_empty() && self.spoilt.is_none() {
-                let coverage = timeline.coverage(&lane, *number, Scope::All);
-                drop(lane);
+            if !timeline.settle(&mut state) && taken.is_empty() && self.spoilt.is_none() {
+                let coverage = timeline.coverage(&state, *number, Scope::All);
+                drop(state);
                 taken.extend(coverage.take());
             }
         }
@@ -156,10 +155,10 @@ impl Reading {
     }
 
     /// Has the next read of each other buffer that `origin` wrote last fail with `error`.
-    fn mark_outputs(&self, directory: &Mutex<Directory>, origin: &Stamp, error: &Error) {
-        let mut directory = lock(directory);
-        let mut lane = origin.timeline.lock();
-        let outputs = lane.leases.iter_mut().filter(|lease| lease.written == origin.number);
+    fn mark_outputs(&self, directory: &Ranked<Directory>, origin: &Stamp, error: &Error) {
+        let mut directory = directory.lock();
+        let mut state = origin.timeline.lock();
+        let outputs = state.leases.iter_mut().filter(|lease| lease.written == origin.number);
         for lease in outputs.filter(|lease| lease.written > 0 && lease.key != self.key) {
             // The next write has to come by the directory, which takes the mark away.
             lease.allowed = lease.allowed.min(Some(Access::Read));

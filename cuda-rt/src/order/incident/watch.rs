@@ -10,7 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::Ledger;
-use crate::handle::lock;
+use crate::sync::lock;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// For how many looks in a row an incident may go unreported.

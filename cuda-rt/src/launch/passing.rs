@@ -1,0 +1,187 @@
+//! What a caller may pass for each kind of parameter.
+
+use std::ffi::c_void;
+use std::ops::DerefMut;
+
+use super::{Argument, Layout, RawSlice};
+use crate::DeviceSlice;
+use crate::memory::Memory;
+use crate::order::{Access, Use};
+use crate::types::{DeviceConstPtr, DeviceCopy, DevicePtr};
+
+/// A value that can be passed for a kernel parameter of type `P`.
+///
+/// | Parameter | Arguments |
+/// |---|---|
+/// | a number, struct or other value | that value |
+/// | `DevicePtr<T>` | the pointer, or `&mut` a buffer or a mutable view |
+/// | `DeviceConstPtr<T>` | either kind of pointer, or a reference to a buffer or a view |
+/// | `&mut [T]` | `&mut` a buffer or a mutable view |
+/// | `&[T]` | a reference to a buffer or a view |
+///
+/// A pointer to `c_void` takes a buffer of any type. For a type of your own that dereferences to a
+/// [`DeviceSlice`], pass `&*it` or `&mut *it`.
+///
+/// # Safety
+///
+/// `Raw` must have the layout that [`PARAM_TYPE`](crate::KernelParam::PARAM_TYPE) describes for
+/// `P`. For a type of your own, make it `P` itself.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed for a kernel parameter of type `{P}`",
+    label = "the kernel takes `{P}`",
+    note = "numbers are not converted: pass exactly the declared type",
+    note = "pass `&mut buffer` for a `DevicePtr<T>` and `&buffer` for a `DeviceConstPtr<T>`, with \
+            the same `T`; host data needs `stream.upload` first"
+)]
+pub unsafe trait KernelArg<P> {
+    /// What the kernel receives.
+    type Raw;
+
+    /// The value that the kernel receives.
+    fn raw(&self) -> Self::Raw;
+
+    /// What the value refers to, which spares the launch looking its pointers up.
+    #[doc(hidden)]
+    #[inline]
+    fn tracked(&self) -> Tracked<'_> {
+        Tracked(None)
+    }
+}
+
+/// The resource that an argument refers to, and how the kernel may use it.
+#[doc(hidden)]
+#[expect(missing_debug_implementations, reason = "only the macros' output has one")]
+pub struct Tracked<'a>(pub(crate) Option<Use<'a>>);
+
+#[diagnostic::do_not_recommend]
+// SAFETY: the value is passed as it is.
+unsafe impl<T: DeviceCopy> KernelArg<T> for T {
+    type Raw = T;
+
+    #[inline]
+    fn raw(&self) -> T {
+        *self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+// SAFETY: the value is passed as it is.
+unsafe impl KernelArg<bool> for bool {
+    type Raw = bool;
+
+    #[inline]
+    fn raw(&self) -> bool {
+        *self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+// SAFETY: `Raw` is the parameter's own type.
+unsafe impl<T> KernelArg<DeviceConstPtr<T>> for DevicePtr<T> {
+    type Raw = DeviceConstPtr<T>;
+
+    #[inline]
+    fn raw(&self) -> DeviceConstPtr<T> {
+        self.cast_const()
+    }
+}
+
+/// Lets each kind of reference to device memory be passed for each of the parameters.
+///
+/// A slice does not ask for `DeviceCopy` here, or a missing derive would be reported again.
+macro_rules! memory_arguments {
+    ($access:ident, $parameters:tt: $([$($generics:tt)*] $reference:ty;)*) => {
+        $(memory_arguments!(@ $access [$($generics)*] $reference, $parameters);)*
+    };
+    (
+        @ $access:ident $generics:tt $reference:ty,
+        [$($parameter:ty => $raw:ty where T: $bound:tt),*]
+    ) => {
+        $(memory_arguments!(@@ $access $generics $reference, $parameter => $raw where T: $bound);)*
+    };
+    (
+        @@ $access:ident [$($generics:tt)*] $reference:ty,
+        $parameter:ty => $raw:ty where T: $bound:tt
+    ) => {
+        #[diagnostic::do_not_recommend]
+        // SAFETY: a pointer is passed as its address, and a slice as C++ lays it out.
+        unsafe impl<T: $bound, $($generics)*> KernelArg<$parameter> for $reference {
+            type Raw = $raw;
+
+            #[inline]
+            fn raw(&self) -> $raw {
+                let memory: &DeviceSlice<T> = self;
+                <$raw>::of_memory(memory.ptr().address(), memory.len())
+            }
+
+            #[inline]
+            fn tracked(&self) -> Tracked<'_> {
+                Tracked(DeviceSlice::<T>::used(self, Access::$access))
+            }
+        }
+    };
+}
+
+memory_arguments! {
+    Read, [
+        DeviceConstPtr<T> => u64 where T: DeviceCopy,
+        DeviceConstPtr<c_void> => u64 where T: DeviceCopy,
+        &[T] => RawSlice where T: 'static
+    ]:
+    [] &DeviceSlice<T>;
+    [] &mut DeviceSlice<T>;
+    [Owner: Memory<Target = DeviceSlice<T>>] &Owner;
+    [Owner: Memory<Target = DeviceSlice<T>>] &mut Owner;
+}
+
+memory_arguments! {
+    Write, [
+        DevicePtr<T> => u64 where T: DeviceCopy,
+        DevicePtr<c_void> => u64 where T: DeviceCopy,
+        &mut [T] => RawSlice where T: 'static
+    ]:
+    [] &mut DeviceSlice<T>;
+    [Owner: Memory<Target = DeviceSlice<T>> + DerefMut] &mut Owner;
+}
+
+/// The two forms in which a kernel receives memory.
+trait OfMemory {
+    fn of_memory(address: u64, len: usize) -> Self;
+}
+
+impl OfMemory for u64 {
+    #[inline]
+    fn of_memory(address: u64, _: usize) -> Self {
+        address
+    }
+}
+
+impl OfMemory for RawSlice {
+    #[inline]
+    fn of_memory(address: u64, len: usize) -> Self {
+        Self::new(address, len)
+    }
+}
+
+/// An argument in the form that the kernel receives.
+#[doc(hidden)]
+#[expect(missing_debug_implementations, reason = "only the macros' output has one")]
+pub struct Passed<'a, P, A: KernelArg<P>> {
+    raw: A::Raw,
+    argument: &'a A,
+}
+
+/// Prepares `argument` for a parameter of type `P`.
+#[doc(hidden)]
+#[inline]
+pub fn pass<P, A: KernelArg<P>>(argument: &A) -> Passed<'_, P, A> {
+    Passed { raw: argument.raw(), argument }
+}
+
+impl<P, A: KernelArg<P>> Passed<'_, P, A> {
+    /// The argument, as a launch takes it. `layout` must be that of `P`.
+    #[inline]
+    pub fn argument(&mut self, layout: Layout) -> Argument<'_> {
+        Argument::new(&mut self.raw, self.argument.tracked().0, layout)
+    }
+}

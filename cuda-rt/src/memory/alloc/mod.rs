@@ -1,0 +1,5 @@
+//! Where device memory comes from.
+
+mod allocate;
+pub(super) mod physical;
+pub(super) mod pool;
