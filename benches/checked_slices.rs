@@ -126,7 +126,8 @@ fn compare<T: DeviceCopy>(
     output_len: usize,
     launch: impl Fn(bool, &mut DeviceSlice<T>) -> Result<()>,
 ) -> Result<()> {
-    let (mut output, mut reference) = (stream.zeros(output_len)?, stream.zeros(output_len)?);
+    let mut output = stream.zeros(output_len)?;
+    let mut reference = stream.zeros(output_len)?;
     launch(true, &mut output)?;
     assert!(differ(stream, &output, &reference)?, "{name} wrote nothing");
     launch(false, &mut reference)?;
@@ -146,7 +147,8 @@ fn compare<T: DeviceCopy>(
         times.sort();
         Ok(times[ROUNDS / 2])
     };
-    let (raw, checked) = (median(0)?, median(1)?);
+    let raw = median(0)?;
+    let checked = median(1)?;
     let ratio = checked.div_duration_f64(raw);
     println!("{name:<28} {raw:>12.1?} {checked:>12.1?} {ratio:>8.3}");
     Ok(())
@@ -173,7 +175,8 @@ fn main() -> Result<()> {
     let fours: Vec<Float4> = values.as_chunks().0.iter().map(|&four| four.into()).collect();
     // Each index stays within its own page, so that the gather is bound by bandwidth too.
     let indices: Vec<u32> = (0..LEN as u32).map(|i| i ^ random.u32(..1024)).collect();
-    let (x, x4) = (&stream.upload(&values)?, &stream.upload(&fours)?);
+    let x = &stream.upload(&values)?;
+    let x4 = &stream.upload(&fours)?;
     let indices = &stream.upload(&indices)?;
 
     println!("{}, {LEN} floats, medians of {ROUNDS}", context.device().name()?);

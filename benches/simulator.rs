@@ -73,7 +73,8 @@ fn measure(
 fn suite(strict: bool, threads: usize, side: usize) -> Result<()> {
     let simulator = Simulator::builder().strict(strict).build().expect("valid settings");
     let stream = &Device::simulated(&simulator, 0)?.primary_context()?.new_stream()?;
-    let (x, mut y) = (stream.upload(&vec![1.0_f32; threads])?, stream.zeros::<f32>(threads)?);
+    let x = stream.upload(&vec![1.0_f32; threads])?;
+    let mut y = stream.zeros::<f32>(threads)?;
     let config = LaunchConfig::new(threads / BLOCK, BLOCK);
 
     measure(stream, ("saxpy", threads, "threads"), || saxpy(stream, config, 2.0, &x, &mut y))?;

@@ -99,7 +99,8 @@ fn in_fresh_process(case: &str, folder: &Path, round: usize) -> Result<f64> {
 
 fn with_cuda_rt() -> Result<Duration> {
     let stream = Context::new(0)?.new_stream()?;
-    let (x, mut y) = (stream.upload(&[1.0; N])?, stream.upload(&[2.0; N])?);
+    let x = stream.upload(&[1.0; N])?;
+    let mut y = stream.upload(&[2.0; N])?;
     stream.synchronize()?;
 
     let start = Instant::now();
@@ -118,7 +119,8 @@ fn with_cuda_rt() -> Result<Duration> {
 fn with_cudarc() -> Result<Duration> {
     let context = cudarc::driver::CudaContext::new(0)?;
     let stream = context.new_stream()?;
-    let (x, mut y) = (stream.clone_htod(&[1.0_f32; N])?, stream.clone_htod(&[2.0_f32; N])?);
+    let x = stream.clone_htod(&[1.0_f32; N])?;
+    let mut y = stream.clone_htod(&[2.0_f32; N])?;
     stream.synchronize()?;
 
     let start = Instant::now();
@@ -129,7 +131,8 @@ fn with_cudarc() -> Result<Duration> {
         block_dim: (N as u32, 1, 1),
         shared_mem_bytes: 0,
     };
-    let (a, n) = (3.0_f32, N as i32);
+    let a = 3.0_f32;
+    let n = N as i32;
     // SAFETY: the arguments are the kernel's, and both buffers hold `N` floats.
     unsafe { stream.launch_builder(&function).arg(&a).arg(&x).arg(&mut y).arg(&n).launch(config) }?;
     stream.synchronize()?;
@@ -161,7 +164,8 @@ fn cub_kernels(arch: &str) -> Result {
         times.push(start.elapsed());
     }
     times[1..].sort();
-    let (first, later) = (times[0], times[2]);
+    let first = times[0];
+    let later = times[2];
     println!(
         "CUB kernels: first {} ms, later ones {} ms, ratio {:.2}",
         first.as_millis(),

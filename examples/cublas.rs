@@ -28,11 +28,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     // The program as it was: cudarc's stream, slices and cuBLAS.
     let theirs = CudaContext::new(0)?.new_stream()?;
     let blas = CudaBlas::new(theirs.clone())?;
-    let (x_slice, w_slice) = (theirs.clone_htod(&x)?, theirs.clone_htod(&w)?);
+    let x_slice = theirs.clone_htod(&x)?;
+    let w_slice = theirs.clone_htod(&w)?;
     let mut product = theirs.alloc_zeros::<f32>(N * N)?;
 
     let bridge = Bridge::new(&theirs)?;
-    let (stream, config) = (bridge.stream(), LaunchConfig::linear(N * N));
+    let stream = bridge.stream();
+    let config = LaunchConfig::linear(N * N);
     let mut activations = stream.alloc::<f32>(N * N)?;
 
     bridge.scope(|scope| relu(stream, config, &scope.view(&x_slice)?, &mut activations))?;
@@ -55,7 +57,9 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 /// cuBLAS is column-major, so given `a` and `b` in row-major order it computes `b * a`.
 fn square_product() -> GemmConfig<f32> {
-    let (n, transa, transb) = (N as i32, CUBLAS_OP_N, CUBLAS_OP_N);
+    let n = N as i32;
+    let transa = CUBLAS_OP_N;
+    let transb = CUBLAS_OP_N;
     GemmConfig { transa, transb, m: n, n, k: n, alpha: 1.0, lda: n, ldb: n, beta: 0.0, ldc: n }
 }
 

@@ -45,7 +45,9 @@ fn swirl_on_host(x: usize, y: usize) -> [f32; 4] {
     let (sine, cosine) = (TWIST / (1.0 + 24.0 * (u * u + v * v))).sin_cos();
     let [columns, rows] = [u * cosine - v * sine, u * sine + v * cosine].map(|at| {
         let at = (at + 0.5) * SIDE as f32 - 0.5;
-        let (first, weight, period) = (at.floor() as isize, at - at.floor(), 2 * SIDE as isize);
+        let first = at.floor() as isize;
+        let weight = at - at.floor();
+        let period = 2 * SIDE as isize;
         let mirrored = |at: isize| at.rem_euclid(period).min((-1 - at).rem_euclid(period)) as usize;
         [(mirrored(first), 1.0 - weight), (mirrored(first + 1), weight)]
     });
@@ -71,7 +73,8 @@ fn run(path: &Path) -> Result<(), Box<dyn Error>> {
 
     for ((x, y), &pixel) in pixels().zip(&after) {
         // The texture unit's weights have only eight bits.
-        let (got, expected) = (<[u8; 4]>::from(pixel), swirl_on_host(x, y));
+        let got = <[u8; 4]>::from(pixel);
+        let expected = swirl_on_host(x, y);
         let is_close = (0..4).all(|at| (f32::from(got[at]) - expected[at]).abs() < 2.5);
         assert!(is_close, "pixel ({x}, {y}) is {got:?}, and {expected:?} on the host");
     }

@@ -37,13 +37,16 @@ fn matmul(
 }
 
 fn main() -> cuda_rt::Result<()> {
-    let (m, n, k) = (67, 45, 83);
+    let m = 67;
+    let n = 45;
+    let k = 83;
     // Small whole numbers make every sum exact, in whichever order it is taken.
     let a: Vec<f32> = (0..m * k).map(|i| (i % 13 - 6) as f32).collect();
     let b: Vec<f32> = (0..k * n).map(|i| (i % 7 - 3) as f32).collect();
 
     let stream = Context::auto()?.new_stream()?;
-    let (a_on_device, b_on_device) = (stream.upload(&a)?, stream.upload(&b)?);
+    let a_on_device = stream.upload(&a)?;
+    let b_on_device = stream.upload(&b)?;
     let mut c = stream.alloc::<f32>((m * n) as usize)?;
     let config = LaunchConfig::cover((n, m), (16, 16));
     // SAFETY: the three buffers have the sizes that `m`, `n` and `k` say.

@@ -48,7 +48,8 @@ fn process(chunks: &mut [Chunk], [up, compute, down]: [&Stream; 3]) -> cuda_rt::
     let elapsed = start.elapsed();
 
     for chunk in chunks {
-        let (input, output) = (chunk.input.read()?, chunk.output.read()?);
+        let input = chunk.input.read()?;
+        let output = chunk.output.read()?;
         let mut samples = input.iter().zip(&*output).step_by(input.len() / 1000 + 1);
         assert!(samples.all(|(before, after)| scramble_on_host(*before) == *after));
     }
@@ -65,7 +66,8 @@ fn run(len: usize) -> cuda_rt::Result<()> {
         chunks.push(Chunk { input, on_device: a.alloc(len)?, output: context.alloc_pinned(len)? });
     }
 
-    let (mut serial, mut overlapped) = (Duration::MAX, Duration::MAX);
+    let mut serial = Duration::MAX;
+    let mut overlapped = Duration::MAX;
     for _ in 0..3 {
         serial = serial.min(process(&mut chunks, [&a, &a, &a])?);
         overlapped = overlapped.min(process(&mut chunks, [&a, &b, &c])?);

@@ -12,11 +12,14 @@ use crate::measure::{compare, time};
 const MIB: usize = 1 << 20;
 
 pub fn run(context: &Context) -> Outcome {
-    let (ours, for_raw) = (context.new_stream()?, context.new_stream()?);
+    let ours = context.new_stream()?;
+    let for_raw = context.new_stream()?;
     let theirs = CudaContext::new(0)?.new_stream()?;
     let pool = context.new_memory_pool()?;
     pool.set_release_threshold(usize::MAX)?;
-    let (driver, raw_pool, raw_stream) = (Driver::load()?, pool.as_raw(), for_raw.as_raw());
+    let driver = Driver::load()?;
+    let raw_pool = pool.as_raw();
+    let raw_stream = for_raw.as_raw();
 
     let through_driver = |bytes| {
         let mut address = 0;

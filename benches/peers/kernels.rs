@@ -95,7 +95,8 @@ impl Race {
         work: Work,
         mut ours: impl FnMut(&Stream) -> Outcome,
     ) -> Outcome {
-        let (stream, ask) = (&self.stream, |request: &str| self.script.borrow_mut().ask(request));
+        let stream = &self.stream;
+        let ask = |request: &str| self.script.borrow_mut().ask(request);
         let sizes: Vec<_> = sizes.iter().map(u32::to_string).collect();
         let peers = ask(&format!("prepare {job} {}", sizes.join(" ")))?;
         ours(stream)?;
@@ -140,7 +141,8 @@ pub fn run(context: &Context) -> Outcome {
     // Declared after the buffers, so that the script ends before they are freed.
     let race = Race { stream: context.new_stream()?, script: RefCell::new(script) };
 
-    let (len, weights) = ([LEN as u32], b.slice(..ROWS[1] as usize));
+    let len = [LEN as u32];
+    let weights = b.slice(..ROWS[1] as usize);
     race.run("saxpy", &len, Work::Bytes(12 * LEN), |s| fast::saxpy(s, 0.5, &x, &mut y))?;
     race.run("sum", &len, Work::Bytes(4 * LEN), |s| fast::sum(s, &x, &mut y))?;
     race.run("prefix_sum", &len, Work::Bytes(8 * LEN), |s| fast::prefix_sum(s, &x, &mut y))?;
@@ -152,7 +154,8 @@ pub fn run(context: &Context) -> Outcome {
         fast::rms_norm(s, &a, &weights, &mut c, ROWS)
     })?;
     for side in [4_096, 8_192] {
-        let (sizes, len) = ([side as u32; 3], side * side);
+        let sizes = [side as u32; 3];
+        let len = side * side;
         race.run("matmul", &sizes, Work::Operations(2 * side * len), |s| {
             fast::matmul(s, &a.slice(..len), &b.slice(..len), &mut c.slice_mut(..len), sizes)
         })?;

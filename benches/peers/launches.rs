@@ -53,7 +53,8 @@ impl Lane {
     }
 
     fn on(stream: Stream) -> Outcome<Self> {
-        let (x, y) = (stream.upload(&[1; LEN])?, stream.zeros(LEN)?);
+        let x = stream.upload(&[1; LEN])?;
+        let y = stream.zeros(LEN)?;
         stream.synchronize()?;
         Ok(Self { stream, x, y })
     }
@@ -89,9 +90,11 @@ struct Raw {
 
 impl Raw {
     fn new(context: &Context, cubin: &[u8]) -> Outcome<Self> {
-        let (driver, operands, name) =
-            (Driver::load()?, Lane::new(context)?, CString::new("axpy")?);
-        let (context, stream) = (context.as_raw(), operands.stream.as_raw());
+        let driver = Driver::load()?;
+        let operands = Lane::new(context)?;
+        let name = CString::new("axpy")?;
+        let context = context.as_raw();
+        let stream = operands.stream.as_raw();
         let (mut module, mut function) = Default::default();
         // SAFETY: the pointers are valid, and making the operands left their context current.
         unsafe {
@@ -103,11 +106,14 @@ impl Raw {
 
     #[inline]
     fn launch(&self) -> Result<(), DriverError> {
-        let (mut a, mut x, mut y, mut n) =
-            (1_u32, self.operands.x.ptr(), self.operands.y.ptr(), LEN as u32);
+        let mut a = 1_u32;
+        let mut x = self.operands.x.ptr();
+        let mut y = self.operands.y.ptr();
+        let mut n = LEN as u32;
         let mut values: [*mut c_void; 4] =
             [(&raw mut a).cast(), (&raw mut x).cast(), (&raw mut y).cast(), (&raw mut n).cast()];
-        let (Self { driver, function, stream, .. }, (grid, block)) = (self, ONE_WARP);
+        let Self { driver, function, stream, .. } = self;
+        let (grid, block) = ONE_WARP;
         // SAFETY: the values match the kernel, and both buffers have `n` elements.
         unsafe {
             driver.cuLaunchKernel(
@@ -162,7 +168,8 @@ fn single(context: &Context, cubin: &[u8]) -> Outcome {
     let theirs = CudaContext::new(0)?;
     let function = theirs.load_module(Ptx::from_binary(cubin.to_vec()))?.load_function("axpy")?;
     let stream = theirs.new_stream()?;
-    let (x, mut y) = (stream.clone_htod(&[1_u32; LEN])?, stream.alloc_zeros::<u32>(LEN)?);
+    let x = stream.clone_htod(&[1_u32; LEN])?;
+    let mut y = stream.alloc_zeros::<u32>(LEN)?;
     let shape = cudarc::driver::LaunchConfig {
         grid_dim: (1, 1, 1),
         block_dim: (ONE_WARP.1, 1, 1),
@@ -225,7 +232,8 @@ fn together<L: Send>(
     lanes: &mut [L],
     burst: impl Fn(&mut L) -> Outcome<Duration> + Sync,
 ) -> Outcome<Duration> {
-    let (count, start) = (lanes.len() as u32, Barrier::new(lanes.len()));
+    let count = lanes.len() as u32;
+    let start = Barrier::new(lanes.len());
     std::thread::scope(|scope| {
         let run = |lane: &mut L| {
             burst(lane)?;

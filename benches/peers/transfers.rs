@@ -29,7 +29,8 @@ const SIZES: [(&str, usize); 14] = [
 const SMALL: usize = 1 << 20;
 
 pub fn run(context: &Context) -> Outcome {
-    let (ours, theirs) = (context.new_stream()?, CudaContext::new(0)?.new_stream()?);
+    let ours = context.new_stream()?;
+    let theirs = CudaContext::new(0)?.new_stream()?;
     let mut data = vec![0; SIZES[SIZES.len() - 1].1];
     fastrand::fill(&mut data);
     SIZES.iter().try_for_each(|(size, bytes)| one_size(&ours, &theirs, size, &data[..*bytes]))
@@ -50,10 +51,13 @@ fn one_size(ours: &Stream, theirs: &Arc<CudaStream>, size: &str, data: &[u8]) ->
         ..=SMALL => (20, 21),
         _ => (1, ((1 << 30) / bytes).clamp(3, 21)),
     };
-    let (mut our_buffer, mut their_buffer) = (ours.zeros(bytes)?, theirs.alloc_zeros(bytes)?);
-    let (mut pinned, mut beside) = (ours.context().alloc_pinned(bytes)?, ours.alloc(bytes)?);
+    let mut our_buffer = ours.zeros(bytes)?;
+    let mut their_buffer = theirs.alloc_zeros(bytes)?;
+    let mut pinned = ours.context().alloc_pinned(bytes)?;
+    let mut beside = ours.alloc(bytes)?;
     pinned.write()?.copy_from_slice(data);
-    let (our_wait, their_wait) = (|| ours.synchronize(), || theirs.synchronize());
+    let our_wait = || ours.synchronize();
+    let their_wait = || theirs.synchronize();
 
     let mut their_upload = || theirs.memcpy_htod(data, &mut their_buffer);
     let mut our_upload = || ours.upload_into(data, &mut our_buffer);
@@ -79,7 +83,8 @@ fn one_size(ours: &Stream, theirs: &Arc<CudaStream>, size: &str, data: &[u8]) ->
         )?;
     }
 
-    let (mut our_vec, mut their_vec) = (vec![1; bytes], vec![1; bytes]);
+    let mut our_vec = vec![1; bytes];
+    let mut their_vec = vec![1; bytes];
     compare(
         &format!("Download {size} into a Vec"),
         rounds,
@@ -115,7 +120,8 @@ fn one_size(ours: &Stream, theirs: &Arc<CudaStream>, size: &str, data: &[u8]) ->
         ],
     )?;
 
-    let (mut our_copy, mut their_copy) = (ours.zeros(bytes)?, theirs.alloc_zeros(bytes)?);
+    let mut our_copy = ours.zeros(bytes)?;
+    let mut their_copy = theirs.alloc_zeros(bytes)?;
     compare(
         &format!("Copy {size} on the device, {count} in a row"),
         rounds,

@@ -72,7 +72,8 @@ impl Annotated {
     ) -> syn::Result<Self> {
         let Options { unit, kernel, incomplete } = Options::parse(options, Place::Function, errors);
         let parser = |input: ParseStream<'_>| {
-            let (attributes, visibility) = (Attribute::parse_outer(input)?, input.parse()?);
+            let attributes = Attribute::parse_outer(input)?;
+            let visibility = input.parse()?;
             if !is_function(input) {
                 let message = "`#[kernel]` goes on a function; for a module, use `#[kernels]`";
                 return Err(syn::Error::new(Span::call_site(), message));
@@ -97,7 +98,8 @@ impl Annotated {
     ) -> syn::Result<Self> {
         let Options { unit, incomplete, .. } = Options::parse(options, Place::Module, errors);
         let parser = |input: ParseStream<'_>| {
-            let (mut attributes, visibility) = (Attribute::parse_outer(input)?, input.parse()?);
+            let mut attributes = Attribute::parse_outer(input)?;
+            let visibility = input.parse()?;
             if !(input.peek(Token![mod]) && input.peek3(token::Brace)) {
                 let message = "`#[kernels]` goes on `mod name { .. }`; for one function, use \
                                `#[kernel]`";
@@ -132,7 +134,8 @@ impl Annotated {
         errors: &mut Errors,
     ) -> syn::Result<Option<Item>> {
         let ahead = input.fork();
-        let (mut attributes, visibility) = (Attribute::parse_outer(&ahead)?, ahead.parse()?);
+        let mut attributes = Attribute::parse_outer(&ahead)?;
+        let visibility = ahead.parse()?;
         if is_function(&ahead) {
             let options = self.take_options(&mut attributes, Place::FunctionInModule, errors);
             self.functions.push(Function::parse(&ahead, attributes, visibility, options, errors)?);
@@ -180,7 +183,8 @@ fn is_function(input: ParseStream<'_>) -> bool {
 
 fn static_without_value(input: ParseStream<'_>) -> syn::Result<(Option<Token![mut]>, Ident, Type)> {
     input.parse::<Token![static]>()?;
-    let (mutability, name) = (input.parse()?, input.parse()?);
+    let mutability = input.parse()?;
+    let name = input.parse()?;
     input.parse::<Token![:]>()?;
     let ty = input.parse()?;
     input.parse::<Token![;]>()?;

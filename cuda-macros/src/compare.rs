@@ -128,7 +128,8 @@ impl Comparison<'_> {
     }
 
     fn count(&self, function: &Function, declaration: &Declaration) -> syn::Result<()> {
-        let (ours, theirs) = (function.parameters.len(), declaration.parameters.len());
+        let ours = function.parameters.len();
+        let theirs = declaration.parameters.len();
         let place = self.place(declaration.position);
         let counts = format!("the C++ kernel at {place} takes {theirs} and this function {ours}");
         if let Some(extra) = function.signature.inputs.iter().nth(theirs) {
@@ -157,7 +158,8 @@ impl Comparison<'_> {
             cpp.spelling,
             rust_spelling(declared),
         );
-        let (ours, theirs) = (described(&self.runtime, &rust.ty), self.description(declared));
+        let ours = described(&self.runtime, &rust.ty);
+        let theirs = self.description(declared);
         Some(Assertion::new(&rust.ty, quote!(#ours.may_be_declared_as(&#theirs)), message))
     }
 

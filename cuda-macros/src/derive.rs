@@ -41,7 +41,8 @@ pub(crate) fn device_copy(item: &DeriveInput) -> TokenStream {
         Ok(()) => derive.implement(description),
         // The impl is still there, so that no other errors follow from this one.
         Err(errors) => {
-            let (runtime, errors) = (&derive.runtime, errors.into_compile_error());
+            let runtime = &derive.runtime;
+            let errors = errors.into_compile_error();
             let kind = quote!(#runtime::__private::Type);
             let is_enum = matches!(item.data, Data::Enum(_));
             let name = if is_enum { quote!(PARAM_TYPE) } else { quote!(TYPE) };
@@ -93,7 +94,8 @@ impl Derive<'_> {
 
     /// The impls, given their constants.
     fn implement(&self, constants: TokenStream) -> TokenStream {
-        let (runtime, name) = (&self.runtime, &self.item.ident);
+        let runtime = &self.runtime;
+        let name = &self.item.ident;
         let mut generics = self.item.generics.clone();
         // Bounding the fields' types instead would not let a struct point to itself.
         for parameter in self.item.generics.type_params().map(|parameter| &parameter.ident) {
@@ -127,7 +129,8 @@ impl Derive<'_> {
     }
 
     fn structure(&self, fields: &Fields, errors: &mut Errors) -> TokenStream {
-        let (runtime, ident) = (&self.runtime, &self.item.ident);
+        let runtime = &self.runtime;
+        let ident = &self.item.ident;
         let private = quote!(#runtime::__private);
         if !self.has_repr("C") && !self.has_repr("transparent") {
             errors.on(ident, "Rust may reorder this struct's fields; add `#[repr(C)]`");
@@ -148,8 +151,8 @@ impl Derive<'_> {
                 errors
                     .on(second, "a transparent `DeviceCopy` struct has one field; remove this one");
             }
-            let (direct, indirect) =
-                (constant(&first.ty, quote!(TYPE)), constant(&first.ty, quote!(INDIRECT)));
+            let direct = constant(&first.ty, quote!(TYPE));
+            let indirect = constant(&first.ty, quote!(INDIRECT));
             return quote! {
                 const TYPE: #private::Type = #direct;
                 const INDIRECT: #private::Type = #indirect;
@@ -165,7 +168,8 @@ impl Derive<'_> {
             let ty = constant(&field.ty, quote!(TYPE));
             quote!(#private::Field { name: #name, offset: ::core::mem::offset_of!(Self, #member), ty: #ty })
         });
-        let (name, cpp_name) = (names::plain(ident), &self.cpp_name);
+        let name = names::plain(ident);
+        let cpp_name = &self.cpp_name;
         let arguments = template_arguments(
             runtime,
             &self.item.generics,
@@ -188,7 +192,8 @@ impl Derive<'_> {
     }
 
     fn enumeration(&self, data: &DataEnum, errors: &mut Errors) -> TokenStream {
-        let (runtime, ident) = (&self.runtime, &self.item.ident);
+        let runtime = &self.runtime;
+        let ident = &self.item.ident;
         let private = quote!(#runtime::__private);
         let integer = self.reprs.iter().find(|repr| INTEGERS.iter().any(|name| repr == name));
         if integer.is_none() && !self.has_repr("C") {
@@ -208,7 +213,8 @@ impl Derive<'_> {
                 let message = "an enum in C++ has no fields; pass them as parameters of their own";
                 errors.on(&variant.fields, message);
             }
-            let (ident, name) = (&variant.ident, member_name(&variant.attrs, &variant.ident, errors));
+            let ident = &variant.ident;
+            let name = member_name(&variant.attrs, &variant.ident, errors);
             quote!(#private::Variant { name: #name, value: Self::#ident as ::core::primitive::i128 })
         });
         let integer = integer.cloned().unwrap_or_else(|| Ident::new("i32", Span::call_site()));
@@ -216,7 +222,8 @@ impl Derive<'_> {
         let message = "this enum's values do not fit C's `int`; give it `#[repr(i64)]`";
         let refuse = quote_spanned!(ident.span()=> ::core::panic!(#message));
         let fits = quote!(if #size_of::<#ident>() != #size_of::<::core::primitive::#integer>() { #refuse });
-        let (name, cpp_name) = (names::plain(ident), &self.cpp_name);
+        let name = names::plain(ident);
+        let cpp_name = &self.cpp_name;
         quote! {
             const PARAM_TYPE: #private::Type = {
                 const _: () = #fits;
@@ -275,7 +282,8 @@ pub(crate) fn template_arguments(
                 (&parameter.ident, quote!(Type(#ty)))
             }
             GenericParam::Const(parameter) => {
-                let (ident, ty) = (&parameter.ident, &parameter.ty);
+                let ident = &parameter.ident;
+                let ty = &parameter.ty;
                 (ident, quote!(Const(#private::scalar_of::<#ty>(), #ident as ::core::primitive::i128)))
             }
         };

@@ -154,7 +154,8 @@ impl Options {
         let strings = || -> syn::Result<_> {
             list(input, &malformed)?.iter().map(RustString::evaluate).collect()
         };
-        let (unit, kernel) = (&mut self.unit, &mut self.kernel);
+        let unit = &mut self.unit;
+        let kernel = &mut self.kernel;
         match key.to_string().as_str() {
             "name" => kernel.name = string()?,
             "file" => unit.file = string()?,

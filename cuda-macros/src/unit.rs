@@ -130,7 +130,9 @@ impl Gatherer<'_> {
             }
         }
         self.unit.headers.extend(source.headers);
-        let (text, file, line) = (source.text, source.name, source.line);
+        let text = source.text;
+        let file = source.name;
+        let line = source.line;
         Some(Text { text, file, line, span, conditions: TokenStream::new() })
     }
 }

@@ -46,17 +46,20 @@ fn poisoned<T: DeviceCopy + From<bf16>>(stream: &Stream, len: usize) -> Outcome<
 fn compare<T: Copy + Into<f64>>(name: &str, actual: &[T], expected: &[f64], tolerance: f64) {
     assert_eq!(actual.len(), expected.len());
     for (i, (&actual, expected)) in actual.iter().zip(expected).enumerate() {
-        let (actual, allowed) = (actual.into(), expected.abs() * tolerance);
+        let actual = actual.into();
+        let allowed = expected.abs() * tolerance;
         assert!((actual - expected).abs() <= allowed, "{name}[{i}] is {actual}, not {expected}");
     }
 }
 
 fn vectors(stream: &Stream, len: usize) -> Outcome {
-    let (x, y) = (integers(len + 1), integers(len));
+    let x = integers(len + 1);
+    let y = integers(len);
     let on_device = stream.upload(&x)?;
     // The second view is not aligned to 16 bytes.
     for range in [0..len, 1..len + 1] {
-        let (x, x_on_device) = (&x[range.clone()], on_device.slice(range));
+        let x = &x[range.clone()];
+        let x_on_device = on_device.slice(range);
 
         let mut result = stream.upload(&y)?;
         kernels::saxpy(stream, 3.0, &x_on_device, &mut result)?;
@@ -80,8 +83,10 @@ fn vectors(stream: &Stream, len: usize) -> Outcome {
 
 fn rows(stream: &Stream, shape: [u32; 2]) -> Outcome {
     let [rows, columns] = shape.map(|n| n as usize);
-    let (x, weights) = (reals(rows * columns), reals(columns));
-    let (mut softmax, mut normalized) = (Vec::new(), Vec::new());
+    let x = reals(rows * columns);
+    let weights = reals(columns);
+    let mut softmax = Vec::new();
+    let mut normalized = Vec::new();
     for row in x.chunks(columns.max(1)) {
         let row = || row.iter().map(|value| value.to_f64());
         let sum: f64 = row().map(f64::exp).sum();
@@ -90,7 +95,8 @@ fn rows(stream: &Stream, shape: [u32; 2]) -> Outcome {
         normalized.extend(row().zip(&weights).map(|(value, weight)| value / rms * weight.to_f64()));
     }
 
-    let (x, weights) = (stream.upload(&x)?, stream.upload(&weights)?);
+    let x = stream.upload(&x)?;
+    let weights = stream.upload(&weights)?;
     let tolerance = 1.01 * BF16_ROUNDING;
     let mut y = poisoned(stream, x.len())?;
     kernels::softmax(stream, &x, &mut y, shape)?;
@@ -114,7 +120,8 @@ fn transpose(stream: &Stream, shape: [u32; 2]) -> Outcome {
 
 fn product(stream: &Stream, sizes: [u32; 3]) -> Outcome {
     let [m, n, k] = sizes.map(|n| n as usize);
-    let (a, b) = (integers(m * k), integers(k * n));
+    let a = integers(m * k);
+    let b = integers(k * n);
     let upload =
         |x: &[f32]| stream.upload(&x.iter().copied().map(bf16::from_f32).collect::<Vec<_>>());
     let mut c = poisoned(stream, m * n)?;
@@ -149,7 +156,8 @@ mod tests {
     #[test]
     fn examples_refuse_what_does_not_fit() -> Outcome {
         let stream = Context::simulated()?.new_stream()?;
-        let (x, mut y) = (stream.zeros(40_000)?, stream.zeros(40_000)?);
+        let x = stream.zeros(40_000)?;
+        let mut y = stream.zeros(40_000)?;
         for (outcome, words) in [
             (kernels::softmax(&stream, &x, &mut y, [2, 3]), "`x` has 40000 elements"),
             (kernels::softmax(&stream, &x, &mut y, [1, 40_000]), "too long"),

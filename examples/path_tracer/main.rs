@@ -65,7 +65,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         Some(Ok(value)) if value >= least => Ok(value),
         Some(_) => Err(format!("usage: [WIDTH] [PASSES] [FILE], where {name} is {least} or more")),
     };
-    let (width, passes) = (number("WIDTH", 240, 3)?, number("PASSES", 16, 1)?);
+    let width = number("WIDTH", 240, 3)?;
+    let passes = number("PASSES", 16, 1)?;
     let path = arguments.next().unwrap_or("path_tracer.png".into());
 
     let camera = Camera::new(width, width / 3);

@@ -12,7 +12,8 @@ fn index(text: &str) -> Index<'_> {
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let commented = format!("/* __global__ void k(int); */{text}");
-    let (plain, commented) = (index(text), index(&commented));
+    let plain = index(text);
+    let commented = index(&commented);
     assert_eq!(plain.kernel_names(), commented.kernel_names());
     for name in plain.kernel_names().into_iter().chain(text.lines().next()) {
         assert_eq!(plain.lookup(name), commented.lookup(name), "a comment changes nothing");

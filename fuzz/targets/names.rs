@@ -19,7 +19,8 @@ fn listing(source: KernelSource, name: &str) -> Option<String> {
 /// What gives a program its shape: the ends of statements, braces and the lines of directives, each
 /// with its depth in parentheses.
 fn skeleton(program: &str) -> Vec<(&str, i32)> {
-    let (mut skeleton, mut depth) = (Vec::new(), 0);
+    let mut skeleton = Vec::new();
+    let mut depth = 0;
     for token in tokens(program) {
         match token.text {
             _ if token.in_directive && token.kind != TokenKind::LineEnd => {}

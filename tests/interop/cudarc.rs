@@ -35,11 +35,14 @@ fn streams(tracked: bool) -> Result<([Arc<CudaStream>; 3], [Bridge; 3])> {
 fn a_kernel_comes_between_cudarcs_earlier_and_later_work() -> Result<()> {
     for tracked in [true, false] {
         let ([home, _, other], [at_home, bridge, at_other]) = streams(tracked)?;
-        let (sevens, mut slice) = (home.clone_htod(&[7; 4])?, home.alloc_zeros::<i32>(4)?);
+        let sevens = home.clone_htod(&[7; 4])?;
+        let mut slice = home.alloc_zeros::<i32>(4)?;
         let (reader, at_reader) = if tracked { (&other, &at_other) } else { (&home, &at_home) };
-        let (ours, mut copy) = (bridge.stream().context().new_stream()?, reader.alloc_zeros(4)?);
+        let ours = bridge.stream().context().new_stream()?;
+        let mut copy = reader.alloc_zeros(4)?;
 
-        let (before, during) = (Gate::close(at_home.stream())?, Gate::close(&ours)?);
+        let before = Gate::close(at_home.stream())?;
+        let during = Gate::close(&ours)?;
         home.memcpy_dtod(&sevens, &mut slice)?;
         let mut part = slice.slice_mut(1..3);
         bridge.scope(|scope| {
@@ -66,13 +69,15 @@ fn a_kernel_comes_between_cudarcs_earlier_and_later_work() -> Result<()> {
 #[ignore = "needs a GPU"]
 fn cudarc_comes_between_earlier_and_later_work_on_a_lent_buffer() -> Result<()> {
     let ([_, theirs, _], [bridge, at_theirs, at_third]) = streams(true)?;
-    let (writer, reader) = (at_third.stream(), bridge.stream().context().new_stream()?);
+    let writer = at_third.stream();
+    let reader = bridge.stream().context().new_stream()?;
     let [mut source, mut target, mut copy] = [(); 3].map(|()| writer.zeros::<i32>(2).unwrap());
 
     let before = Gate::close(writer)?;
     writer.fill(&mut source, 5)?;
     let during = bridge.scope(|scope| -> Result<_> {
-        let (source, mut target) = (scope.lend(&source)?, scope.lend_mut(&mut target)?);
+        let source = scope.lend(&source)?;
+        let mut target = scope.lend_mut(&mut target)?;
         theirs.memcpy_dtod(&source.slice(..1), &mut target.slice_mut(..1))?;
         assert!(before.holds(at_theirs.stream())?);
         let during = Gate::close(at_theirs.stream())?;
@@ -92,9 +97,11 @@ fn cudarc_comes_between_earlier_and_later_work_on_a_lent_buffer() -> Result<()> 
 #[ignore = "needs a GPU"]
 fn a_graph_may_keep_an_adopted_slice_but_no_view() -> Result<()> {
     let theirs = CudaContext::new(0)?.default_stream();
-    let (bridge, config) = (Bridge::new(&theirs)?, LaunchConfig::new(1, 1));
+    let bridge = Bridge::new(&theirs)?;
+    let config = LaunchConfig::new(1, 1);
     assert_eq!(*bridge.stream().context(), Context::new(0)?);
-    let (stream, mut slice) = (bridge.stream().context().new_stream()?, theirs.clone_htod(&[1])?);
+    let stream = bridge.stream().context().new_stream()?;
+    let mut slice = theirs.clone_htod(&[1])?;
 
     let mut escaped = None;
     let result = bridge.scope(|scope| {
@@ -114,8 +121,10 @@ fn a_graph_may_keep_an_adopted_slice_but_no_view() -> Result<()> {
 #[ignore = "needs a GPU"]
 fn a_graph_loses_a_view_after_a_bad_index_too() -> Result<()> {
     let theirs = CudaContext::new(0)?.default_stream();
-    let (bridge, too_wide) = (Bridge::new(&theirs)?, LaunchConfig::new(1, 2));
-    let (stream, mut slice) = (bridge.stream().context().new_stream()?, theirs.clone_htod(&[1])?);
+    let bridge = Bridge::new(&theirs)?;
+    let too_wide = LaunchConfig::new(1, 2);
+    let stream = bridge.stream().context().new_stream()?;
+    let mut slice = theirs.clone_htod(&[1])?;
     let mut escaped = None;
     let result = bridge.scope(|scope| {
         let mut view = scope.view_mut(&mut slice)?;
@@ -131,10 +140,12 @@ fn a_graph_loses_a_view_after_a_bad_index_too() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn empty_memory_crosses_and_another_contexts_does_not() -> Result<()> {
-    let (([theirs, ..], [bridge, ..]), ([stranger, ..], [far, ..])) =
-        (streams(true)?, streams(true)?);
-    let (no_slice, no_buffer) = (theirs.null::<i32>()?, bridge.stream().zeros::<i32>(0)?);
-    let (slice, buffer) = (stranger.alloc_zeros::<i32>(1)?, far.stream().zeros::<i32>(1)?);
+    let ([theirs, ..], [bridge, ..]) = streams(true)?;
+    let ([stranger, ..], [far, ..]) = streams(true)?;
+    let no_slice = theirs.null::<i32>()?;
+    let no_buffer = bridge.stream().zeros::<i32>(0)?;
+    let slice = stranger.alloc_zeros::<i32>(1)?;
+    let buffer = far.stream().zeros::<i32>(1)?;
     bridge.scope(|scope| {
         assert!(scope.view(&no_slice)?.is_empty() && scope.lend(&no_buffer)?.is_empty());
         assert_refused(scope.view(&slice), &["another context"]);

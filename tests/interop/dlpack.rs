@@ -30,7 +30,9 @@ fn produce(
         // SAFETY: it is the first field of a leaked box.
         drop(unsafe { Box::from_raw(managed.cast::<Produced>()) });
     }
-    let (mut shape, mut strides, alive) = (shape.to_vec(), strides.to_vec(), Arc::new(()));
+    let mut shape = shape.to_vec();
+    let mut strides = strides.to_vec();
+    let alive = Arc::new(());
     let device_id = Context::auto().unwrap().device().ordinal() as i32;
     let mut managed = DLManagedTensorVersioned {
         version: DLPackVersion { major: 1, minor: 0 },
@@ -119,7 +121,8 @@ fn the_producers_deleter_waits_for_the_work() -> Result<()> {
     let stream = own_context()?.new_stream()?;
     let memory = stream.zeros::<i32>(2)?;
     let (managed, alive) = produce(&memory, &[2], &[1], |_| ());
-    let (mut tensor, gate) = (Tensor::<i32>::import(&stream, managed)?, Gate::close(&stream)?);
+    let mut tensor = Tensor::<i32>::import(&stream, managed)?;
+    let gate = Gate::close(&stream)?;
     stream.fill(tensor.writable()?, 9)?;
     drop(tensor);
     assert_eq!((stream.context().census().pending_releases, Arc::strong_count(&alive)), (1, 2));
@@ -133,7 +136,8 @@ fn the_producers_deleter_waits_for_the_work() -> Result<()> {
 fn an_export_that_is_deleted_during_a_capture_lasts_until_that_ends() -> Result<()> {
     let context = own_context()?;
     let stream = context.new_stream()?;
-    let (memory, mut captured) = (stream.zeros::<i32>(2)?, stream.zeros::<i32>(1)?);
+    let memory = stream.zeros::<i32>(2)?;
+    let mut captured = stream.zeros::<i32>(1)?;
     let (managed, alive) = produce(&memory, &[2], &[1], |_| ());
     let exported = Tensor::<i32>::import(&stream, managed)?.export(None, Abi::Versioned)?;
     let graph = stream.capture(|capturing| {
@@ -163,9 +167,11 @@ fn read_only_holds_through_import_and_export() -> Result<()> {
 #[test]
 fn an_export_describes_its_memory_orders_the_consumer_and_outlives_the_tensor() -> Result<()> {
     let context = own_context()?;
-    let (producer, consumer) = (context.new_stream()?, context.new_stream()?);
+    let producer = context.new_stream()?;
+    let consumer = context.new_stream()?;
     let mut tensor = Tensor::new(&context, producer.zeros::<bf16>(6)?, &[3, 1, 2])?;
-    let (address, gate) = (tensor.ptr().address(), Gate::close(&producer)?);
+    let address = tensor.ptr().address();
+    let gate = Gate::close(&producer)?;
     producer.fill(tensor.writable()?, bf16::ONE)?;
     let raw = tensor.export(Some(&consumer), Abi::Legacy)?.into_raw();
     drop(tensor);
@@ -203,7 +209,8 @@ fn an_export_without_elements_has_a_null_pointer() -> Result<()> {
 fn each_driver_call_may_fail_while_a_tensor_is_shared() {
     // The deleter opens the default stream, and has no one to report to.
     sweep::fail_each_call_excusing(&["cuStreamGetCtx"], sweep::context, |context| {
-        let (producer, consumer) = (context.new_stream()?, context.default_stream()?);
+        let producer = context.new_stream()?;
+        let consumer = context.default_stream()?;
         let tensor = Tensor::new(context, producer.upload(&[4, 5])?, &[2])?;
         let managed = tensor.export(Some(&consumer), Abi::Versioned)?;
         assert_eq!(consumer.download(&Tensor::<i32>::import(&consumer, managed)?)?, [4, 5]);

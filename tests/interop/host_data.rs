@@ -9,9 +9,11 @@ use crate::support::{assert_refused, stream};
 
 #[test]
 fn arrays_of_any_layout_are_row_major_on_the_device() -> Result<()> {
-    let (stream, matrix) = (stream()?, array![[1, 2, 3], [4, 5, 6]]);
+    let stream = stream()?;
+    let matrix = array![[1, 2, 3], [4, 5, 6]];
     let uploaded = |view| stream.download(&stream.upload_ndarray::<i32, _>(view)?);
-    let (transposed, stepped) = (matrix.t(), matrix.slice(s![..;-1, ..;2]));
+    let transposed = matrix.t();
+    let stepped = matrix.slice(s![..;-1, ..;2]);
     assert_eq!(uploaded(&transposed)?, [1, 4, 2, 5, 3, 6]);
     assert_eq!(uploaded(&stepped)?, [4, 6, 1, 3]);
 

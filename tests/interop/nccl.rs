@@ -19,7 +19,8 @@ fn as_ranks(count: usize, test: fn(&Context, UniqueId, Rank) -> Result<()>) -> R
         ranks::start(thread::current().name().expect("the test's name"), ranks::TORCHRUN, count);
         return Ok(());
     };
-    let (context, rank) = (Context::new(0)?, Rank::from_environment()?);
+    let context = Context::new(0)?;
+    let rank = Rank::from_environment()?;
     test(&context, UniqueId::exchange(address, rank, PATIENT)?, rank)
 }
 
@@ -30,8 +31,8 @@ fn connected(
     rank: Rank,
     timeout: Duration,
 ) -> Result<(Stream, Communicator, DeviceBuffer<i32>)> {
-    let (stream, communicator) =
-        (context.new_stream()?, Communicator::new(context, id, rank, timeout)?);
+    let stream = context.new_stream()?;
+    let communicator = Communicator::new(context, id, rank, timeout)?;
     let mut buffer = stream.upload(&[1, 1])?;
     communicator.all_reduce_in_place(&stream, &mut buffer, Reduction::Sum).issue()?;
     assert_eq!(stream.download(&buffer)?, [2, 2]);
@@ -84,7 +85,8 @@ fn each_operation_gives_the_right_values() -> Result<()> {
 
     as_ranks(2, |context, id, rank| {
         let (stream, communicator, mut pair) = connected(context, id, rank, PATIENT)?;
-        let (own, peer) = (rank.index as i32, 1 - rank.index);
+        let own = rank.index as i32;
+        let peer = 1 - rank.index;
         reduces(&stream, &communicator, i8::from)?;
         reduces(&stream, &communicator, i32::from)?;
         reduces(&stream, &communicator, i64::from)?;
@@ -125,7 +127,8 @@ fn an_operation_is_ordered_with_other_streams() -> Result<()> {
     as_ranks(2, |context, id, rank| {
         let (stream, communicator, mut source) = connected(context, id, rank, PATIENT)?;
         let [writer, reader, overwriter] = [(); 3].map(|()| context.new_stream().unwrap());
-        let (mut target, mut copy) = (stream.zeros::<i32>(2)?, stream.zeros::<i32>(2)?);
+        let mut target = stream.zeros::<i32>(2)?;
+        let mut copy = stream.zeros::<i32>(2)?;
         let gate = Gate::close(&writer)?;
         writer.fill(&mut source, 21)?;
         communicator.all_reduce(&stream, &source, &mut target, Reduction::Sum).issue()?;
@@ -224,7 +227,9 @@ fn one_process_drives_all_its_gpus_and_mistakes_lose_nothing() -> Result<()> {
         let mut buffers =
             streams.iter().map(|it| it.upload(&[3_u64])).collect::<Result<Vec<_>>>()?;
 
-        let (first, stream, one) = (&all[0], &streams[0], &mut buffers[0]);
+        let first = &all[0];
+        let stream = &streams[0];
+        let one = &mut buffers[0];
         let mut long = stream.zeros::<u64>(999)?;
         let refused = first.all_reduce(stream, one, &mut long, Reduction::Sum).issue();
         assert_refused(refused, &["all-reduce", "target has 999 elements", "source's 1"]);

@@ -32,7 +32,8 @@ fn ranges_and_marks_reach_an_injected_library() -> Result<()> {
         return annotated_program();
     }
     let folder = tempfile::tempdir().unwrap();
-    let (source, library) = (folder.path().join("profiler.c"), folder.path().join("profiler.so"));
+    let source = folder.path().join("profiler.c");
+    let library = folder.path().join("profiler.so");
     fs::write(&source, include_str!("profiler.c")).unwrap();
     let built =
         Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &source]).status();

@@ -53,7 +53,8 @@ fn fill_takes_values_of_any_size() -> Result<()> {
 #[test]
 fn empty_buffers_do_nothing() -> Result<()> {
     let stream = stream()?;
-    let (source, mut target) = (stream.upload::<f32>(&[])?, stream.zeros::<f32>(0)?);
+    let source = stream.upload::<f32>(&[])?;
+    let mut target = stream.zeros::<f32>(0)?;
     stream.copy(&source, &mut target)?;
     stream.fill(&mut target, 1.0)?;
     assert!(target.is_empty() && target.ptr().is_null());
@@ -65,7 +66,8 @@ fn empty_buffers_do_nothing() -> Result<()> {
 #[test]
 fn unequal_lengths_are_refused_and_nothing_is_copied() -> Result<()> {
     let stream = stream()?;
-    let (three, mut two) = (stream.upload(&[1, 2, 3])?, stream.upload(&[8, 9])?);
+    let three = stream.upload(&[1, 2, 3])?;
+    let mut two = stream.upload(&[8, 9])?;
     assert_refused(stream.copy(&three, &mut two), &["copy 3 elements into 2"]);
     assert_refused(stream.upload_into(&[1], &mut two), &["upload 1 elements into 2"]);
     assert_refused(stream.download_into(&three, &mut [0; 4]), &["download 3 elements into 4"]);

@@ -94,7 +94,8 @@ fn a_bundle_runs_in_a_process_without_nvrtc() -> Result<()> {
     if is_child() {
         return run_from_bundle();
     }
-    let (arch, kernel) = (arch(), generated("*x += step;"));
+    let arch = arch();
+    let kernel = generated("*x += step;");
     // What this process has compiled already must get into the bundle all the same.
     library::shift_handle().check(&arch)?;
     kernel.check(&arch)?;
@@ -118,7 +119,8 @@ fn a_bundle_runs_in_a_process_without_nvrtc() -> Result<()> {
 
 fn run_from_bundle() -> Result<()> {
     Bundle::load(env::var_os("BUNDLE").unwrap())?.install();
-    let (stream, one) = (Context::auto()?.new_stream()?, LaunchConfig::new(1, 1));
+    let stream = Context::auto()?.new_stream()?;
+    let one = LaunchConfig::new(1, 1);
     let mut out = stream.zeros(1)?;
     let kernel = generated("*x += step;");
     library::OFFSET.write(&stream, &10)?;

@@ -41,9 +41,11 @@ fn while_opening_contexts_and_loading_kernels() {
 #[test]
 fn while_streams_share_buffers() {
     fail_each_call(context, |context| {
-        let (first, second) = (context.new_stream()?, context.new_stream()?);
+        let first = context.new_stream()?;
+        let second = context.new_stream()?;
         let mut data = first.upload(&[1, 2])?;
-        let (mut left, mut right) = (first.alloc(2)?, second.alloc(2)?);
+        let mut left = first.alloc(2)?;
+        let mut right = second.alloc(2)?;
         add_to(&second, &mut data, 10)?;
         first.copy(&data, &mut left)?;
         second.copy_batch([BatchedCopy::new(&data, &mut right)])?;
@@ -60,7 +62,8 @@ fn while_streams_share_buffers() {
 #[test]
 fn while_a_transfer_in_chunks_borrows_host_memory() {
     fail_each_call(context, |context| {
-        let (stream, sent) = (context.new_stream()?, vec![7_u8; 300 << 10]);
+        let stream = context.new_stream()?;
+        let sent = vec![7_u8; 300 << 10];
         assert!(stream.download(&*stream.upload(&sent)?)? == sent);
         Ok(())
     });
@@ -70,7 +73,8 @@ fn while_a_transfer_in_chunks_borrows_host_memory() {
 fn while_the_host_shares_memory() {
     fail_each_call(context, |context| {
         let stream = context.new_stream()?;
-        let (mut pinned, mut managed) = (context.alloc_pinned(1)?, context.alloc_managed(1)?);
+        let mut pinned = context.alloc_pinned(1)?;
+        let mut managed = context.alloc_managed(1)?;
         let mut registered = context.register(vec![0])?;
         pinned.write()?[0] = 5;
         stream.copy(&pinned, &mut managed)?;
@@ -107,8 +111,10 @@ fn while_devices_share_memory() {
     fail_each_call(
         |simulator| Ok([context(simulator)?, Device::simulated(simulator, 1)?.primary_context()?]),
         |contexts| {
-            let (here, there) = (contexts[0].new_stream()?, contexts[1].new_stream()?);
-            let (mut data, mut copy) = (here.zeros(1)?, there.alloc(1)?);
+            let here = contexts[0].new_stream()?;
+            let there = contexts[1].new_stream()?;
+            let mut data = here.zeros(1)?;
+            let mut copy = there.alloc(1)?;
             contexts[1].enable_peer_access(&contexts[0])?;
             there.fill(&mut data, 8_u32)?;
             here.copy(&data, &mut copy)?;
@@ -142,7 +148,8 @@ fn while_graphs_are_captured_and_updated() {
 fn while_graphs_are_built_from_nodes() {
     fail_each_call(context, |context| {
         let stream = context.new_stream()?;
-        let (mut data, mut builder) = (stream.zeros::<u32>(1)?, GraphBuilder::new(context)?);
+        let mut data = stream.zeros::<u32>(1)?;
+        let mut builder = GraphBuilder::new(context)?;
         let node = builder.add(&[], |stream| stream.fill(&mut data, 1))?;
         let mut graph = builder.build()?;
         graph.update(node, |stream| stream.fill(&mut data, 2))?;
@@ -155,7 +162,8 @@ fn while_graphs_are_built_from_nodes() {
 #[test]
 fn while_closures_and_futures_wait() {
     fail_each_call(context, |context| {
-        let (stream, runs) = (context.new_stream()?, Arc::new(AtomicU32::new(0)));
+        let stream = context.new_stream()?;
+        let runs = Arc::new(AtomicU32::new(0));
         let count = || {
             let runs = runs.clone();
             move || _ = runs.fetch_add(1, Ordering::Relaxed)
@@ -173,8 +181,10 @@ fn while_closures_and_futures_wait() {
 fn while_a_kernel_is_made_at_run_time() {
     const SOURCE: &str = "__device__ int value; __global__ void get(int* out) { *out = value; }";
     fail_each_call(context, |context| {
-        let (stream, source) = (context.new_stream()?, KernelSource::new(SOURCE));
-        let (kernel, mut out) = (source.kernel::<(DevicePtr<i32>,)>("get")?, stream.alloc(1)?);
+        let stream = context.new_stream()?;
+        let source = KernelSource::new(SOURCE);
+        let kernel = source.kernel::<(DevicePtr<i32>,)>("get")?;
+        let mut out = stream.alloc(1)?;
         kernel.variable::<i32>("value").write(&stream, &9)?;
         // SAFETY: the buffer has the one element that the kernel writes.
         unsafe { kernel.launch(&stream, LaunchConfig::new(1, 1), (&mut out,))? };

@@ -27,7 +27,8 @@ fn step(
 fn a_capture_runs_nothing_until_each_launch() -> Result<()> {
     // A fresh context makes the capture load the kernel too.
     let stream = own_context()?.new_stream()?;
-    let (digits, mut number) = (stream.upload(&[1, 2])?, stream.zeros(2)?);
+    let digits = stream.upload(&[1, 2])?;
+    let mut number = stream.zeros(2)?;
     let graph = stream.capture(|captured| {
         assert!(captured.is_capturing() && !stream.is_capturing());
         step(captured, 10, &digits, &mut number)
@@ -44,7 +45,9 @@ fn a_capture_runs_nothing_until_each_launch() -> Result<()> {
 #[test]
 fn forks_are_ordered_by_their_buffers_and_joined() -> Result<()> {
     let stream = stream()?;
-    let (mut left, mut right, mut sum) = (stream.zeros(1)?, stream.zeros(1)?, stream.zeros(1)?);
+    let mut left = stream.zeros(1)?;
+    let mut right = stream.zeros(1)?;
+    let mut sum = stream.zeros(1)?;
     let mut escaped = None;
     let graph = stream.capture(|main| {
         let side = main.fork()?;
@@ -64,9 +67,11 @@ fn forks_are_ordered_by_their_buffers_and_joined() -> Result<()> {
 #[test]
 fn a_replay_is_ordered_with_other_streams() -> Result<()> {
     let context = own_context()?;
-    let (before, middle, after) =
-        (context.new_stream()?, context.new_stream()?, context.new_stream()?);
-    let (mut input, mut output) = (before.zeros(1)?, before.zeros(1)?);
+    let before = context.new_stream()?;
+    let middle = context.new_stream()?;
+    let after = context.new_stream()?;
+    let mut input = before.zeros(1)?;
+    let mut output = before.zeros(1)?;
     let graph = middle.capture(|stream| step(stream, 0, &input, &mut output))?;
     graph.launch(&middle)?;
     context.synchronize()?;
@@ -82,13 +87,51 @@ fn a_replay_is_ordered_with_other_streams() -> Result<()> {
 }
 
 #[test]
+fn a_capture_goes_ahead_while_another_thread_waits_for_the_context() -> Result<()> {
+    crate::support::isolated(&[], || {
+        let context = own_context()?;
+        let stream = context.new_stream()?;
+        let mut data = stream.zeros::<u32>(1)?;
+        let elsewhere = own_context()?.new_stream()?;
+        let gate = Gate::close(&elsewhere)?;
+        let opened = elsewhere.record()?;
+        // Work that only another library knows of, and that waits for the gate.
+        let driver = context.device().driver();
+        // SAFETY: the pointer is valid, and the event is alive.
+        let foreign_work = context.while_current(|| unsafe {
+            let mut foreign = Default::default();
+            driver.cuStreamCreate(&mut foreign, cuda_rt::sys::CU_STREAM_NON_BLOCKING)?;
+            driver.cuStreamWaitEvent(foreign, opened.as_raw(), 0)
+        });
+        foreign_work?.unwrap();
+
+        let (sender, is_waiting) = std::sync::mpsc::channel();
+        cuda_rt::debug::set_driver_hook(move |function, _| {
+            if function == "cuCtxRecordEvent" {
+                sender.send(()).unwrap();
+            }
+        });
+        std::thread::scope(|scope| {
+            let waiter = scope.spawn(|| context.synchronize());
+            is_waiting.recv().unwrap();
+            let _graph = stream.capture(|captured| captured.fill(&mut data, 1))?;
+            assert!(gate.was_sat_out() || !waiter.is_finished());
+            gate.open();
+            waiter.join().unwrap()
+        })
+    })
+}
+
+#[test]
 fn a_capture_may_allocate_upload_and_drop() -> Result<()> {
     let stream = stream()?;
-    let (unrelated, mut total) = (stream.zeros::<u32>(64)?, stream.zeros(1)?);
+    let unrelated = stream.zeros::<u32>(64)?;
+    let mut total = stream.zeros(1)?;
     let graph = stream.capture(|captured| {
         drop(unrelated);
         stream.context().synchronize()?;
-        let (mut uploaded, mut cleared) = (captured.upload(&[2])?, captured.zeros(1)?);
+        let mut uploaded = captured.upload(&[2])?;
+        let mut cleared = captured.zeros(1)?;
         step(captured, 1, &uploaded, &mut cleared)?;
         step(captured, 1, &cleared, &mut uploaded)?;
         step(captured, 10, &uploaded, &mut total)
@@ -140,7 +183,8 @@ fn a_panic_ends_the_capture() -> Result<()> {
 #[test]
 fn other_threads_use_the_stream_during_a_capture() -> Result<()> {
     let stream = stream()?;
-    let (mut captured_target, mut direct) = (stream.zeros::<u32>(1)?, stream.zeros::<u32>(1)?);
+    let mut captured_target = stream.zeros::<u32>(1)?;
+    let mut direct = stream.zeros::<u32>(1)?;
     _ = stream.capture(|captured| {
         captured.fill(&mut captured_target, 1)?;
         let meanwhile = || stream.fill(&mut direct, 2).and_then(|()| stream.synchronize());
@@ -153,7 +197,8 @@ fn other_threads_use_the_stream_during_a_capture() -> Result<()> {
 #[test]
 fn a_bad_index_in_a_replay_reaches_the_stream() -> Result<()> {
     let stream = stream()?;
-    let (short, mut long) = (stream.zeros(2)?, stream.zeros(3)?);
+    let short = stream.zeros(2)?;
+    let mut long = stream.zeros(3)?;
     let graph = stream.capture(|stream| step(stream, 1, &short, &mut long))?;
     graph.launch(&stream)?;
     drop(graph);
@@ -166,7 +211,8 @@ fn a_bad_index_in_a_replay_reaches_the_stream() -> Result<()> {
 #[test]
 fn recapturing_replaces_the_arguments_or_changes_nothing() -> Result<()> {
     let stream = stream()?;
-    let (one, mut number) = (stream.upload(&[1])?, stream.zeros(1)?);
+    let one = stream.upload(&[1])?;
+    let mut number = stream.zeros(1)?;
     let mut graph = stream.capture(|stream| step(stream, 10, &one, &mut number))?;
     graph.launch(&stream)?;
     let twice = |stream: &Stream| (0..2).try_for_each(|_| step(stream, 5, &one, &mut number));
@@ -185,7 +231,8 @@ fn recapturing_replaces_the_arguments_or_changes_nothing() -> Result<()> {
 #[test]
 fn nodes_follow_their_buffers_and_take_new_arguments() -> Result<()> {
     let stream = stream()?;
-    let (digits, mut number) = (stream.upload(&[1, 2, 3, 4])?, stream.zeros(2)?);
+    let digits = stream.upload(&[1, 2, 3, 4])?;
+    let mut number = stream.zeros(2)?;
     let mut builder = GraphBuilder::new(stream.context())?;
     let mut append = |digit: usize| {
         builder
@@ -206,7 +253,9 @@ fn nodes_follow_their_buffers_and_take_new_arguments() -> Result<()> {
 #[test]
 fn an_update_that_would_race_or_change_the_structure_is_refused() -> Result<()> {
     let stream = stream()?;
-    let (mut left, mut right, mut last) = (stream.zeros(1)?, stream.zeros(1)?, stream.zeros(1)?);
+    let mut left = stream.zeros(1)?;
+    let mut right = stream.zeros(1)?;
+    let mut last = stream.zeros(1)?;
     let ones = stream.upload(&[1])?;
     let mut builder = GraphBuilder::new(stream.context())?;
     let first = builder.add(&[], |stream| step(stream, 1, &ones, &mut left))?;
@@ -230,7 +279,8 @@ fn an_update_that_would_race_or_change_the_structure_is_refused() -> Result<()> 
 #[test]
 fn dot_shows_kernels_and_edges() -> Result<()> {
     let stream = stream()?;
-    let (one, mut number) = (stream.upload(&[1])?, stream.zeros(1)?);
+    let one = stream.upload(&[1])?;
+    let mut number = stream.zeros(1)?;
     let graph =
         stream.capture(|stream| (0..3).try_for_each(|_| step(stream, 10, &one, &mut number)))?;
     let folder = tempfile::tempdir().unwrap();

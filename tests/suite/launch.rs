@@ -117,9 +117,11 @@ fn large_shared_memory_needs_no_opt_in() -> Result<()> {
 #[test]
 fn null_interior_and_end_pointers_pass() -> Result<()> {
     let stream = own_context()?.new_stream()?;
-    let (buffer, neighbour) = (stream.zeros::<u32>(1024)?, stream.zeros::<u32>(1024)?);
+    let buffer = stream.zeros::<u32>(1024)?;
+    let neighbour = stream.zeros::<u32>(1024)?;
     let _behind_the_gap = stream.zeros::<u32>(1024)?;
-    let (begin, end) = (buffer.ptr(), buffer.ptr().offset(1024));
+    let begin = buffer.ptr();
+    let end = buffer.ptr().offset(1024);
     assert_eq!(distance(&stream, DevicePtr::null(), DevicePtr::null())?, 0);
     assert_eq!(distance(&stream, begin.offset(24), end)?, 1000);
     assert_eq!(distance(&stream, end, end)?, 0);
@@ -147,7 +149,8 @@ fn a_freed_pointer_names_the_kernel_and_the_parameter() -> Result<()> {
 
 #[test]
 fn another_contexts_memory_is_refused() -> Result<()> {
-    let (ours, theirs) = (stream()?, own_context()?.new_stream()?);
+    let ours = stream()?;
+    let theirs = own_context()?.new_stream()?;
     let mut foreign = theirs.zeros::<u32>(7)?;
     let launched = report_shape(&ours, LaunchConfig::new(1, 1), &mut foreign);
     assert_refused(launched, &["`report_shape`", "`out`", "another context"]);

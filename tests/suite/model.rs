@@ -201,7 +201,8 @@ impl Program {
     }
 
     fn allocate(&mut self, slot: usize) -> Result<Numbered> {
-        let (stream, len) = (self.stream(), self.random.usize(1..=MAX_LEN));
+        let stream = self.stream();
+        let len = self.random.usize(1..=MAX_LEN);
         self.model.memory.push(vec![0; len]);
         self.model.spoilt_by.push(BTreeSet::new());
         // Pinning is slow, so only the last slot has such memory.
@@ -238,7 +239,8 @@ impl Program {
     }
 
     fn check(&mut self, slot: usize) -> Result<()> {
-        let (stream, slot) = (self.stream(), &mut self.buffers[slot]);
+        let stream = self.stream();
+        let slot = &mut self.buffers[slot];
         if let Some(found) =
             self.model.observe(stream.download(slot.elements()), Some(slot.serial))?
         {
@@ -293,7 +295,8 @@ impl Program {
     }
 
     fn operate(&mut self) -> Result<()> {
-        let (stream, slot) = (self.stream(), self.random.usize(..SLOTS));
+        let stream = self.stream();
+        let slot = self.random.usize(..SLOTS);
         match self.random.u32(..100) {
             0..8 => self.buffers[slot] = self.allocate(slot)?,
             8..10 => self.streams[slot % 4] = stream.context().new_stream()?,

@@ -165,7 +165,8 @@ fn threads_that_share_buffers_lose_no_update() -> Result<()> {
     const ROUNDS: u32 = 50;
     let streams: [Stream; 4] = streams()?;
     let [ones, first, second] = filled(&streams[0], [1, 0, 0])?;
-    let (ones, targets) = (ones.ptr(), [first.ptr(), second.ptr()]);
+    let ones = ones.ptr();
+    let targets = [first.ptr(), second.ptr()];
     std::thread::scope(|scope| {
         for stream in &streams {
             scope.spawn(move || {

@@ -91,7 +91,8 @@ fn only_the_runtimes_own_types_are_dereferenced_for_a_kernel() {
 fn a_panic_in_one_owners_destructor_frees_no_other_early() -> Result<()> {
     // Unpinning may wait for a whole GPU, and so for the gate.
     let context = Context::simulated()?;
-    let (stream, witness) = (context.new_stream()?, Arc::new(()));
+    let stream = context.new_stream()?;
+    let witness = Arc::new(());
     let bomb = context.register(Bomb(vec![0]))?;
     let mut busy = context.register(Watched { elements: vec![0], _witness: witness.clone() })?;
     let ballast = context.alloc_growable::<u8>(1 << 30)?;
@@ -126,9 +127,12 @@ fn a_destructors_panic_never_unwinds_through_the_runtime() -> Result<()> {
 
 #[test]
 fn a_default_stream_stays_in_its_context_when_it_waits_for_another() -> Result<()> {
-    let (here, there) = (own_context()?, own_context()?);
-    let (default, producer) = (here.default_stream()?, there.new_stream()?);
-    let (mut source, mut target) = (producer.zeros::<u32>(1)?, default.zeros::<u32>(1)?);
+    let here = own_context()?;
+    let there = own_context()?;
+    let default = here.default_stream()?;
+    let producer = there.new_stream()?;
+    let mut source = producer.zeros::<u32>(1)?;
+    let mut target = default.zeros::<u32>(1)?;
     default.synchronize()?;
     let gate = Gate::close(&producer)?;
     producer.fill(&mut source, 5)?;
@@ -143,7 +147,8 @@ fn a_default_stream_stays_in_its_context_when_it_waits_for_another() -> Result<(
 fn a_copy_is_done_with_borrowed_memory_even_if_its_wait_fails() -> Result<()> {
     let simulator = Simulator::builder().build().unwrap();
     let stream = Device::simulated(&simulator, 0)?.primary_context()?.new_stream()?;
-    let (mut data, mut host) = (stream.alloc(1)?, [0_u32]);
+    let mut data = stream.alloc(1)?;
+    let mut host = [0_u32];
     stream.fill(&mut data, 7)?;
     // With no staging memory, the device writes straight to the caller's.
     simulator.fail_function("cuMemHostAlloc", CUDA_ERROR_OUT_OF_MEMORY);
@@ -155,7 +160,8 @@ fn a_copy_is_done_with_borrowed_memory_even_if_its_wait_fails() -> Result<()> {
 
 #[test]
 fn a_host_closure_gets_no_guard_even_on_idle_memory() -> Result<()> {
-    let (stream, (sender, codes)) = (stream()?, mpsc::channel());
+    let stream = stream()?;
+    let (sender, codes) = mpsc::channel();
     let pinned = stream.context().alloc_pinned::<u32>(1)?;
     stream.run_on_host(move || sender.send(pinned.read().err().and_then(|e| e.code())).unwrap())?;
     assert_eq!(codes.recv(), Ok(Some(CUDA_ERROR_NOT_PERMITTED)));
@@ -184,7 +190,8 @@ fn thread_locals_may_use_and_drop_anything_as_their_thread_ends() -> Result<()> 
     }
     thread_local!(static LAST: RefCell<Option<Parting>> = const { RefCell::new(None) });
 
-    let (simulator, (sender, results)) = (Simulator::builder().build().unwrap(), mpsc::channel());
+    let simulator = Simulator::builder().build().unwrap();
+    let (sender, results) = mpsc::channel();
     for device in [Device::simulated(&simulator, 0)?, Context::auto()?.device().clone()] {
         let sender = sender.clone();
         let thread = std::thread::spawn(move || -> Result<()> {
@@ -203,7 +210,8 @@ fn thread_locals_may_use_and_drop_anything_as_their_thread_ends() -> Result<()> 
 
 #[test]
 fn what_is_forgotten_stays_allocated_for_its_work() -> Result<()> {
-    let (context, witness) = (Context::simulated()?, Arc::new(()));
+    let context = Context::simulated()?;
+    let witness = Arc::new(());
     let stream = context.new_stream()?;
     let mut memory = context.register(Watched { elements: vec![0], _witness: witness.clone() })?;
     let graph = stream.capture(|stream| stream.fill(&mut memory, 1))?;
@@ -219,7 +227,8 @@ fn what_is_forgotten_stays_allocated_for_its_work() -> Result<()> {
 
 #[test]
 fn dropped_things_are_released_in_a_program_that_only_downloads() -> Result<()> {
-    let (stream, owner) = (own_context()?.new_stream()?, Arc::new(()));
+    let stream = own_context()?.new_stream()?;
+    let owner = Arc::new(());
     let data = stream.zeros::<u32>(1)?;
     // SAFETY: the memory is this crate's own, which the adoption keeps.
     let mut adopted =
@@ -232,7 +241,8 @@ fn dropped_things_are_released_in_a_program_that_only_downloads() -> Result<()> 
 
 #[test]
 fn dropped_things_do_not_pile_up_in_a_program_that_only_polls() -> Result<()> {
-    let (stream, owner) = (own_context()?.new_stream()?, Arc::new(()));
+    let stream = own_context()?.new_stream()?;
+    let owner = Arc::new(());
     let data = stream.zeros::<u32>(1)?;
     for _ in 0..300 {
         // SAFETY: as above.
@@ -248,7 +258,8 @@ fn a_stream_forgets_the_graphs_that_it_has_finished() -> Result<()> {
     let simulator = Simulator::builder().build().unwrap();
     let context = Device::simulated(&simulator, 0)?.primary_context()?;
     let stream = context.new_stream()?;
-    let (mut data, pages) = (stream.zeros::<u32>(1)?, simulator.live(Resource::HostMemory));
+    let mut data = stream.zeros::<u32>(1)?;
+    let pages = simulator.live(Resource::HostMemory);
     // Each graph has a record in pinned memory, and a page holds 32.
     for _ in 0..150 {
         stream.capture(|stream| stream.fill(&mut data, 1))?.launch(&stream)?;
@@ -261,11 +272,14 @@ fn a_stream_forgets_the_graphs_that_it_has_finished() -> Result<()> {
 #[test]
 fn a_wait_is_not_held_up_by_a_thread_that_the_driver_blocks() -> Result<()> {
     isolated(&[], || {
-        let (blocked, free) = (stream()?, stream()?);
-        let (mut data, other) = (blocked.alloc::<u32>(1)?, free.upload(&[4_u32])?);
+        let blocked = stream()?;
+        let free = stream()?;
+        let mut data = blocked.alloc::<u32>(1)?;
+        let other = free.upload(&[4_u32])?;
         drop(free.context().alloc_pinned::<u8>(1)?);
         // The hook stands for a full queue: it keeps the fill inside the driver.
-        let ((entered, is_inside), (release, released)) = (mpsc::channel(), mpsc::channel());
+        let (entered, is_inside) = mpsc::channel();
+        let (release, released) = mpsc::channel();
         let released = Mutex::new(released);
         cuda_rt::debug::set_driver_hook(move |function, _| {
             if function.starts_with("cuMemset") {

@@ -8,7 +8,8 @@ use crate::support::{assert_refused, isolated, output_of};
 const NO_GPU: (&str, &str) = ("CUDA_VISIBLE_DEVICES", "-1");
 
 fn round_trip() -> Result<()> {
-    let (first, second) = (Context::auto()?, Context::auto()?);
+    let first = Context::auto()?;
+    let second = Context::auto()?;
     let data = first.new_stream()?.upload(&[1, 2])?;
     assert_eq!(second.new_stream()?.download(&data)?, [1, 2]);
     Ok(())

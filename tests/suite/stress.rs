@@ -55,9 +55,11 @@ fn host_bytes() -> usize {
 /// Runs ten rounds, each of which gives the device memory in use. Neither that nor the host's
 /// may grow by more than `slack` from the early rounds to the late ones.
 fn assert_flat(slack: usize, mut round: impl FnMut() -> Result<usize>) -> Result<()> {
-    let (start, mut usage) = (std::time::Instant::now(), Vec::new());
+    let start = std::time::Instant::now();
+    let mut usage = Vec::new();
     for _ in 0..10 {
-        let (device, host) = (round()?, host_bytes());
+        let device = round()?;
+        let host = host_bytes();
         println!("{:.1?}: device {device} bytes, host {host} bytes", start.elapsed());
         usage.push((device, host));
     }
@@ -65,7 +67,8 @@ fn assert_flat(slack: usize, mut round: impl FnMut() -> Result<usize>) -> Result
     let least = |rounds: &[(usize, usize)]| {
         rounds.iter().fold(rounds[0], |least, next| (least.0.min(next.0), least.1.min(next.1)))
     };
-    let (early, late) = (least(&usage[1..4]), least(&usage[7..]));
+    let early = least(&usage[1..4]);
+    let late = least(&usage[7..]);
     assert!(late.0 <= early.0 + slack && late.1 <= early.1 + slack, "{usage:?}");
     Ok(())
 }
@@ -104,7 +107,8 @@ fn stress_ten_million_launches_keep_memory_flat() -> Result<()> {
 fn stress_a_hundred_thousand_buffers_keep_memory_flat() -> Result<()> {
     isolated(&[], || {
         let context = Context::auto()?;
-        let (pool, mut random) = (context.memory_pool()?, fastrand::Rng::with_seed(1));
+        let pool = context.memory_pool()?;
+        let mut random = fastrand::Rng::with_seed(1);
         assert_flat(4 * MIB, || {
             let streams = [context.new_stream()?, context.new_stream()?];
             for turn in 0..10_000 {
@@ -146,7 +150,8 @@ fn stress_a_buffer_may_have_more_than_2_to_the_32_elements() -> Result<()> {
     const BOUNDARY: usize = 1 << 32;
     const LEN: usize = BOUNDARY + 1000;
     let stream = own_context()?.new_stream()?;
-    let (mut data, mut copy) = (stream.zeros::<u8>(LEN)?, stream.alloc(LEN)?);
+    let mut data = stream.zeros::<u8>(LEN)?;
+    let mut copy = stream.alloc(LEN)?;
     let tail = BOUNDARY - 1000..LEN;
     stream.fill(&mut copy, 9)?;
     assert_eq!(stream.download(&copy.slice(tail.clone()))?, [9; 2000]);
@@ -202,7 +207,8 @@ struct Busy {
 impl Busy {
     fn new() -> Result<Self> {
         let streams = [stream()?, stream()?];
-        let (mut data, pinned) = (streams[0].zeros(2)?, streams[0].context().alloc_pinned(2)?);
+        let mut data = streams[0].zeros(2)?;
+        let pinned = streams[0].context().alloc_pinned(2)?;
         let graph = streams[0].capture(|main| device::churn(main, one_thread(), &mut data, 50_000));
         Ok(Self { streams, data, pinned, graph: graph? })
     }

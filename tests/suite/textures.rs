@@ -123,7 +123,8 @@ fn regions_are_copied_in_out_and_between() -> Result<()> {
 fn each_edge_and_filter_samples_as_documented() -> Result<()> {
     let stream = stream()?;
     let row = stream.upload_array(&[0.0_f32, 8.0, 16.0, 32.0], [4, 1])?;
-    let (plain, unit) = (Sampling::new(), Sampling::new().normalized(true));
+    let plain = Sampling::new();
+    let unit = Sampling::new().normalized(true);
     let cases = [
         (plain, 2.9, 16.0),
         (plain, 9.0, 32.0),
@@ -174,7 +175,8 @@ fn the_sample_type_says_how_texels_are_read() -> Result<()> {
 #[test]
 fn a_pitched_buffer_is_sampled_in_place() -> Result<()> {
     let stream = stream()?;
-    let (context, smooth) = (stream.context(), Sampling::new().filter(Filter::Linear));
+    let context = stream.context();
+    let smooth = Sampling::new().filter(Filter::Linear);
     let mut image = stream.upload_pitched(&[1.0_f32, 2.0, 3.0, 5.0, 6.0, 7.0], [3, 2])?;
     let whole = context.pitched_texture(&image, image.layout(), [3, 2], smooth)?;
     let last_row = context.pitched_texture(&image, image.layout().at([0, 1, 0]), [3, 1], smooth)?;
@@ -193,7 +195,8 @@ fn a_surface_is_read_and_written() -> Result<()> {
         stream.context().alloc_array_with([2, 1, 2], ArrayOptions::new().surface(true))?;
     let thousands = stream.upload_array(&[1000, 2000, 3000, 4000], [2, 1, 2])?;
     stream.copy_between_arrays(&thousands, [0; 3], &mut array, [0; 3], [2, 1, 2])?;
-    let (surface, config) = (array.surface()?, LaunchConfig::new(1, [2, 1, 2]));
+    let surface = array.surface()?;
+    let config = LaunchConfig::new(1, [2, 1, 2]);
     // Tuning runs it many times, and puts the array back.
     let tuner = Tuner::new("surface").store_nothing().candidate("only", [], ());
     // SAFETY: the block has the array's extent.
@@ -231,9 +234,11 @@ fn descriptors_are_read_back() -> Result<()> {
 #[test]
 fn a_texture_waits_for_a_surface_and_a_surface_for_a_texture() -> Result<()> {
     let context = own_context()?;
-    let (writer, reader) = (context.new_stream()?, context.new_stream()?);
+    let writer = context.new_stream()?;
+    let reader = context.new_stream()?;
     let (array, surface) = cell(&writer, 1.0)?;
-    let (texture, mut seen) = (array.texture(Sampling::new())?, reader.zeros(1)?);
+    let texture = array.texture(Sampling::new())?;
+    let mut seen = reader.zeros(1)?;
     probes::store_handle().load(&context)?;
     probes::line_handle().load(&context)?;
     // SAFETY: the array has a first element.
@@ -258,7 +263,8 @@ fn a_texture_waits_for_a_surface_and_a_surface_for_a_texture() -> Result<()> {
 /// Drops arrays, buffers, textures and surfaces while queued work and a graph still need them.
 fn outlive_their_owners(context: &Context) -> Result<()> {
     let stream = context.new_stream()?;
-    let (mut queued, mut replayed) = (stream.zeros(1)?, stream.zeros(1)?);
+    let mut queued = stream.zeros(1)?;
+    let mut replayed = stream.zeros(1)?;
     let (array, surface) = cell(&stream, 1.0)?;
     let texture = array.texture(Sampling::new())?;
     let graph = stream.capture(|stream| {
@@ -306,7 +312,8 @@ fn everything_is_released_and_dropped_arrays_make_room() -> Result<()> {
 #[test]
 fn impossible_arrays_and_regions_are_refused() -> Result<()> {
     let stream = stream()?;
-    let (context, plain) = (stream.context(), ArrayOptions::new());
+    let context = stream.context();
+    let plain = ArrayOptions::new();
     let flat = |extent, options| context.alloc_array_with::<f32, 2>(extent, options);
     let solid = |extent, options| context.alloc_array_with::<f32, 3>(extent, options);
     assert_refused(flat([4, 0], plain), &["[4, 0] `f32`", "empty"]);
@@ -318,7 +325,8 @@ fn impossible_arrays_and_regions_are_refused() -> Result<()> {
     assert_refused(solid([4, 4, 12], plain.cubemap(true)), &["6 planes"]);
     assert_refused(stream.upload_array(&[0.0_f32; 5], [2, 3]), &["5 elements into 6", "[2, 3]"]);
 
-    let (mut array, mut buffer) = (flat([4, 4], plain)?, stream.zeros(8)?);
+    let mut array = flat([4, 4], plain)?;
+    let mut buffer = stream.zeros(8)?;
     let rows = PitchedLayout::rows(4);
     assert_refused(array.surface(), &["ArrayOptions::new().surface(true)"]);
     let beyond = stream.copy_to_array(&buffer, rows, &mut array, [usize::MAX, 0], [4, 2]);
@@ -331,7 +339,8 @@ fn impossible_arrays_and_regions_are_refused() -> Result<()> {
 #[test]
 fn textures_that_would_sample_wrongly_are_refused() -> Result<()> {
     let stream = stream()?;
-    let (context, plain) = (stream.context(), Sampling::new());
+    let context = stream.context();
+    let plain = Sampling::new();
     let bytes = stream.upload_array(&[1_u8, 2], [2])?;
     assert_refused(bytes.texture::<f32>(plain.edge(Edge::Wrap)), &["add `normalized`"]);
     assert_refused(bytes.texture::<u8>(plain.filter(Filter::Linear)), &["read them as floats"]);
@@ -377,7 +386,9 @@ fn layers_cubes_gathers_and_srgb_work() -> Result<()> {
     }
 
     let stream = stream()?;
-    let (context, options, plain) = (stream.context(), ArrayOptions::new(), Sampling::new());
+    let context = stream.context();
+    let options = ArrayOptions::new();
+    let plain = Sampling::new();
     let numbers = stream.upload(&[1.0_f32, 2.0, 4.0, 8.0, 16.0, 32.0])?;
     let planes = |options| {
         let mut array = context.alloc_array_with([1, 1, 6], options)?;
@@ -390,7 +401,8 @@ fn layers_cubes_gathers_and_srgb_work() -> Result<()> {
         )?;
         array.texture(plain)
     };
-    let (layers, cube) = (planes(options.layered(true))?, planes(options.cubemap(true))?);
+    let layers = planes(options.layered(true))?;
+    let cube = planes(options.cubemap(true))?;
     let mut square = context.alloc_array_with([2, 2], options.gather(true))?;
     stream.copy_to_array(&numbers, PitchedLayout::rows(2), &mut square, [0, 0], [2, 2])?;
     let grey = stream.upload_array(&[128_u8], [1])?.texture(plain.srgb(true))?;

@@ -66,7 +66,8 @@ fn tunes<C>(tuner: &Tuner<C>, stream: &Stream, problem: &[usize]) -> Result<bool
 fn the_choice_runs_once_and_leaves_no_other_trace() -> Result<()> {
     let stream = own_context()?.new_stream()?;
     let mut data = stream.upload(&[10, 20])?;
-    let (tuner, mut last) = (delays(&[SLOW, 0, 2 * SLOW]), None);
+    let tuner = delays(&[SLOW, 0, 2 * SLOW]);
+    let mut last = None;
     tuner.run(&stream, &[2], |stream, &delay| {
         last = Some(delay);
         increment(stream, &mut data, delay)
@@ -79,7 +80,8 @@ fn the_choice_runs_once_and_leaves_no_other_trace() -> Result<()> {
 
 #[test]
 fn each_problem_has_its_own_choice() -> Result<()> {
-    let (stream, tuner) = (Context::simulated()?.new_stream()?, delays(&[0, SLOW]));
+    let stream = Context::simulated()?.new_stream()?;
+    let tuner = delays(&[0, SLOW]);
     let mut data = stream.zeros(1)?;
     let plain = *tuner.choose(&stream, &[1], |stream, &n| increment(stream, &mut data, n))?;
     let reversed = *tuner.choose(&stream, &[2], |s, &n| increment(s, &mut data, SLOW - n))?;
@@ -97,8 +99,10 @@ fn each_problem_has_its_own_choice() -> Result<()> {
 fn every_kind_of_memory_is_put_back_before_each_run() -> Result<()> {
     let stream = stream()?;
     let context = stream.context();
-    let (mut pinned, mut managed) = (context.alloc_pinned(2)?, context.alloc_managed(2)?);
-    let (mut growable, mut plain) = (context.alloc_growable(1 << 36)?, stream.alloc(2)?);
+    let mut pinned = context.alloc_pinned(2)?;
+    let mut managed = context.alloc_managed(2)?;
+    let mut growable = context.alloc_growable(1 << 36)?;
+    let mut plain = stream.alloc(2)?;
     growable.resize(2)?;
     let mut all: [&mut DeviceSlice<u32>; 4] =
         [&mut pinned, &mut managed, &mut growable, &mut plain];
@@ -119,7 +123,8 @@ fn another_threads_writes_to_the_same_allocation_survive() -> Result<()> {
         let tuning = scope.spawn(|| {
             delays(&[0, SLOW]).run(&stream, &[], |stream, &n| increment(stream, &mut ours, n))
         });
-        let (other, mut count) = (stream.context().new_stream()?, 0);
+        let other = stream.context().new_stream()?;
+        let mut count = 0;
         while !tuning.is_finished() {
             increment(&other, &mut theirs, 0)?;
             other.synchronize()?;
@@ -203,7 +208,8 @@ fn mistakes_are_explained_and_change_nothing() -> Result<()> {
 
 #[test]
 fn a_capture_takes_a_known_choice_and_refuses_to_tune() -> Result<()> {
-    let (stream, tuner) = (stream()?, delays(&[0, 1]));
+    let stream = stream()?;
+    let tuner = delays(&[0, 1]);
     let mut data = stream.zeros(1)?;
     let mut launch = |stream: &Stream, &delay: &u32| increment(stream, &mut data, delay);
     let early = stream.capture(|stream| tuner.run(stream, &[], &mut launch));
@@ -216,7 +222,8 @@ fn a_capture_takes_a_known_choice_and_refuses_to_tune() -> Result<()> {
 
 #[test]
 fn a_stored_choice_serves_a_new_tuner() -> Result<()> {
-    let (stream, folder) = (Context::simulated()?.new_stream()?, tempfile::tempdir().unwrap());
+    let stream = Context::simulated()?.new_stream()?;
+    let folder = tempfile::tempdir().unwrap();
     let tuner = || delays(&[SLOW, 0]).store_in(folder.path().join("made/on demand"));
     let mut data = stream.zeros(1)?;
     tuner().run(&stream, &[8], |stream, &delay| increment(stream, &mut data, delay))?;
@@ -228,7 +235,8 @@ fn a_stored_choice_serves_a_new_tuner() -> Result<()> {
 
 #[test]
 fn an_edited_kernel_is_tuned_again() -> Result<()> {
-    let (stream, folder) = (stream()?, tempfile::tempdir().unwrap());
+    let stream = stream()?;
+    let folder = tempfile::tempdir().unwrap();
     let tunes_with = |text: &str, tile: u32| {
         let kernel = KernelSource::new(text).define("TILE", tile).kernel::<()>("idle")?;
         let tuner = Tuner::new("idle").candidate("only", [KernelHandle::clone(&kernel)], ());
@@ -243,7 +251,8 @@ fn an_edited_kernel_is_tuned_again() -> Result<()> {
 
 #[test]
 fn a_folder_that_cannot_be_written_costs_only_time() -> Result<()> {
-    let (stream, folder) = (stream()?, tempfile::tempdir().unwrap());
+    let stream = stream()?;
+    let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("a file");
     fs::write(&file, "in the way").unwrap();
     let (tuner, lines) = listen(delays(&[0]).store_in(file.join("tuning")));
@@ -255,7 +264,8 @@ fn a_folder_that_cannot_be_written_costs_only_time() -> Result<()> {
 
 #[test]
 fn a_choice_among_candidates_that_lacked_memory_is_not_stored() -> Result<()> {
-    let (stream, folder) = (stream()?, tempfile::tempdir().unwrap());
+    let stream = stream()?;
+    let folder = tempfile::tempdir().unwrap();
     let tuner = Tuner::new("scratch").candidate("greedy", [], 1 << 50).candidate("lean", [], 1);
     let (tuner, lines) = listen(tuner.store_in(folder.path()));
     assert_eq!(tuner.choose(&stream, &[], |stream, &len| stream.zeros::<u8>(len).map(drop))?, &1);

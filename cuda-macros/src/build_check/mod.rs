@@ -86,7 +86,8 @@ impl<'a> View<'a> {
             let element = types.of(element(&variable.ty));
             types.all_known &= matches!(element, Type::Scalar(_)) && element.size() <= 8;
         }
-        let (mut kernels, mut complete) = (Vec::new(), types.all_known);
+        let mut kernels = Vec::new();
+        let mut complete = types.all_known;
         for (function, body) in annotated.functions.iter().zip(&unit.bodies) {
             let always_built = conditions(&function.attributes).is_empty();
             let mut types = Types { all_known: always_built && !function.is_generic() };
@@ -148,7 +149,8 @@ impl<'a> View<'a> {
 
     /// The string that holds the line of a diagnostic, or that brings in its file.
     fn span_of(&self, diagnostic: &Diagnostic) -> Option<Span> {
-        let (file, line) = (diagnostic.file.as_deref()?, diagnostic.line?);
+        let file = diagnostic.file.as_deref()?;
+        let line = diagnostic.line?;
         let texts = || self.unit.sources.iter().chain(self.unit.bodies.iter().flatten());
         let before = texts().filter(|text| text.file == file && text.line <= line);
         let directive = line_directive(1, file);

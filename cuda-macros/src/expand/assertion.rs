@@ -74,13 +74,15 @@ pub(super) fn limits(function: &Function) -> Vec<Assertion> {
     for (extent, (axis, most)) in options.block.iter().zip(limits) {
         assertions.push(within(extent, &format!("a block's size in {axis}"), 1, most));
     }
-    let (extents, block) = (options.block.iter().map(wide), &options.block);
-    let (threads, block) = (quote!(1 #(* #extents)*), quote!(#(#block)*));
+    let extents = options.block.iter().map(wide);
+    let block = &options.block;
+    let threads = quote!(1 #(* #extents)*);
+    let block = quote!(#(#block)*);
     match (options.block.len(), options.launch_bounds.first()) {
         (0, _) | (1, None) => {}
         (_, Some(bound)) => {
-            let (bound, message) =
-                (wide(bound), "`block` has more threads than `launch_bounds` allows");
+            let bound = wide(bound);
+            let message = "`block` has more threads than `launch_bounds` allows";
             assertions.push(Assertion::new(block, quote!(#threads <= #bound), message));
         }
         (_, None) => {

@@ -17,28 +17,33 @@ use crate::unit::{Text, Unit};
 pub(super) fn statics(annotated: &Annotated, unit: &Unit) -> TokenStream {
     let runtime = &annotated.options.runtime();
     let private = quote!(#runtime::__private);
-    let (mut items, mut kernels, mut variables) =
-        (watched(annotated, unit), Vec::new(), Vec::new());
+    let mut items = watched(annotated, unit);
+    let mut kernels = Vec::new();
+    let mut variables = Vec::new();
     for (index, function) in annotated.functions.iter().enumerate().filter(|(_, f)| !f.is_generic())
     {
-        let (name, conditions) = (kernel_static(index), conditions(&function.attributes));
+        let name = kernel_static(index);
+        let conditions = conditions(&function.attributes);
         let value = kernel(runtime, function, unit.bodies[index].as_ref());
         items.extend(quote!(#conditions static #name: #private::Kernel<'static> = #value;));
         kernels.push(quote!(#conditions &#name));
     }
     for (index, declared) in annotated.variables.iter().enumerate() {
-        let (name, conditions) = (variable_static(index), conditions(&declared.attributes));
+        let name = variable_static(index);
+        let conditions = conditions(&declared.attributes);
         let value = variable(runtime, declared);
         items.extend(quote!(#conditions static #name: #private::Variable<'static> = #value;));
         variables.push(quote!(#conditions &#name));
     }
     let name = names::plain(&annotated.name);
     let sources = unit.sources.iter().map(|source| {
-        let (conditions, source) = (&source.conditions, text(runtime, source));
+        let conditions = &source.conditions;
+        let source = text(runtime, source);
         quote!(#conditions #source)
     });
     let headers = unit.headers.iter().map(|header| {
-        let (name, text) = (&header.name, &header.text);
+        let name = &header.name;
+        let text = &header.text;
         quote!(#private::EmbeddedHeader { name: #name, text: #text })
     });
     let defines = annotated.options.defines.iter().map(|define| {
@@ -117,7 +122,8 @@ fn kernel(runtime: &Path, function: &Function, body: Option<&Text>) -> TokenStre
         }
     };
     let parameters = function.parameters.iter().map(|parameter| {
-        let (name, ty) = (names::plain(&parameter.name), described(runtime, &parameter.ty));
+        let name = names::plain(&parameter.name);
+        let ty = described(runtime, &parameter.ty);
         let grid_constant = parameter.grid_constant.is_some();
         quote!(#private::Parameter { name: #name, ty: #ty, grid_constant: #grid_constant })
     });
@@ -148,8 +154,8 @@ fn kernel_options(private: &TokenStream, options: &KernelOptions) -> TokenStream
     }));
     let shared_bytes = options.shared_bytes.as_ref().map_or(quote!(0), number);
     let launch_bounds = optional(options.launch_bounds.first().map(|threads| {
-        let (threads, blocks) =
-            (number(threads), optional(options.launch_bounds.get(1).map(number)));
+        let threads = number(threads);
+        let blocks = optional(options.launch_bounds.get(1).map(number));
         quote!(#private::LaunchBounds { max_threads: #threads, min_blocks: #blocks })
     }));
     quote! {

@@ -13,15 +13,18 @@ use crate::valid;
 /// The launcher, and the handle function with `handle` as its body.
 pub(super) fn functions(runtime: &Path, function: &Function, handle: TokenStream) -> TokenStream {
     let private = quote!(#runtime::__private);
-    let (stream, config) = (hidden("stream"), hidden("config"));
+    let stream = hidden("stream");
+    let config = hidden("config");
     let arguments = function.parameters.iter().map(|parameter| {
-        let (name, ty) = (&parameter.name, with_static_lifetimes(&parameter.ty));
+        let name = &parameter.name;
+        let ty = with_static_lifetimes(&parameter.ty);
         let span = Span::call_site().located_at(parameter.ty.span());
         let described = described(runtime, &parameter.ty);
         let layout = quote!(const { #private::Layout::of(&#described) });
         quote_spanned!(span=> #private::pass::<#ty, _>(&#name).argument(#layout))
     });
-    let (handle_name, generics) = (handle_name(function), function.generic_names());
+    let handle_name = handle_name(function);
+    let generics = function.generic_names();
     let kernel = quote!(&#handle_name::<#(#generics),*>());
     let launch = quote! {
         unsafe { #private::launch(#stream, #config, #kernel, &mut [#(#arguments),*]) }
@@ -33,7 +36,8 @@ pub(super) fn functions(runtime: &Path, function: &Function, handle: TokenStream
 /// Functions with the signatures that the real ones would have had.
 pub(super) fn stubs(runtime: &Path, function: &Function) -> TokenStream {
     let names = (0..function.parameters.len()).map(|index| hidden(&format!("_{index}")));
-    let (stream, config) = (hidden("stream"), hidden("config"));
+    let stream = hidden("stream");
+    let config = hidden("config");
     let never = quote!(::core::unreachable!());
     write(runtime, function, names.collect(), quote!(let _ = (#stream, #config); #never), never)
 }
@@ -46,8 +50,10 @@ fn write(
     handle: TokenStream,
 ) -> TokenStream {
     let Function { attributes, visibility, signature, .. } = function;
-    let (name, handle_name) = (&signature.ident, handle_name(function));
-    let (stream, config) = (hidden("stream"), hidden("config"));
+    let name = &signature.ident;
+    let handle_name = handle_name(function);
+    let stream = hidden("stream");
+    let config = hidden("config");
     let types = function.parameters.iter().map(|parameter| argument_type(runtime, &parameter.ty));
     let generics = without_lifetimes(&signature.generics);
     let where_clause = &generics.where_clause;

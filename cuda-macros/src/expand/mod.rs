@@ -83,7 +83,8 @@ fn enclose(annotated: &Annotated, items: TokenStream) -> TokenStream {
 pub(crate) fn described(runtime: &Path, ty: &Type) -> TokenStream {
     // For a slice it is on the element, and says that a struct lacks its derive.
     if let Some((mutability, element)) = as_slice(ty) {
-        let (mutable, kind) = (mutability.is_some(), quote!(#runtime::__private::Type));
+        let mutable = mutability.is_some();
+        let kind = quote!(#runtime::__private::Type);
         let element = quote_spanned!(element.span()=> <#element as #runtime::DeviceCopy>::TYPE);
         return quote!((#kind::Slice { element: &#element, mutable: #mutable }));
     }

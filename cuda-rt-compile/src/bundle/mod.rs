@@ -266,7 +266,8 @@ impl Entry {
 
 /// Reads no more than the start of a file that is something else.
 fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    let file = File::open(path)?;
+    let mut bytes = Vec::new();
     (&file).take(BUNDLE.magic.len() as u64).read_to_end(&mut bytes)?;
     if bytes == BUNDLE.magic {
         let length = file.metadata()?.len();

@@ -170,7 +170,8 @@ impl Cache {
     fn evict(&self, bytes: u64) -> u64 {
         let mut files = self.own_files();
         files.sort_by_key(|file| file.age);
-        let (mut wanted, mut left) = (0, 0);
+        let mut wanted = 0;
+        let mut left = 0;
         for file in files {
             wanted += if file.is_entry { file.bytes } else { 0 };
             let goes = if file.is_entry { wanted > bytes } else { file.age > ABANDONED_AFTER };
@@ -272,7 +273,8 @@ mod tests {
     fn eviction_takes_the_longest_unused_and_only_our_files() {
         let home = tempfile::tempdir().unwrap();
         let cache = Cache::at(home.path().join("kernels"), 10 * BLOCK_BYTES).unwrap();
-        let (abandoned, busy) = (cache.scratch_path(), cache.scratch_path());
+        let abandoned = cache.scratch_path();
+        let busy = cache.scratch_path();
         let foreign = ["notes.txt", "my.kernel"].map(|name| cache.folder.join(name));
         for path in foreign.iter().chain([&abandoned]) {
             fs::write(path, "").unwrap();

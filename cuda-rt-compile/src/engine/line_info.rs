@@ -131,7 +131,9 @@ fn forget_times_and_sizes(mut files: &mut [u8]) -> Option<()> {
     while *files.first()? != 0 {
         files.split_off_mut(..=files.iter().position(|&byte| byte == 0)?)?;
         let mut number = || files.split_off_mut(..=files.iter().position(|byte| byte & MORE == 0)?);
-        let (_folder, time, size) = (number()?, number()?, number()?);
+        let _folder = number()?;
+        let time = number()?;
+        let size = number()?;
         time.iter_mut().chain(size).for_each(|byte| *byte &= MORE);
     }
     Some(())

@@ -119,7 +119,8 @@ fn compiled_line<'a>(program: &'a Program, file: &str, line: u32) -> Option<&'a 
     let literal = path_literal(file);
     let headers = program.headers.iter().map(|(name, text)| (name, text));
     [(&program.name, &program.source)].into_iter().chain(headers).find_map(|(name, text)| {
-        let (mut in_file, mut number) = (name == file, 1_u32);
+        let mut in_file = name == file;
+        let mut number = 1_u32;
         for text in text.lines() {
             if let Some(operands) = text.strip_prefix("#line ") {
                 let (next, path) = operands.split_once(' ').unwrap_or((operands, ""));

@@ -23,7 +23,8 @@ impl Options {
                 let value = if value.is_empty() { given.next().unwrap_or("") } else { value };
                 options.arch = Some(value.trim().parse()?);
             } else if WITHOUT_CODE.contains(&name.trim_start_matches('-')) {
-                let (program, option) = (program.name.clone(), option.to_owned());
+                let program = program.name.clone();
+                let option = option.to_owned();
                 return Err(Error::NoCode { program, option });
             } else if !option.is_empty() {
                 options.rest.push(option.to_owned());

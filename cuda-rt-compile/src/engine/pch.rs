@@ -60,7 +60,8 @@ impl Precompiled {
         let (shared_options, defines) = split_off_defines(options);
         let text = format!("{preamble}{lines}{STOP}");
         let recipe = Recipe { nvrtc: library.version(), text, options: shared_options };
-        let (text, shared_options) = (recipe.text.clone(), recipe.options.clone());
+        let text = recipe.text.clone();
+        let shared_options = recipe.options.clone();
         let precompiled = header_for(recipe)
             .get_or_init(|| Self::create(library, &text, &shared_options))
             .clone()?;
@@ -183,7 +184,8 @@ impl<'a> Scan<'a> {
 /// programs that differ only in those share a precompiled header.
 fn split_off_defines(options: &[String]) -> (Vec<String>, String) {
     let undefines = options.iter().any(|o| o.starts_with("-U") || o.starts_with("--undefine"));
-    let (mut shared, mut defines) = (Vec::new(), String::new());
+    let mut shared = Vec::new();
+    let mut defines = String::new();
     for option in options {
         let definition = option.strip_prefix("-D").unwrap_or("");
         let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));

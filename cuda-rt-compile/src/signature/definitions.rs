@@ -143,7 +143,8 @@ impl<'a> Definitions<'a> {
             self.headers.extend(header);
             return definition.cpp_name.to_owned();
         }
-        let (id, arguments) = ((definition.id)(), definition.template_arguments);
+        let id = (definition.id)();
+        let arguments = definition.template_arguments;
         if !self.seen.contains_key(&id) {
             let fields = definition.fields.iter().map(|field| field.name).collect();
             let named = self.claim_name(definition.cpp_name, fields, !arguments.is_empty());
@@ -169,7 +170,8 @@ impl<'a> Definitions<'a> {
         if !self.seen.contains_key(&id) {
             let named = self.claim_name(definition.cpp_name, Vec::new(), false);
             if named.generated {
-                let (text, repr) = (&mut self.declarations, definition.repr);
+                let text = &mut self.declarations;
+                let repr = definition.repr;
                 let _ = writeln!(text, "enum class {} : {} {{", named.name, repr.cpp_name());
                 for variant in definition.variants {
                     let value = literal(repr, variant.value);
@@ -189,7 +191,8 @@ impl<'a> Definitions<'a> {
             let name = if is_cpp { wanted.to_owned() } else { identifier(wanted) };
             return Named { name, generated: false };
         }
-        let (mut name, mut number) = (identifier(wanted), 1);
+        let mut name = identifier(wanted);
+        let mut number = 1;
         while self.owners.get(&name).is_some_and(|owner| !(generic && owner.1 && owner.0 == fields))
         {
             number += 1;
@@ -207,18 +210,21 @@ impl<'a> Definitions<'a> {
         }
         let mut fields = String::new();
         for field in definition.fields {
-            let (mut ty, mut extents) = (field.ty, String::new());
+            let mut ty = field.ty;
+            let mut extents = String::new();
             while let Type::Array { element, len } = ty {
                 let _ = write!(extents, "[{len}]");
                 ty = *element;
             }
-            let (spelling, name) = (self.spell_unordered(ty), identifier(field.name));
+            let spelling = self.spell_unordered(ty);
+            let name = identifier(field.name);
             let _ = writeln!(fields, "    {spelling} {name}{extents};");
             // Packing would not help: the operators of `complex` assume that it is aligned.
             if let Type::Complex(_) = ty
                 && (definition.align < ty.size() || !field.offset.is_multiple_of(ty.size()))
             {
-                let (owner, size) = (identifier(definition.name), ty.size());
+                let owner = identifier(definition.name);
+                let size = ty.size();
                 let _ = writeln!(
                     fields,
                     "    static_assert(false, \"`{owner}::{name}` is a complex number, which must \
@@ -307,7 +313,8 @@ pub(super) fn literal(scalar: Scalar, value: i128) -> String {
     if scalar.kind() == Kind::Bool {
         (value != 0).to_string()
     } else if scalar.size() > size_of::<u64>() {
-        let (high, low) = ((value >> 64) as u64, value as u64);
+        let high = (value >> 64) as u64;
+        let low = value as u64;
         format!("({})((unsigned __int128){high}ull << 64 | {low}ull)", scalar.cpp_name())
     } else if value == i128::from(i64::MIN) {
         format!("({} - 1)", i64::MIN + 1)

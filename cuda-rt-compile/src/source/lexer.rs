@@ -52,15 +52,18 @@ impl Token<'_> {
 
 /// The tokens of `text`, which has LF line ends. Together they are the whole text, whatever it is.
 pub fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
-    let (mut start, mut line) = (0, 0_u32);
-    let (mut at_line_start, mut in_directive) = (true, false);
+    let mut start = 0;
+    let mut line = 0_u32;
+    let mut at_line_start = true;
+    let mut in_directive = false;
     std::iter::from_fn(move || {
         let rest = &text[start..];
         let (kind, length) = first_token(rest)?;
         in_directive |= at_line_start && rest.starts_with('#');
         let token = Token { kind, text: &rest[..length], start, line, in_directive };
         if kind == TokenKind::LineEnd {
-            (at_line_start, in_directive) = (true, false);
+            at_line_start = true;
+            in_directive = false;
         } else if !token.is_blank() {
             at_line_start = false;
         }

@@ -166,7 +166,8 @@ impl Batch<'_> {
             let text = line_directive(1, &unit.name) + &self.rewrite(&unit)?;
             headers.push(Header { name, text });
         }
-        let (files, missing) = (take(&mut self.files), take(&mut self.missing));
+        let files = take(&mut self.files);
+        let missing = take(&mut self.missing);
         Ok(Source { name: main.name, line: main.line, text, headers, files, missing })
     }
 

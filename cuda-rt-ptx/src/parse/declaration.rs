@@ -49,8 +49,12 @@ impl<'a> Lexer<'a> {
         };
         let space = space.ok_or_else(|| self.expected("a state space such as `.param`"))?;
         self.advance()?;
-        let (mut ty, mut bytes, mut vector, mut alignment) = (None, None, 1, None);
-        let (mut managed, mut of_pointee) = (false, false);
+        let mut ty = None;
+        let mut bytes = None;
+        let mut vector = 1;
+        let mut alignment = None;
+        let mut managed = false;
+        let mut of_pointee = false;
         while let Token::Directive(name) = self.token {
             self.advance()?;
             match name {
@@ -149,7 +153,8 @@ impl<'a> Lexer<'a> {
         }
         let (&stride, inner) = strides.split_first().unwrap_or((&0, &[]));
         self.list(b'}', |lexer| {
-            let (start, is_row) = (variable.initial.len(), lexer.token == Token::Mark(b'{'));
+            let start = variable.initial.len();
+            let is_row = lexer.token == Token::Mark(b'{');
             lexer.initialiser(variable, ty, inner)?;
             if is_row && variable.initial.len() < start + stride {
                 lexer.padded_bytes += start + stride - variable.initial.len();
@@ -193,7 +198,8 @@ impl<'a> Lexer<'a> {
             symbol = self.word()?;
             self.expect(b')')?;
         }
-        let (offset, addend) = (into.initial.len(), self.addend()?.unwrap_or(0));
+        let offset = into.initial.len();
+        let addend = self.addend()?.unwrap_or(0);
         into.relocations.push(Relocation { offset, size, symbol: symbol.into(), addend, shift });
         Ok(0)
     }

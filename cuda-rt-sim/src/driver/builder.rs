@@ -93,7 +93,8 @@ impl SimulatorBuilder {
         let defaults = Settings::default();
         let devices = setting(self.devices, variables, "CUDA_RT_SIM_DEVICES", NUMBER)?.unwrap_or(1);
         if devices > MAX_DEVICES {
-            let (setting, expected) = ("the number of devices", "at most 64");
+            let setting = "the number of devices";
+            let expected = "at most 64";
             return Err(SettingError { setting, value: devices.to_string(), expected });
         }
         let memory_limit =

@@ -128,7 +128,8 @@ impl State {
         let device = &mut self.devices[ordinal];
         require(device.primary_retains > 0, CUDA_ERROR_INVALID_CONTEXT)?;
         device.primary_retains -= 1;
-        let (primary, unused) = (device.primary, device.primary_retains == 0);
+        let primary = device.primary;
+        let unused = device.primary_retains == 0;
         Ok(if unused { self.destroy_context(primary) } else { Wait::default() })
     }
 

@@ -39,7 +39,8 @@ fn result(mode: &Mode, number: f64) -> u64 {
 
 /// `a * (1 / b)`, where a reciprocal too small to be normal is zero.
 fn divide(mode: &Mode, [a, b, ..]: [u64; 4]) -> u64 {
-    let (a, b) = (mode.number(a), mode.number(b));
+    let a = mode.number(a);
+    let b = mode.number(b);
     let vanishes = b.abs() * f64::from(f32::MIN_POSITIVE) > 1.0;
     result(mode, if vanishes { a * 0.0_f64.copysign(b) } else { a / b })
 }

@@ -100,7 +100,8 @@ fn highest_bit(mode: &Mode, a: u64) -> Option<u32> {
 
 fn nth_set_bit(_: &Mode, [mask, base, offset, _]: [u64; 4]) -> u64 {
     let is_set = |position: &u64| mask >> position & 1 == 1;
-    let (base, offset) = (base % 32, offset as i32);
+    let base = base % 32;
+    let offset = offset as i32;
     let skipped = offset.unsigned_abs().saturating_sub(1) as usize;
     let found = match offset {
         0 => Some(base).filter(is_set),

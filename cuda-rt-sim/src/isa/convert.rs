@@ -66,7 +66,8 @@ pub(super) fn decode(opcode: &str, types: &[Type], words: &mut Modifiers) -> Opt
             } else if to == from
                 && let Some(rounding) = words.pick(&WHOLE_ROUNDINGS)
             {
-                (mode.rounding, mode.variant) = (rounding, TO_WHOLE);
+                mode.rounding = rounding;
+                mode.variant = TO_WHOLE;
             }
             |m, [a, ..]| to_float(m, a)
         }
@@ -138,7 +139,8 @@ fn whole(number: f64, rounding: Rounding) -> f64 {
 }
 
 fn to_integer(mode: &Mode, bits: u64) -> u64 {
-    let (to, number) = (mode.other, mode.format().to_f64(source(mode, bits)));
+    let to = mode.other;
+    let number = mode.format().to_f64(source(mode, bits));
     if number.is_nan() && (mode.ty == F64 || to.bits() == 64) {
         return to.value(1 << (to.bits() - 1)) as u64;
     }
@@ -146,7 +148,9 @@ fn to_integer(mode: &Mode, bits: u64) -> u64 {
 }
 
 fn to_float(mode: &Mode, bits: u64) -> u64 {
-    let (from, to, bits) = (Format::of(mode.ty), Format::of(mode.other), source(mode, bits));
+    let from = Format::of(mode.ty);
+    let to = Format::of(mode.other);
+    let bits = source(mode, bits);
     let result = match from.convert(bits, to, mode.rounding) {
         None => nan(from, to, bits),
         Some(_) if mode.has(TO_WHOLE) => to.nearest(whole(from.to_f64(bits), mode.rounding)),

@@ -12,7 +12,8 @@ const PROPAGATE_NAN: u16 = 1;
 
 pub(super) fn decode(opcode: &str, types: &[Type], words: &mut Modifiers) -> Option<Operation> {
     let &[ty @ (F16 | F16x2 | Bf16 | Bf16x2 | F32 | F64)] = types else { return None };
-    let (half, bfloat) = (ty.element().bits() == 16, ty.element() == Bf16);
+    let half = ty.element().bits() == 16;
+    let bfloat = ty.element() == Bf16;
     let mut mode = Mode::of(ty);
     if opcode == "copysign" && !half {
         let lane: Lane = |m, [a, b, ..]| a & m.format().sign() | m.format().magnitude(b);

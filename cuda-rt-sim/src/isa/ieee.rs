@@ -62,7 +62,8 @@ impl Exact {
     }
 
     fn plus(self, other: Self, rounding: Rounding) -> Self {
-        let (a, b) = (self.normalised(125), other.normalised(125));
+        let a = self.normalised(125);
+        let b = other.normalised(125);
         let size = |x: Self| (x.significand != 0, x.exponent, x.significand);
         let (large, small) = if size(a) < size(b) { (b, a) } else { (a, b) };
         let shift = large.exponent.abs_diff(small.exponent).min(127);
@@ -175,7 +176,8 @@ impl Format {
         let Some(leading) = value.significand.checked_ilog2() else {
             return self.signed(value.negative, 0);
         };
-        let (exponent, lowest) = (value.exponent + leading as i32, 1 - self.bias());
+        let exponent = value.exponent + leading as i32;
+        let lowest = 1 - self.bias();
         if self.flushes && exponent < lowest {
             let units = value.units(lowest - 1 - self.fraction_bits as i32, rounding) as u64;
             return self.signed(value.negative, self.flush(units / 2));
@@ -232,7 +234,8 @@ impl Format {
         if self.is_infinite(c) {
             return Some(c);
         }
-        let (a, b) = (self.unpack(a), self.unpack(b));
+        let a = self.unpack(a);
+        let b = self.unpack(b);
         let significand = a.significand * b.significand;
         let product = Exact { negative, significand, exponent: a.exponent + b.exponent };
         Some(self.round(product.plus(self.unpack(c), rounding), rounding))
@@ -256,8 +259,9 @@ impl Format {
         if vanishes || diverges {
             return Some(self.signed(negative, if diverges { self.infinity() } else { 0 }));
         }
-        let (a, b) = (self.unpack(a).normalised(125), self.unpack(b).normalised(62));
-        let inexact = a.significand % b.significand != 0;
+        let a = self.unpack(a).normalised(125);
+        let b = self.unpack(b).normalised(62);
+        let inexact = !a.significand.is_multiple_of(b.significand);
         let significand = (a.significand / b.significand) | u128::from(inexact);
         let quotient = Exact { negative, significand, exponent: a.exponent - b.exponent };
         Some(self.round(quotient, rounding))

@@ -145,7 +145,8 @@ fn dot_product(opcode: &str, a: Type, b: Type, words: &mut Modifiers) -> Option<
     }
     let result = if a.is_signed() || b.is_signed() { S32 } else { U32 };
     Some(Operation::new(result, &[a, b, result], mode, |m, [a, b, c, _]| {
-        let (width, b) = (m.ty.bits(), if m.has(HIGH) { b >> 16 } else { b });
+        let width = m.ty.bits();
+        let b = if m.has(HIGH) { b >> 16 } else { b };
         let terms =
             (0..32 / width).map(|i| m.value(a >> (i * width)) * m.other.value(b >> (i * 8)));
         c.wrapping_add(terms.sum::<i128>() as u64)

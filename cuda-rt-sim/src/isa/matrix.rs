@@ -71,8 +71,10 @@ impl Layout {
     fn position(&self, lane: usize, element: usize) -> (usize, usize) {
         let (lines, length) =
             if self.transposed { (self.columns, self.rows) } else { (self.rows, self.columns) };
-        let (tile, tile_length) = (element % self.elements() / self.run, 4 * self.run);
-        let (along, across) = (length / tile_length, (lines / 8).min(2));
+        let tile = element % self.elements() / self.run;
+        let tile_length = 4 * self.run;
+        let along = length / tile_length;
+        let across = (lines / 8).min(2);
         let (tile_line, tile_place) = if self.along_first {
             (tile / along, tile % along)
         } else {
@@ -89,7 +91,8 @@ impl Layout {
             let bit = element * self.ty.bits() as usize;
             let (row, column) = self.position(0, element);
             (0..LANES).map(move |lane| {
-                let (line, place) = (lane / 4, lane % 4 * self.run);
+                let line = lane / 4;
+                let place = lane % 4 * self.run;
                 let (down, right) = if self.transposed { (place, line) } else { (line, place) };
                 (lane, bit / 32, bit % 32, (row + down) * self.columns + column + right)
             })
@@ -211,7 +214,8 @@ impl Mma {
             };
             (shape, types)
         } else {
-            let (shape, types) = (words.pick(&MMA_SHAPES)?, <[Type; 4]>::try_from(types).ok()?);
+            let shape = words.pick(&MMA_SHAPES)?;
+            let types = <[Type; 4]>::try_from(types).ok()?;
             let exists = matches!(
                 (shape, types),
                 (
@@ -241,7 +245,9 @@ impl Mma {
         c: &[Register],
     ) {
         let [result, left, right, addend] = &self.layouts;
-        let (a, b, mut sums) = (left.gather(a), right.gather(b), addend.gather(c));
+        let a = left.gather(a);
+        let b = right.gather(b);
+        let mut sums = addend.gather(c);
         let rows = sums.chunks_exact_mut(result.columns).take(result.rows);
         for (sums, a) in rows.zip(a.chunks_exact(left.columns)) {
             for (a, b) in a.iter().zip(b.chunks_exact(right.columns)) {
@@ -275,7 +281,8 @@ pub(super) fn decode_transpose(
         // SAFETY: the caller vouches for the destination, and the source has been copied.
         let destination = unsafe { &mut *operands.destinations[0] };
         for lane in (0..LANES).filter(|lane| mask >> lane & 1 == 1) {
-            let (row, column) = (lane / 4, lane % 4 * 2);
+            let row = lane / 4;
+            let column = lane % 4 * 2;
             destination[lane] = at(column, row) | at(column + 1, row) << 16;
         }
     }

@@ -100,7 +100,8 @@ impl Mode {
 
     /// A floating-point result after `.ftz`, `.sat` and `.relu`.
     pub(super) fn finish(&self, bits: u64) -> u64 {
-        let (format, bits) = (self.format(), self.flushed(bits));
+        let format = self.format();
+        let bits = self.flushed(bits);
         if format.is_nan(bits) {
             if self.saturate { 0 } else { bits }
         } else if format.is_negative(bits) {

@@ -61,13 +61,15 @@ pub(super) fn taps(
     if dimensions < 3 {
         fixed[2] = 0;
     }
-    let ([x, y, z], [a, b, c]) = (fixed.map(|at| at >> 8), fixed.map(|at| at & (ONE - 1)));
+    let [x, y, z] = fixed.map(|at| at >> 8);
+    let [a, b, c] = fixed.map(|at| at & (ONE - 1));
     let part = |whole: i64, fraction: i64| (whole * fraction + ONE / 2) / ONE;
     let mut taps = Vec::with_capacity(8);
     for (z, plane) in [(z, ONE - c), (z + 1, c)] {
         let right = part(plane, a);
         let left = plane - right;
-        let (upper_left, lower_right) = (part(left, ONE - b), part(right, b));
+        let upper_left = part(left, ONE - b);
+        let lower_right = part(right, b);
         let corners = [
             ([x, y, z], upper_left),
             ([x + 1, y, z], right - lower_right),
@@ -90,7 +92,8 @@ pub(super) struct Channel {
 
 impl Channel {
     pub(super) fn new(format: TexelFormat, sampler: &Sampler) -> Self {
-        let (encoding, bits) = (format.encoding, format.channel_bytes as u32 * 8);
+        let encoding = format.encoding;
+        let bits = format.channel_bytes as u32 * 8;
         Self { encoding, bits, normalized: sampler.normalized_values }
     }
 

@@ -173,7 +173,8 @@ fn damaged_text_never_panics_or_hangs() {
 
     let mut generator = fastrand::Rng::with_seed(1);
     let mut below = |bound: usize| generator.usize(..bound);
-    let (mut accepted, mut refused) = (0, 0);
+    let mut accepted = 0;
+    let mut refused = 0;
     for _ in 0..5_000 {
         let mut damaged: Vec<_> = tokens.iter().map(String::as_str).collect();
         let at = below(tokens.len());

@@ -198,7 +198,8 @@ mod tests {
     #[test]
     fn a_copy_spans_mappings_that_touch_and_stops_at_their_end() {
         let memory = Memory::new(false);
-        let (base, storage) = (reserve(1024).unwrap(), memory.physical(512).unwrap());
+        let base = reserve(1024).unwrap();
+        let storage = memory.physical(512).unwrap();
         assert!(memory.map(base, 256, &storage, 256, 0));
         assert!(!memory.map(base, 512, &storage, 0, 0));
         assert!(memory.map(base + 256, 256, &storage, 0, 0));

@@ -137,7 +137,8 @@ mod tests {
     fn the_hook_sees_each_call_until_it_is_removed() {
         let driver = Driver::new(InitOnly);
         let calls = Arc::new(Mutex::new(Vec::new()));
-        let (seen, this_thread) = (calls.clone(), std::thread::current().id());
+        let seen = calls.clone();
+        let this_thread = std::thread::current().id();
         set_hook(Some(Arc::new(move |function, code| {
             if std::thread::current().id() == this_thread {
                 seen.lock().unwrap().push((function, code));

@@ -86,7 +86,9 @@ impl Library {
         handles.push(handle);
 
         let mut library = Self { api, path, version: (0, 0), archs: Vec::new(), _handles: handles };
-        let (mut major, mut minor, mut count) = (0, 0, 0);
+        let mut major = 0;
+        let mut minor = 0;
+        let mut count = 0;
         // SAFETY: each call writes one int to each of its arguments.
         unsafe {
             call!(library, nvrtcVersion(&mut major, &mut minor))?;
@@ -125,7 +127,8 @@ impl Library {
 
         let _visit = Visit::begin();
         let mut handle = ptr::null_mut();
-        let (texts, names) = (headers.pointers.as_ptr(), header_names.pointers.as_ptr());
+        let texts = headers.pointers.as_ptr();
+        let names = header_names.pointers.as_ptr();
         // SAFETY: all strings end in NUL, and both arrays have the length given.
         unsafe {
             call!(

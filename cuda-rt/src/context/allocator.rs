@@ -78,7 +78,8 @@ impl Allocator {
 
     #[inline]
     fn note_live(&self, live: usize) {
-        let (allowed_for, step) = (self.allowed_for.load(Relaxed), self.total / KEPT_FRACTION / 2);
+        let allowed_for = self.allowed_for.load(Relaxed);
+        let step = self.total / KEPT_FRACTION / 2;
         if !(allowed_for..allowed_for + step).contains(&live) {
             self.move_threshold(step);
         }

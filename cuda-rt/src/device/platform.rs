@@ -71,7 +71,8 @@ impl Platform {
         if self.version >= version {
             return Ok(());
         }
-        let (needed, found) = (Version::decode(version), Version::decode(self.version));
+        let needed = Version::decode(version);
+        let found = Version::decode(self.version);
         Err(Error::new(
             ErrorKind::Unsupported,
             format_args!(

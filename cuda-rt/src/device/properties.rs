@@ -130,7 +130,8 @@ impl Device {
     }
 
     fn luid(&self) -> Option<([u8; 8], u32)> {
-        let (mut luid, mut mask) = ([0_u8; 8], 0);
+        let mut luid = [0_u8; 8];
+        let mut mask = 0;
         // SAFETY: an id has 8 bytes, and the mask is valid for the write.
         let mut ask = || unsafe {
             self.platform.driver.cuDeviceGetLuid(luid.as_mut_ptr().cast(), &mut mask, self.raw)

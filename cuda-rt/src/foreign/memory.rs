@@ -33,7 +33,8 @@ impl Stream {
         len: usize,
         ownership: Ownership,
     ) -> Result<DeviceBuffer<T>> {
-        let (context, address) = (self.context(), pointer.address());
+        let context = self.context();
+        let address = pointer.address();
         let doing = format_args!("adopt {len} elements of `{}` at {address:#x}", type_name::<T>());
         let refuse = |reason: &str| Error::invalid(format_args!("could not {doing}: {reason}"));
         let owned = matches!(ownership, Ownership::Owned);

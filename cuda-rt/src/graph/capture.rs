@@ -87,7 +87,8 @@ struct Session<'a> {
 
 impl Session<'_> {
     fn end(&self) -> Result<(Owned<CUgraph>, Footprint)> {
-        let (context, first) = (self.stream.context(), self.stream.raw());
+        let context = self.stream.context();
+        let first = self.stream.raw();
         let forks = lock(&self.recording.forks).take().unwrap_or_default();
         let mut kernels = FxHashSet::default();
         for stream in forks.iter().chain([self.stream]) {

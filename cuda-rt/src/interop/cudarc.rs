@@ -68,7 +68,8 @@ impl Bridge {
     /// Takes over a slice for good, with no copy. Unlike a view, a graph may keep the result.
     pub fn adopt<T: DeviceCopy>(&self, mut slice: CudaSlice<T>) -> Result<DeviceBuffer<T>> {
         self.follow(slice.stream())?;
-        let (len, address) = (slice.len(), slice.device_ptr_mut(&self.theirs).0);
+        let len = slice.len();
+        let address = slice.device_ptr_mut(&self.theirs).0;
         let owner = Ownership::KeptBy(Arc::new(slice));
         // SAFETY: the slice keeps the memory, and the stream follows cudarc's last work on it.
         unsafe { self.ours.adopt_memory(DevicePtr::from_address(address), len, owner) }
@@ -139,7 +140,8 @@ impl<'env> Scope<'env> {
         &self,
         slice: &'env mut impl DevicePtrMut<T>,
     ) -> Result<DeviceViewMut<'_, T>> {
-        let (len, home) = (slice.len(), slice.stream().clone());
+        let len = slice.len();
+        let home = slice.stream().clone();
         self.bridge.follow(&home)?;
         let (address, event) = slice.device_ptr_mut(&self.bridge.theirs);
         self.borrow::<T>(address, len, home, event).map(DeviceViewMut::from_span)

@@ -142,7 +142,9 @@ impl<T: DeviceCopy> DeviceVariable<T> {
             Origin::Named { kernel, name, place } => {
                 let image = kernel.compile(target)?.image;
                 kernel.describe(|kernel: &Kernel<'_>| {
-                    let (unit, file, line) = (kernel.unit, place.file(), place.line());
+                    let unit = kernel.unit;
+                    let file = place.file();
+                    let line = place.line();
                     let variable = Variable { unit, name, file, line, ty: T::TYPE };
                     signature::prove_variable(kernel, &variable, &image, target)
                 })?

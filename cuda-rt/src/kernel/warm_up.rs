@@ -83,7 +83,8 @@ impl Context {
 
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         for _ in 0..cores.min(MAX_THREADS).min(total) {
-            let (shared, context) = (warm_up.shared.clone(), self.clone());
+            let shared = warm_up.shared.clone();
+            let context = self.clone();
             let builder = thread::Builder::new().name("cuda-rt warm-up".into());
             let thread = builder.spawn(move || shared.work(&context)).map_err(|error| {
                 Error::new(
@@ -104,7 +105,8 @@ impl Shared {
             let error = kernel.load(context).err();
             let mut tally = lock(&self.tally);
             tally.done += 1;
-            let (done, total) = (tally.done, self.total);
+            let done = tally.done;
+            let total = self.total;
             (tally.report)(WarmUpProgress { kernel: &kernel, error: error.as_ref(), done, total });
             tally.first_error = tally.first_error.take().or(error);
         }

@@ -44,7 +44,8 @@ impl Extended {
         let cluster = cluster_of(config, kernel, context)?;
         if let Some(cluster) = cluster {
             let whole = |axis: usize| i64::from(shape.grid[axis].next_multiple_of(cluster[axis]));
-            let (grid, whole) = (Dim3::from(shape.grid), Dim3(std::array::from_fn(whole)));
+            let grid = Dim3::from(shape.grid);
+            let whole = Dim3(std::array::from_fn(whole));
             if matches!(config.extent, Extent::Blocks(_)) && grid != whole {
                 let cluster = Dim3::from(cluster);
                 let reason = format!("its grid {grid:?} is no multiple of its cluster {cluster:?}");
@@ -55,7 +56,8 @@ impl Extended {
                 kernel.allow_large_clusters(context)?;
             }
         }
-        let (cooperative, overlaps) = (config.extras.cooperative, config.extras.overlaps);
+        let cooperative = config.extras.cooperative;
+        let overlaps = config.extras.overlaps;
         if cooperative && !limits.cooperative {
             return Err(unsupported(kernel, "this device has no cooperative launches"));
         }
@@ -101,7 +103,8 @@ impl Extended {
         stream: CUstream,
         call: impl FnOnce(&CUlaunchConfig) -> R,
     ) -> R {
-        let (mut attributes, mut count) = ([CUlaunchAttribute::default(); 3], 0);
+        let mut attributes = [CUlaunchAttribute::default(); 3];
+        let mut count = 0;
         let mut add = |id, set: &dyn Fn(&mut CUlaunchAttributeValue)| {
             attributes[count].id = id;
             set(&mut attributes[count].value);
@@ -161,7 +164,8 @@ fn cluster_of(
     let cluster = within(kernel, "cluster", asked.into(), 1, [MAX_CLUSTER_EXTENT; 3])?;
     match kernel.cluster {
         Some(declared) if declared != cluster => {
-            let (declared, cluster) = (Dim3::from(declared), Dim3::from(cluster));
+            let declared = Dim3::from(declared);
+            let cluster = Dim3::from(cluster);
             let reason = format!("it declares `__cluster_dims__{declared:?}`, not {cluster:?}");
             Err(refuse(kernel, reason))
         }

@@ -49,7 +49,8 @@ impl Stream {
             Some(Err(error)) => Err(self.launch_failure(kernel, error)),
             None => {
                 // Copies keep the originals out of memory on the quick path.
-                let (config, arguments) = (*config, *arguments);
+                let config = *config;
+                let arguments = *arguments;
                 let mut values = arguments.map(|argument| argument.value);
                 // SAFETY: the caller's duty.
                 unsafe { self.launch_values(kernel, &config, &arguments, &mut values) }
@@ -94,8 +95,10 @@ impl Stream {
                     unsafe { argument.report_to(self.timeline(), state, signature, position) };
                 }
                 state.launched.note(signature.label, state.issued);
-                let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
-                let (values, extra) = (values.as_mut_ptr(), std::ptr::null_mut());
+                let [gx, gy, gz] = grid;
+                let [bx, by, bz] = block;
+                let values = values.as_mut_ptr();
+                let extra = std::ptr::null_mut();
                 // SAFETY: the caller vouches for the kernel and its arguments.
                 unsafe {
                     if let Some(extended) = &extended {
@@ -126,7 +129,8 @@ impl Stream {
         })?;
         if self.is_observed() {
             let grid = Dim3::from(extended.map_or(grid, |extended| extended.shape.grid));
-            let (name, block) = (&signature.name, Dim3::from(block));
+            let name = &signature.name;
+            let block = Dim3::from(block);
             self.observe_kernels(&format_args!("run `{name}` on {grid:?} blocks of {block:?}"))?;
         }
         Ok(())

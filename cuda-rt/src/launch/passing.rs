@@ -86,26 +86,12 @@ unsafe impl<T> KernelArg<DeviceConstPtr<T>> for DevicePtr<T> {
     }
 }
 
-/// Lets each kind of reference to device memory be passed for each of the parameters.
-///
-/// A slice does not ask for `DeviceCopy` here, or a missing derive would be reported again.
-macro_rules! memory_arguments {
-    ($access:ident, $parameters:tt: $([$($generics:tt)*] $reference:ty;)*) => {
-        $(memory_arguments!(@ $access [$($generics)*] $reference, $parameters);)*
-    };
-    (
-        @ $access:ident $generics:tt $reference:ty,
-        [$($parameter:ty => $raw:ty where T: $bound:tt),*]
-    ) => {
-        $(memory_arguments!(@@ $access $generics $reference, $parameter => $raw where T: $bound);)*
-    };
-    (
-        @@ $access:ident [$($generics:tt)*] $reference:ty,
-        $parameter:ty => $raw:ty where T: $bound:tt
-    ) => {
+/// Lets `$reference`, which dereferences to device memory, be passed for `$parameter`.
+macro_rules! memory_argument {
+    (impl[$($generics:tt)*] $reference:ty as $parameter:ty => $raw:ty, $access:ident) => {
         #[diagnostic::do_not_recommend]
         // SAFETY: a pointer is passed as its address, and a slice as C++ lays it out.
-        unsafe impl<T: $bound, $($generics)*> KernelArg<$parameter> for $reference {
+        unsafe impl<$($generics)*> KernelArg<$parameter> for $reference {
             type Raw = $raw;
 
             #[inline]
@@ -122,27 +108,40 @@ macro_rules! memory_arguments {
     };
 }
 
-memory_arguments! {
-    Read, [
-        DeviceConstPtr<T> => u64 where T: DeviceCopy,
-        DeviceConstPtr<c_void> => u64 where T: DeviceCopy,
-        &[T] => RawSlice where T: 'static
-    ]:
-    [] &DeviceSlice<T>;
-    [] &mut DeviceSlice<T>;
-    [Owner: Memory<Target = DeviceSlice<T>>] &Owner;
-    [Owner: Memory<Target = DeviceSlice<T>>] &mut Owner;
+/// Lets every reference to device memory be passed for a parameter that only reads.
+macro_rules! reading_parameter {
+    ($parameter:ty => $raw:ty where T: $bound:tt) => {
+        memory_argument!(impl[T: $bound] &DeviceSlice<T> as $parameter => $raw, Read);
+        memory_argument!(impl[T: $bound] &mut DeviceSlice<T> as $parameter => $raw, Read);
+        memory_argument!(
+            impl[T: $bound, Owner: Memory<Target = DeviceSlice<T>>]
+            &Owner as $parameter => $raw, Read
+        );
+        memory_argument!(
+            impl[T: $bound, Owner: Memory<Target = DeviceSlice<T>>]
+            &mut Owner as $parameter => $raw, Read
+        );
+    };
 }
 
-memory_arguments! {
-    Write, [
-        DevicePtr<T> => u64 where T: DeviceCopy,
-        DevicePtr<c_void> => u64 where T: DeviceCopy,
-        &mut [T] => RawSlice where T: 'static
-    ]:
-    [] &mut DeviceSlice<T>;
-    [Owner: Memory<Target = DeviceSlice<T>> + DerefMut] &mut Owner;
+/// Lets every mutable reference to device memory be passed for a parameter that writes.
+macro_rules! writing_parameter {
+    ($parameter:ty => $raw:ty where T: $bound:tt) => {
+        memory_argument!(impl[T: $bound] &mut DeviceSlice<T> as $parameter => $raw, Write);
+        memory_argument!(
+            impl[T: $bound, Owner: Memory<Target = DeviceSlice<T>> + DerefMut]
+            &mut Owner as $parameter => $raw, Write
+        );
+    };
 }
+
+reading_parameter!(DeviceConstPtr<T> => u64 where T: DeviceCopy);
+reading_parameter!(DeviceConstPtr<c_void> => u64 where T: DeviceCopy);
+writing_parameter!(DevicePtr<T> => u64 where T: DeviceCopy);
+writing_parameter!(DevicePtr<c_void> => u64 where T: DeviceCopy);
+// A slice does not ask for `DeviceCopy` here, or a missing derive would be reported again.
+reading_parameter!(&[T] => RawSlice where T: 'static);
+writing_parameter!(&mut [T] => RawSlice where T: 'static);
 
 /// The two forms in which a kernel receives memory.
 trait OfMemory {

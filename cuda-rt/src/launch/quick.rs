@@ -35,7 +35,8 @@ impl Stream {
         }
 
         let mut values = arguments.map(|argument| argument.value);
-        let (values, extra) = (values.as_mut_ptr(), null_mut());
+        let values = values.as_mut_ptr();
+        let extra = null_mut();
         let mut state = self.timeline().lock();
         // SAFETY: the caller vouches for the kernel and its arguments.
         let launched = unsafe {

@@ -124,7 +124,8 @@ enum Misfit {
 impl Misfit {
     #[cold]
     fn explain(self, kernel: &Loaded) -> Error {
-        let (needs, most_threads) = (&kernel.signature.options, kernel.max_threads);
+        let needs = &kernel.signature.options;
+        let most_threads = kernel.max_threads;
         let reason = match self {
             Self::Extent { what, axis, value, least, most } => {
                 format!("its {what} has {axis} = {value}, and the device allows {least} to {most}")

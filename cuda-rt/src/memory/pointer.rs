@@ -57,9 +57,14 @@ impl Context {
         pointer: impl Into<DeviceConstPtr<T>>,
     ) -> Result<Option<PointerInfo>> {
         let address = pointer.into().address();
-        let (mut memory_type, mut managed, mut device) = (0_u32, 0_u32, 0_i32);
-        let (mut context, mut host) = (CUcontext::default(), std::ptr::null_mut::<c_void>());
-        let (mut device_address, mut start, mut size) = (0_u64, 0_u64, 0_usize);
+        let mut memory_type = 0_u32;
+        let mut managed = 0_u32;
+        let mut device = 0_i32;
+        let mut context = CUcontext::default();
+        let mut host = std::ptr::null_mut::<c_void>();
+        let mut device_address = 0_u64;
+        let mut start = 0_u64;
+        let mut size = 0_usize;
         let wanted: [(_, *mut c_void); 8] = [
             (CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (&raw mut memory_type).cast()),
             (CU_POINTER_ATTRIBUTE_IS_MANAGED, (&raw mut managed).cast()),
@@ -70,7 +75,8 @@ impl Context {
             (CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, (&raw mut start).cast()),
             (CU_POINTER_ATTRIBUTE_RANGE_SIZE, (&raw mut size).cast()),
         ];
-        let (mut names, mut places) = (wanted.map(|each| each.0), wanted.map(|each| each.1));
+        let mut names = wanted.map(|each| each.0);
+        let mut places = wanted.map(|each| each.1);
         // SAFETY: each place has its attribute's type. An unknown address leaves default values.
         self.call(format_args!("describe the address {address:#x}"), |d| unsafe {
             let count = names.len() as u32;

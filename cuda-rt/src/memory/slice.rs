@@ -127,7 +127,8 @@ impl<T> DeviceSlice<T> {
     /// If `middle` is past the end. [`DeviceSlice::split_at_mut_checked`] returns `None` then.
     #[track_caller]
     pub fn split_at_mut(&mut self, middle: usize) -> (DeviceViewMut<'_, T>, DeviceViewMut<'_, T>) {
-        let (before, after) = (self.expect_part(..middle), self.expect_part(middle..));
+        let before = self.expect_part(..middle);
+        let after = self.expect_part(middle..);
         (DeviceViewMut::from_span(before), DeviceViewMut::from_span(after))
     }
 

@@ -22,7 +22,8 @@ pub struct Function {
 impl Module {
     /// The kernel with this symbol name.
     pub(crate) fn load_function(&self, symbol: &str, signature: Signature) -> Result<Function> {
-        let (name, kernel) = (c_name(symbol)?, signature.name.clone());
+        let name = c_name(symbol)?;
+        let kernel = signature.name.clone();
         let loaded = self.context.call(format_args!("load the kernel `{kernel}`"), |d| {
             // SAFETY: the module is loaded, and the pointers are valid.
             let raw = out(|raw| unsafe { d.cuModuleGetFunction(raw, self.raw, name.as_ptr()) })?;

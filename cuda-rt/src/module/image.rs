@@ -89,17 +89,21 @@ fn number(bytes: &[u8], offset: u64, width: usize) -> Option<u64> {
     Some(field.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }
 
+/// `None` unless `size` bytes at `offset` lie inside the file.
 fn holds(bytes: &[u8], offset: u64, size: u64) -> Option<()> {
     (offset.checked_add(size)? <= bytes.len() as u64).then_some(())
 }
 
 /// Checks that each entry, a header and its code, lies inside the fatbin.
 fn fatbin_is_whole(bytes: &[u8]) -> Option<()> {
-    let (header_size, contents_size) = (number(bytes, 6, 2)?, number(bytes, 8, 8)?);
+    let header_size = number(bytes, 6, 2)?;
+    let contents_size = number(bytes, 8, 8)?;
     holds(bytes, header_size, contents_size)?;
-    let (mut entry, end) = (header_size, header_size + contents_size);
+    let mut entry = header_size;
+    let end = header_size + contents_size;
     while entry < end {
-        let (header_size, size) = (number(bytes, entry + 4, 4)?, number(bytes, entry + 8, 8)?);
+        let header_size = number(bytes, entry + 4, 4)?;
+        let size = number(bytes, entry + 8, 8)?;
         entry = (entry + header_size).checked_add(size).filter(|&next| next > entry)?;
     }
     holds(bytes, entry, 0)
@@ -115,9 +119,12 @@ fn elf_is_whole(bytes: &[u8]) -> Option<()> {
     /// From here on types are the processor's. Those for shared memory have a size and no bytes.
     const FIRST_CUDA_TYPE: u64 = 0x7000_0000;
 
-    (*bytes.get(4)? == ELF_64_BIT).then_some(())?;
+    if *bytes.get(4)? != ELF_64_BIT {
+        return None;
+    }
     for layout @ [table, entry_size, count, offset, size] in [SEGMENTS, SECTIONS] {
-        let (table, entry_size) = (number(bytes, table, 8)?, number(bytes, entry_size, 2)?);
+        let table = number(bytes, table, 8)?;
+        let entry_size = number(bytes, entry_size, 2)?;
         let count = number(bytes, count, 2)?;
         holds(bytes, table, entry_size * count)?;
         for entry in (0..count).map(|index| table + index * entry_size) {

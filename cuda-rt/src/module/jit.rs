@@ -129,8 +129,10 @@ impl Context {
         compile: impl FnOnce(&Driver, &mut RawOptions) -> Result<R, DriverError> + Send,
     ) -> Result<(R, JitReport)> {
         self.on_large_stack(doing, || {
-            let (mut info, mut errors) = (vec![0; LOG_BYTES], vec![0; LOG_BYTES]);
-            let (mut raw, start) = (options.raw(), Instant::now());
+            let mut info = vec![0; LOG_BYTES];
+            let mut errors = vec![0; LOG_BYTES];
+            let mut raw = options.raw();
+            let start = Instant::now();
             raw.add_log([CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES], &mut info);
             raw.add_log([CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES], &mut errors);
             match self.call(doing, |driver| compile(driver, &mut raw)) {

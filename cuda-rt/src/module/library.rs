@@ -108,7 +108,8 @@ impl Library {
 
 impl LibraryKernel {
     pub(crate) fn find(library: &Library, name: &str, parameters: &'static [Type]) -> Result<Self> {
-        let (symbol, driver) = (c_name(name)?, &library.raw.platform.driver);
+        let symbol = c_name(name)?;
+        let driver = &library.raw.platform.driver;
         // SAFETY: the library is loaded, and the pointers are valid.
         let get =
             |raw| unsafe { driver.cuLibraryGetKernel(raw, library.as_raw(), symbol.as_ptr()) };
@@ -116,7 +117,8 @@ impl LibraryKernel {
         let raw = raw.map_err(|error| {
             Error::driver(driver, format_args!("find the kernel `{name}`"), error)
         })?;
-        let (library, name) = (library.clone(), name.to_owned());
+        let library = library.clone();
+        let name = name.to_owned();
         Ok(Self { library, raw, name, parameters, functions: Arc::default() })
     }
 
@@ -162,7 +164,8 @@ impl Eq for Library {}
 
 impl Drop for RawLibrary {
     fn drop(&mut self) {
-        let (platform, raw) = (self.platform.clone(), self.raw);
+        let platform = self.platform.clone();
+        let raw = self.raw;
         let options = std::mem::take(&mut self.options);
         outside_host_function(move || {
             // SAFETY: each of its modules keeps it until the module's work is done.

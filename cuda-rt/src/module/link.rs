@@ -34,7 +34,8 @@ impl Context {
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
         options: &JitOptions,
     ) -> Result<(Vec<u8>, JitReport)> {
-        let (mut checked, mut names) = (Vec::new(), Vec::new());
+        let mut checked = Vec::new();
+        let mut names = Vec::new();
         for (name, bytes) in inputs {
             let name = name.as_ref();
             let refuse = |reason| Error::invalid(format_args!("could not link `{name}`: {reason}"));
@@ -51,8 +52,11 @@ impl Context {
             let create = |d: &Driver, link| d.cuLinkCreate_v2(count, names, values, link);
             let link = Owned::create(self.raw_context(), create, Driver::cuLinkDestroy)?;
             for (name, code) in &checked {
-                let (kind, bytes, name) = (code.kind, code.as_bytes(), name.as_ptr());
-                let (data, len) = (bytes.as_ptr().cast_mut().cast(), bytes.len());
+                let kind = code.kind;
+                let bytes = code.as_bytes();
+                let name = name.as_ptr();
+                let data = bytes.as_ptr().cast_mut().cast();
+                let len = bytes.len();
                 driver.cuLinkAddData_v2(
                     link.raw,
                     kind,

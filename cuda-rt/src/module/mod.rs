@@ -49,7 +49,8 @@ impl Module {
     }
 
     pub(crate) fn from_raw(context: &Context, module: Owned<CUmodule>) -> Self {
-        let (raw, resource) = (module.raw, Resource::object(context.keeper(), module, None));
+        let raw = module.raw;
+        let resource = Resource::object(context.keeper(), module, None);
         Self { context: context.clone(), raw, resource }
     }
 

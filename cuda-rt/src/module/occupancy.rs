@@ -37,7 +37,8 @@ impl Function {
     /// # Ok::<(), cuda_rt::Error>(())
     /// ```
     pub fn occupancy(&self, config: LaunchConfig) -> Result<Occupancy> {
-        let (context, kernel) = (&self.context, &*self.loaded);
+        let context = &self.context;
+        let kernel = &*self.loaded;
         let launch = self.one_cluster(config)?;
         let blocks = kernel.blocks_per_multiprocessor(context, launch.shape)?;
         let warp = context.device().unsigned_attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?;
@@ -55,7 +56,8 @@ impl Function {
     /// The largest number of threads in a block that gives the highest occupancy, where a block of
     /// `n` threads needs `shared_bytes(n)` of dynamic shared memory. A kernel's `block` option wins.
     pub fn best_block(&self, shared_bytes: impl Fn(u32) -> usize) -> Result<u32> {
-        let (context, kernel) = (&self.context, &*self.loaded);
+        let context = &self.context;
+        let kernel = &*self.loaded;
         if let Some(block) = kernel.signature.options.block {
             return Ok(block.iter().fold(1, |threads, &extent| extent.saturating_mul(threads)));
         }
@@ -99,7 +101,8 @@ impl Function {
     /// The most dynamic shared memory that each block like those of `config` can have, for `blocks` of them
     /// to share a multiprocessor.
     pub fn available_shared_bytes(&self, config: LaunchConfig, blocks: u32) -> Result<usize> {
-        let (context, kernel) = (&self.context, &*self.loaded);
+        let context = &self.context;
+        let kernel = &*self.loaded;
         let fits = |bytes: u32| -> Result<bool> {
             let config = config.shared_bytes(bytes as usize);
             Ok(kernel.blocks_per_multiprocessor(context, self.one_cluster(config)?.shape)?
@@ -137,7 +140,9 @@ impl Function {
 
     /// A checked launch of a single cluster of `config`, or else of a single block.
     fn one_cluster(&self, config: LaunchConfig) -> Result<Extended> {
-        let (context, kernel, config) = (&self.context, &*self.loaded, config.of_one_thread());
+        let context = &self.context;
+        let kernel = &*self.loaded;
+        let config = config.of_one_thread();
         let shape = Shape::of(&config, kernel, context.limits())?;
         kernel.allow_shared_bytes(context, shape.shared_bytes)?;
         Extended::of(&config, shape, kernel, context)
@@ -146,7 +151,8 @@ impl Function {
 
 impl Loaded {
     fn blocks_per_multiprocessor(&self, context: &Context, shape: Shape) -> Result<u32> {
-        let (threads, bytes) = (shape.threads() as i32, shape.shared_bytes as usize);
+        let threads = shape.threads() as i32;
+        let bytes = shape.shared_bytes as usize;
         // SAFETY: the function is loaded, and the pointer is valid for the write.
         self.count(context, |d, blocks| unsafe {
             d.cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(

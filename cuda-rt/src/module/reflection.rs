@@ -52,7 +52,8 @@ impl Module {
     fn with_kernel_names(&self, error: Error) -> Error {
         match (error.kind() == ErrorKind::NotFound).then(|| self.kernel_names()) {
             Some(Ok(names)) => {
-                let (count, named) = (names.len(), names[..names.len().min(MAX_NAMED)].join(", "));
+                let count = names.len();
+                let named = names[..names.len().min(MAX_NAMED)].join(", ");
                 error.note(format_args!("The module has {count} kernels, among them: {named}"))
             }
             _ => error,

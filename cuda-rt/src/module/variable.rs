@@ -31,7 +31,9 @@ impl Module {
 
     /// The memory of the variable with this symbol name, and its size in bytes as `len`.
     pub(crate) fn variable_span(&self, symbol: &str) -> Result<Span> {
-        let (name, mut address, mut len) = (c_name(symbol)?, 0, 0);
+        let name = c_name(symbol)?;
+        let mut address = 0;
+        let mut len = 0;
         // SAFETY: the module is loaded, and the pointers are valid.
         self.context.call(format_args!("find the variable `{symbol}`"), |d| unsafe {
             d.cuModuleGetGlobal_v2(&mut address, &mut len, self.raw, name.as_ptr())

@@ -254,7 +254,8 @@ fn is_done(stamp: &Stamp) -> bool {
 impl Drop for Reaper {
     fn drop(&mut self) {
         // The context's own work is done by now, but another context's may use its memory too.
-        let (deferred, postponed) = (lock(&self.deferred), lock(&self.postponed));
+        let deferred = lock(&self.deferred);
+        let postponed = lock(&self.postponed);
         let uses = deferred.iter().flat_map(|(_, uses)| uses);
         for last in uses.chain(postponed.iter().flat_map(|each| &each.uses)) {
             let _ = last.wait();

@@ -104,7 +104,8 @@ impl RawContext {
 
 impl Drop for RawContext {
     fn drop(&mut self) {
-        let (driver, raw) = (self.driver.clone(), self.raw);
+        let driver = self.driver.clone();
+        let raw = self.raw;
         let tenure = std::mem::replace(&mut self.tenure, Tenure::BORROWED);
         // SAFETY: everything made in the context holds this handle, so nothing uses it any more.
         outside_host_function(move || unsafe {

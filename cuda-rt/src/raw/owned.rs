@@ -93,7 +93,9 @@ impl Owned<CUstream> {
 
 impl<T: Copy + Send + 'static> Drop for Owned<T> {
     fn drop(&mut self) {
-        let (raw_context, raw, destroy) = (self.raw_context.clone(), self.raw, self.destroy);
+        let raw_context = self.raw_context.clone();
+        let raw = self.raw;
+        let destroy = self.destroy;
         let ownership = std::mem::replace(&mut self.ownership, Ownership::Borrowed);
         outside_host_function(move || {
             if !matches!(ownership, Ownership::Owned) {

@@ -70,7 +70,8 @@ impl Event {
                     driver.cuStreamWaitEvent(watcher.raw, self.as_raw(), CU_EVENT_WAIT_DEFAULT)?;
                     signal_after(driver, watcher.raw)?
                 };
-                let (context, stamp) = (self.context.clone(), self.stamp.clone());
+                let context = self.context.clone();
+                let stamp = self.stamp.clone();
                 Ok(Some(Pending { context, status, stamp, _watcher: Some(watcher) }))
             }),
         }))

@@ -270,8 +270,9 @@ impl Drop for Shared {
         if self.recording.is_some() {
             return;
         }
-        let (context, timeline, raw) =
-            (self.context.clone(), self.timeline.clone(), self.raw.take());
+        let context = self.context.clone();
+        let timeline = self.timeline.clone();
+        let raw = self.raw.take();
         outside_host_function(move || {
             context.reaper().close(&timeline);
             drop(raw);

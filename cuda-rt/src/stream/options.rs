@@ -74,7 +74,8 @@ impl Context {
     }
 
     fn priority_range(&self) -> Result<(i32, i32)> {
-        let (mut least, mut greatest) = (0, 0);
+        let mut least = 0;
+        let mut greatest = 0;
         // SAFETY: both pointers are valid for the write.
         self.call("read the range of stream priorities", |d| unsafe {
             d.cuCtxGetStreamPriorityRange(&mut least, &mut greatest)

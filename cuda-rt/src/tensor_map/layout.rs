@@ -101,10 +101,14 @@ impl<const RANK: usize> TensorLayout<RANK> {
         &self,
         buffer: &DeviceSlice<T>,
     ) -> Result<[u64; MAX_RANK], String> {
-        let (element, address) = (size_of::<T>() as u64, buffer.ptr().address());
-        let (mut bytes, mut dense, mut needed) = ([0; MAX_RANK], 1_u64, 1_u64);
+        let element = size_of::<T>() as u64;
+        let address = buffer.ptr().address();
+        let mut bytes = [0; MAX_RANK];
+        let mut dense = 1_u64;
+        let mut needed = 1_u64;
         for axis in 0..RANK {
-            let (extent, step) = (self.extent[axis] as u64, u64::from(self.steps[axis]));
+            let extent = self.extent[axis] as u64;
+            let step = u64::from(self.steps[axis]);
             let stride = self.strides.map_or(dense, |strides| strides[axis] as u64);
             let within = |what: &str, value: u64, most: u64| match (1..=most).contains(&value) {
                 true => Ok(()),

@@ -121,7 +121,8 @@ impl Context {
             let reason = "it needs a real GPU of compute capability 9.0 or more";
             return Err(refuse(ErrorKind::Unsupported, reason));
         }
-        let (extent, tile) = (layout.extent.map(|n| n as u64), layout.tile.map(|n| n as u32));
+        let extent = layout.extent.map(|n| n as u64);
+        let tile = layout.tile.map(|n| n as u32);
         let fill = match layout.nan_fill {
             true => CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA,
             false => CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,

@@ -82,7 +82,8 @@ impl ArrayOptions {
 
     /// Why no device has such an array.
     fn conflict(self, extent: &[usize]) -> Option<&'static str> {
-        let (layered, cubemap) = (self.has(CUDA_ARRAY3D_LAYERED), self.has(CUDA_ARRAY3D_CUBEMAP));
+        let layered = self.has(CUDA_ARRAY3D_LAYERED);
+        let cubemap = self.has(CUDA_ARRAY3D_CUBEMAP);
         Some(match *extent {
             _ if extent.contains(&0) => "an array cannot be empty",
             [_] | [_, _, _] if self.has(CUDA_ARRAY3D_TEXTURE_GATHER) => "`gather` needs a 2D array",

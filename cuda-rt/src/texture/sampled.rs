@@ -84,7 +84,8 @@ impl<T, const RANK: usize> DeviceArray<T, RANK> {
         T: ReadAs<Sample>,
     {
         let sampling = sampling.encode::<T, Sample>().map_err(refuse)?;
-        let (source, array) = (self.as_source(), Some(self.raw.clone()));
+        let source = self.as_source();
+        let array = Some(self.raw.clone());
         // SAFETY: the source is this array.
         let object = unsafe { create(&self.context, &self.resource, array, &source, &sampling)? };
         Ok(Texture(object, sampling.borderColor, PhantomData))
@@ -104,7 +105,8 @@ impl Context {
                 d.cuDeviceGetTexture1DLinearMaxWidth(most, T::FORMAT, T::CHANNELS, device)
             })
         })?;
-        let (len, address) = (buffer.len(), buffer.ptr().address());
+        let len = buffer.len();
+        let address = buffer.ptr().address();
         if !(1..=most).contains(&len) {
             return Err(refuse(format_args!("it has {len} texels, and may have 1 to {most}")));
         }
@@ -152,7 +154,8 @@ impl Context {
             unreachable!("a region of a slice is linear")
         };
 
-        let ([width, height], step) = (extent, limit(CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT)?);
+        let [width, height] = extent;
+        let step = limit(CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT)?;
         let pitch = if height == 1 { pitch.next_multiple_of(step) } else { pitch };
         let widest = limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_PITCH)?;
         if !pitch.is_multiple_of(step) || pitch > widest {

@@ -43,7 +43,8 @@ impl<T, const RANK: usize> DeviceArray<T, RANK> {
                  `ArrayOptions::new().surface(true)`"
             )));
         }
-        let (source, array) = (self.as_source(), Some(self.raw.clone()));
+        let source = self.as_source();
+        let array = Some(self.raw.clone());
         // SAFETY: the source is this array, and the pointers are valid.
         let object = unsafe {
             let create = |d: &Driver, raw| d.cuSurfObjectCreate(raw, &source);

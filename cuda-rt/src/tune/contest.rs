@@ -25,7 +25,8 @@ pub(super) fn hold<C>(
     problem: &[usize],
     launch: &mut Launch<'_, C>,
 ) -> Result<Tuning> {
-    let (name, candidates) = (&tuner.name, &tuner.candidates);
+    let name = &tuner.name;
+    let candidates = &tuner.candidates;
     compile(tuner, stream.context(), problem)?;
     stream.finish("wait for the stream before tuning")?;
 
@@ -38,11 +39,13 @@ pub(super) fn hold<C>(
 
     let mut times = Vec::new();
     for candidate in candidates {
-        let (label, time) = (&candidate.label, race(&[candidate]).map(|times| times[0]));
+        let label = &candidate.label;
+        let time = race(&[candidate]).map(|times| times[0]);
         if let Some(fault) = time.as_ref().err().filter(|error| !error.context_is_usable()) {
             return Err(fault.clone().note(format_args!("`{name}` was timing {label:?}.")));
         }
-        let (done, total) = (times.len() + 1, candidates.len());
+        let done = times.len() + 1;
+        let total = candidates.len();
         tuner.report(problem, TuningStep::Timed { label, time: &time, done, total });
         times.push(time);
     }
@@ -98,7 +101,8 @@ fn compile<C>(tuner: &Tuner<C>, context: &Context, problem: &[usize]) -> Result<
 fn medians(trials: &[Trial]) -> Result<Vec<Duration>> {
     // A graph's first launch also sends it to the device.
     trials.iter().try_for_each(|trial| trial.time().map(drop))?;
-    let (start, budget) = (Instant::now(), BUDGET * trials.len() as u32);
+    let start = Instant::now();
+    let budget = BUDGET * trials.len() as u32;
     let mut samples = vec![Vec::new(); trials.len()];
     for _ in (0..MAX_ROUNDS).take_while(|&round| round < MIN_ROUNDS || start.elapsed() < budget) {
         for (trial, samples) in trials.iter().zip(&mut samples) {

@@ -118,7 +118,8 @@ impl<C> Tuner<C> {
         kernels: impl IntoIterator<Item = KernelHandle>,
         value: C,
     ) -> Self {
-        let (label, kernels) = (label.into(), kernels.into_iter().collect());
+        let label = label.into();
+        let kernels = kernels.into_iter().collect();
         self.candidates.push(Candidate { label, kernels, value });
         Self {
             fingerprint: OnceLock::new(),
@@ -273,7 +274,8 @@ impl<C> Tuner<C> {
             return Err(refuse(format!("two candidates have the label {:?}", twin.label)));
         }
         let (major, minor) = device.compute_capability()?;
-        let (name, multiprocessors) = (device.name()?, device.multiprocessor_count()?);
+        let name = device.name()?;
+        let multiprocessors = device.multiprocessor_count()?;
         Ok(Subject {
             tuner: &self.name,
             candidates: self.fingerprint(),

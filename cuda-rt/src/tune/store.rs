@@ -98,7 +98,8 @@ impl Subject<'_> {
 
     /// All of a file that comes before the choice. A bundle names a choice by this too.
     pub(super) fn heading(&self) -> String {
-        let (tuner, device) = (one_line(self.tuner), one_line(&self.device));
+        let tuner = one_line(self.tuner);
+        let device = one_line(&self.device);
         let problem: String = self.problem.iter().map(|number| format!(" {number}")).collect();
         format!(
             "{MAGIC}{VERSION}\ntuner {tuner}\ncandidates {:032x}\ndevice {device}\nproblem{problem}\n",

@@ -28,7 +28,8 @@ impl Trial {
         issue: impl FnOnce(&Stream) -> Result<()>,
     ) -> Result<Self> {
         let context = users_stream.context();
-        let (graph, stream) = (users_stream.capture(issue)?, context.new_stream()?);
+        let graph = users_stream.capture(issue)?;
+        let stream = context.new_stream()?;
         let backup = Backup::new(&stream, graph.written(), kernels)?;
         let event = || context.new_event_with(EventOptions::new().timed(true));
         Ok(Self { stream, graph, backup, start: event()?, end: event()? })
@@ -41,7 +42,9 @@ impl Trial {
         if !self.stream.context().debugging().is_synchronous() {
             self.stream.run_on_host(move || _ = released.recv_timeout(MAX_HOLD))?;
         }
-        let (backup, start, end) = (&self.backup, self.start.as_raw(), self.end.as_raw());
+        let backup = &self.backup;
+        let start = self.start.as_raw();
+        let end = self.end.as_raw();
         // As one operation, this cannot undo another thread's write to the rest of an allocation.
         // SAFETY: the backup's memory is among the uses, and the events are of this context.
         self.graph.launch_within(&self.stream, backup.uses(), |driver, raw, replay| unsafe {

@@ -60,7 +60,8 @@ impl Product<'_> {
         &mut self,
         stream: &Stream,
     ) -> cuda_rt::Result<()> {
-        let (context, [m, n, k]) = (stream.context(), self.sizes);
+        let context = stream.context();
+        let [m, n, k] = self.sizes;
         let kernel = multiply_handle::<TILE_M, TILE_N, STAGES, CLUSTER>().load(context)?;
         let layout = |rows: u32, columns: u32, box_rows| {
             TensorLayout::new([columns as usize, rows as usize], [BOX, box_rows])
@@ -160,11 +161,14 @@ fn examples_every_candidate_is_exact_at_awkward_sizes() -> Outcome {
         let [m, n, k] = sizes.map(|size| size as usize);
         let random = |len| (0..len).map(|_| fastrand::i32(-8..=8)).collect::<Vec<_>>();
         let rounded = |x: &[i32]| x.iter().map(|&x| bf16::from_f32(x as f32)).collect::<Vec<_>>();
-        let (a, b, mut exact) = (random(m * k), random(k * n), vec![0; m * n]);
+        let a = random(m * k);
+        let b = random(k * n);
+        let mut exact = vec![0; m * n];
         for (i, sum) in exact.iter_mut().enumerate() {
             *sum = (0..k).map(|j| a[i / n * k + j] * b[j * n + i % n]).sum();
         }
-        let (a, b) = (&stream.upload(&rounded(&a))?, &stream.upload(&rounded(&b))?);
+        let a = &stream.upload(&rounded(&a))?;
+        let b = &stream.upload(&rounded(&b))?;
         let expected = rounded(&exact);
         for (index, add) in CANDIDATES.iter().enumerate() {
             let mut c = stream.upload(&vec![bf16::NAN; m * n])?;

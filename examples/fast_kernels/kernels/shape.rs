@@ -14,7 +14,8 @@ pub(super) fn expect_matrix<T: DeviceCopy>(
     buffer: &DeviceSlice<T>,
     [rows, columns]: [u32; 2],
 ) -> Outcome {
-    let (len, needed) = (buffer.len(), rows as usize * columns as usize);
+    let len = buffer.len();
+    let needed = rows as usize * columns as usize;
     if len != needed {
         return Err(
             format!("`{name}` has {len} elements, but {rows} x {columns} is {needed}").into()

@@ -23,7 +23,8 @@ fn saxpy(a: f32, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> PyResult<()> {
     let x = Tensor::<f32>::from_python(&stream, x)?;
     let mut y = Tensor::<f32>::from_python(&stream, y)?;
     if x.shape() != y.shape() {
-        let (x, y) = (x.shape(), y.shape());
+        let x = x.shape();
+        let y = y.shape();
         return Err(PyValueError::new_err(format!("x has the shape {x:?}, but y has {y:?}")));
     }
     Ok(add_scaled(&stream, LaunchConfig::linear(x.len()), a, &x, y.writable()?)?)

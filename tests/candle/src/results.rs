@@ -90,7 +90,8 @@ fn affine<T: Float>() -> Result<()> {
     let stream = &stream()?;
     let x = tensor::<T>(stream, N, 1)?;
     let transposed = stream.upload(&[COLUMNS, ROWS, 1, COLUMNS])?;
-    let (mul, add) = (T::round(1.5), T::round(8.0));
+    let mul = T::round(1.5);
+    let add = T::round(8.0);
     let out = output(stream, N, |out| unsafe {
         affine::affine::<T>(stream, flat(), N, 2, &transposed, &x.device, out, mul, add)
     })?;
@@ -118,7 +119,8 @@ fn unary<T: Float>() -> Result<()> {
 
 fn binary<T: Float>() -> Result<()> {
     let stream = &stream()?;
-    let (x, y) = (tensor::<T>(stream, N, 3)?, tensor::<T>(stream, N, 4)?);
+    let x = tensor::<T>(stream, N, 3)?;
+    let y = tensor::<T>(stream, N, 4)?;
     let pairs = || x.host.iter().zip(&y.host);
     macro_rules! run {
         ($kernel:ident, $info:expr) => {
@@ -171,10 +173,12 @@ fn softmax<T: Float>() -> Result<()> {
 
 fn rms_norm<T: Float>() -> Result<()> {
     let stream = &stream()?;
-    let (x, weights) = (tensor::<T>(stream, N, 7)?, tensor::<T>(stream, COLUMNS, 8)?);
+    let x = tensor::<T>(stream, N, 7)?;
+    let weights = tensor::<T>(stream, COLUMNS, 8)?;
     for threads in [32, 1024] {
         let out = output(stream, N, |out| unsafe {
-            let (config, columns) = (LaunchConfig::new(ROWS, threads), COLUMNS as i32);
+            let config = LaunchConfig::new(ROWS, threads);
+            let columns = COLUMNS as i32;
             reduce::rms_norm::<T>(
                 stream,
                 config,
@@ -199,7 +203,8 @@ fn index_select<T: Float>() -> Result<()> {
     let stream = &stream()?;
     let x = tensor::<T>(stream, N, 9)?;
     let rows = [4_u32, 0, 2, 4];
-    let (ids, info) = (stream.upload(&rows)?, stream.upload(&[ROWS, COLUMNS, COLUMNS, 1])?);
+    let ids = stream.upload(&rows)?;
+    let info = stream.upload(&[ROWS, COLUMNS, COLUMNS, 1])?;
     let n = rows.len() * COLUMNS;
     let out = output(stream, n, |out| unsafe {
         indexing::index_select::<T>(
@@ -227,7 +232,8 @@ fn argsort<T: Float>() -> Result<()> {
     let x = tensor::<T>(stream, N, 10)?;
     let padded = COLUMNS.next_power_of_two();
     let config = LaunchConfig::new(ROWS, padded).shared_bytes(4 * padded);
-    let (columns, padded) = (COLUMNS as i32, padded as i32);
+    let columns = COLUMNS as i32;
+    let padded = padded as i32;
     let up = output(stream, N, |out| unsafe {
         sort::ascending::<T>(stream, config, &x.device, out, columns, padded)
     })?;

@@ -223,8 +223,8 @@ pub fn memory(p: &mut Program) {
     }
     p.exact("s8 u32 f64", "ld.(global.nc|global.cg|volatile.global).$T >$T, [<global_tile+8]");
     p.exact("", "isspacep.(global|shared|local) >pred, <generic_slot");
-    let (fill, read) =
-        ("st.shared.v2.b64 [<shared_slot], <b64*2", "ld.shared.v2.b64 >b64*2, [<shared_slot]");
+    let fill = "st.shared.v2.b64 [<shared_slot], <b64*2";
+    let read = "ld.shared.v2.b64 >b64*2, [<shared_slot]";
     let copy = "[<shared_slot], [<global_tile+16]";
     for sizes in ["4", "8", "16", "16, 5", "8, 0"] {
         p.exact(
@@ -330,7 +330,8 @@ pub fn matrix_products(p: &mut Program) {
             p.within(1, 17.0 * 4.0 * precision.exp2(), "", &form("small"));
         }
     };
-    let (half, bfloat) = ("f16x2", "bf16x2");
+    let half = "f16x2";
+    let bfloat = "bf16x2";
     for (k, a, b) in [(8, 2, 1), (16, 4, 2)] {
         let mma = format!("mma.sync.aligned.m16n8k{k}.row.col");
         product(

@@ -71,8 +71,11 @@ fn difference(form: &Form, simulated: &[u64], real: &[u64], step: usize) -> Opti
     let mut wrong =
         (0..real.len()).filter(|&i| !form.agree(i * step / CASES, simulated[i], real[i]));
     let first = wrong.next()?;
-    let (nth, case) = (first * step / CASES, first * step % CASES);
-    let (count, simulated, real) = (wrong.count() + 1, simulated[first], real[first]);
+    let nth = first * step / CASES;
+    let case = first * step % CASES;
+    let count = wrong.count() + 1;
+    let simulated = simulated[first];
+    let real = real[first];
     Some(format!(
         "{}\n  {count} values differ; from sources {:x?} (case {case}), result {nth} is \
          {simulated:#x} on the simulator and {real:#x} on the GPU",

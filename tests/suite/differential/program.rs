@@ -53,7 +53,8 @@ impl Form {
         };
         (0..64).step_by(float.bits() as usize).all(|shift| {
             let [a, b] = [a, b].map(|bits| bits >> shift & u64::MAX >> (64 - float.bits()));
-            let (x, y) = (float.number(a), float.number(b));
+            let x = float.number(a);
+            let y = float.number(b);
             if x.is_nan() || y.is_nan() {
                 return x.is_nan() && y.is_nan();
             }
@@ -210,14 +211,17 @@ impl Statement {
         for n in 0..self.sources.len() {
             text = text.replace(&format!("%<{n}>"), &format!("%{}", n + self.results.len()));
         }
-        let (mut declarations, mut outputs, mut stores) = (String::new(), vec![], String::new());
+        let mut declarations = String::new();
+        let mut outputs = vec![];
+        let mut stores = String::new();
         for (n, result) in self.results.iter().enumerate() {
             let (constraint, ty) = operand_type(result);
             write!(declarations, "{ty} d{n}; ")?;
             outputs.push(format!("\"={constraint}\"(d{n})"));
             write!(stores, "*out = bits(d{n}); out += cases; ")?;
         }
-        let (outputs, sources) = (outputs.join(", "), self.sources.join(", "));
+        let outputs = outputs.join(", ");
+        let sources = self.sources.join(", ");
         writeln!(
             body,
             "    {{ {declarations}asm volatile(\"{text}\" : {outputs} : {sources} : \"memory\"); {stores}}}"

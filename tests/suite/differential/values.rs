@@ -84,7 +84,9 @@ impl Float {
     }
 
     fn edge(self, index: usize) -> u64 {
-        let (normal, one, infinity) = (1 << self.fraction_bits, self.power(0), self.power(9999));
+        let normal = 1 << self.fraction_bits;
+        let one = self.power(0);
+        let infinity = self.power(9999);
         let half = normal / 2;
         let magnitudes: [u64; EDGES / 2] = [
             0,

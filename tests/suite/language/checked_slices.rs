@@ -60,7 +60,8 @@ fn the_parameter_at_fault_is_named_even_through_a_helper() -> Result<()> {
         "
     }
     let stream = stream();
-    let (first, mut second) = (stream.zeros(4096)?, stream.zeros(100)?);
+    let first = stream.zeros(4096)?;
+    let mut second = stream.zeros(100)?;
     let mut out = stream.zeros(4096)?;
     add(&stream, LaunchConfig::new(16, 256), &first, &mut second, &mut out)?;
     assert_fails(stream.download(&out), &["`add`", "`second`", "length is 100"]);
@@ -74,7 +75,8 @@ fn threads_at_a_barrier_do_not_wait_for_one_that_ended() -> Result<()> {
         "unsigned value = input[threadIdx.x]; __syncthreads(); atomicAdd(&out[0], value);"
     }
     let stream = stream();
-    let (input, mut out) = (stream.upload(&[1; 40])?, stream.zeros(1)?);
+    let input = stream.upload(&[1; 40])?;
+    let mut out = stream.zeros(1)?;
     count(&stream, threads(96), &input, &mut out)?;
     assert_fails(stream.synchronize(), &["`input`", "length is 40"]);
     Ok(())
@@ -87,7 +89,8 @@ fn a_slice_can_be_iterated_and_viewed_as_a_pointer() -> Result<()> {
         "for (unsigned value : values) out[0] += value; if (values.size()) out[1] = *values.data();"
     }
     let stream = stream();
-    let (values, mut out) = (stream.upload(&[9, 1, 2, 3])?, stream.zeros(2)?);
+    let values = stream.upload(&[9, 1, 2, 3])?;
+    let mut out = stream.zeros(2)?;
     total(&stream, threads(1), &values.slice(1..), &mut out)?;
     assert_eq!(stream.download(&out)?, [6, 1]);
     Ok(())

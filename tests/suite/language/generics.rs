@@ -78,7 +78,8 @@ mod library {
 #[test]
 fn families_and_templates_bind_as_generic_functions() -> Result<()> {
     let stream = stream();
-    let (mut float, mut byte) = (stream.upload(&[2.0_f32])?, stream.upload(&[3_u8])?);
+    let mut float = stream.upload(&[2.0_f32])?;
+    let mut byte = stream.upload(&[3_u8])?;
     // SAFETY: each kernel touches one element.
     unsafe {
         library::affine::<f32>(&stream, threads(1), &mut float, 4.0, 0.5)?;

@@ -25,7 +25,8 @@ fn map_source(operator: &str) -> KernelSource {
 #[test]
 fn each_choice_of_defines_gives_its_own_kernel() -> Result<()> {
     let stream = stream();
-    let (x, mut y) = (stream.upload(&[2.0_f32, 4.0])?, stream.zeros::<f32>(2)?);
+    let x = stream.upload(&[2.0_f32, 4.0])?;
+    let mut y = stream.zeros::<f32>(2)?;
     for (operator, expected) in [("+", [10.5, 12.5]), ("*", [16.5, 32.5]), ("/", [4.5, 2.5])] {
         let map = map_source(operator).kernel::<Map>("map")?;
         map.variable::<f32>("bias").write(&stream, &0.5)?;
@@ -42,7 +43,8 @@ fn a_dropped_kernel_is_unloaded_after_its_launches() -> Result<()> {
     let simulator = Simulator::builder().build().expect("a simulator");
     let context = Device::simulated(&simulator, 0)?.primary_context()?;
     let stream = context.new_stream()?;
-    let (x, mut y) = (stream.upload(&[2.0_f32])?, stream.zeros::<f32>(1)?);
+    let x = stream.upload(&[2.0_f32])?;
+    let mut y = stream.zeros::<f32>(1)?;
     let map = map_source("+").kernel::<Map>("map")?;
     for a in [1.0, 5.0] {
         // SAFETY: `y` has an element for the thread.

@@ -38,7 +38,9 @@ fn nested_generic_and_over_aligned_structs_are_generated() -> Result<()> {
         narrow: Pair { tag: 2, values: [7] },
     };
     let mut expected = cell;
-    (expected.grid[1][2], expected.wide.values[1], expected.narrow.tag) = (8, 6.0, 9);
+    expected.grid[1][2] = 8;
+    expected.wide.values[1] = 6.0;
+    expected.narrow.tag = 9;
 
     let stream = stream();
     let mut cells = stream.upload(&[cell; 2])?;

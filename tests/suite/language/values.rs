@@ -34,7 +34,8 @@ fn scalars_arrive_whole() -> Result<()> {
     }
     let stream = stream();
     let mut out = stream.zeros(11)?;
-    let (one, big) = (threads(1), -(1_isize << 40));
+    let one = threads(1);
+    let big = -(1_isize << 40);
     widen(&stream, one, -1, 255, -2, 65535, -3, u32::MAX, big, true, 0.5, 0.1, -7 << 64, &mut out)?;
     let expected =
         [-1.0, 255.0, -2.0, 65535.0, -3.0, 4294967295.0, big as f64, 1.0, 0.5, 0.1, -7.0];
@@ -72,8 +73,11 @@ fn vectors_and_small_floats_arrive_whole() -> Result<()> {
     }
     let stream = stream();
     let mut out = stream.zeros(1)?;
-    let (a, b) = (UChar3::new(1, 2, 3), Float4::new(0.0, 0.0, 0.0, 0.5));
-    let (c, d, e) = (f16::from_f32(1.25), bf16::from_f32(-3.0), F8E4M3::from_f32(448.0));
+    let a = UChar3::new(1, 2, 3);
+    let b = Float4::new(0.0, 0.0, 0.0, 0.5);
+    let c = f16::from_f32(1.25);
+    let d = bf16::from_f32(-3.0);
+    let e = F8E4M3::from_f32(448.0);
     gather(&stream, threads(1), a, b, c, d, e, &mut out)?;
     assert_eq!(stream.download(&out)?, [Float4::new(3.5, 1.25, -3.0, 448.0)]);
     Ok(())
@@ -93,7 +97,8 @@ fn the_host_rounds_to_fp8_as_cuda_does() -> Result<()> {
     let all = (0..=u16::MAX).step_by(16).map(f16::from_bits);
     let values: Vec<_> = all.filter(|value| !value.is_nan()).collect();
     let stream = stream();
-    let (mut e4m3, mut e5m2) = (stream.zeros(values.len())?, stream.zeros(values.len())?);
+    let mut e4m3 = stream.zeros(values.len())?;
+    let mut e5m2 = stream.zeros(values.len())?;
     let config = LaunchConfig::linear(values.len());
     narrow(&stream, config, &stream.upload(&values)?, &mut e4m3, &mut e5m2)?;
     let results = stream.download(&e4m3)?.into_iter().zip(stream.download(&e5m2)?);
@@ -129,7 +134,8 @@ fn void_null_bool_and_double_pointers_work() -> Result<()> {
         "rows[1][0] = *static_cast<const unsigned*>(bytes); flags[1] = absent == nullptr;"
     }
     let stream = stream();
-    let (source, target) = (stream.upload(&[77_u32])?, stream.zeros::<u32>(2)?);
+    let source = stream.upload(&[77_u32])?;
+    let target = stream.zeros::<u32>(2)?;
     let rows = stream.upload(&[target.ptr(), target.ptr().offset(1)])?;
     let mut flags = stream.zeros::<Bool>(2)?;
     // SAFETY: every pointer that the kernel follows is in bounds, and all work is on one stream.

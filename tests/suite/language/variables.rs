@@ -72,7 +72,9 @@ fn writes_launches_and_reads_keep_their_order_across_streams() -> Result<()> {
             "
         }
     }
-    let (writer, worker, reader) = (stream(), stream(), stream());
+    let writer = stream();
+    let worker = stream();
+    let reader = stream();
     let mut out = worker.zeros(3)?;
     for round in 0..3 {
         slow::INPUT.write(&writer, &(round as u32 + 1))?;
@@ -103,7 +105,8 @@ fn a_handle_finds_a_variable_by_name() -> Result<()> {
 
 #[test]
 fn a_variable_of_another_type_or_none_is_refused() {
-    let (stream, handle) = (stream(), biased_handle());
+    let stream = stream();
+    let handle = biased_handle();
     let short = handle.variable::<[i32; 1]>("bias").read(&stream);
     assert_fails(short, &["variable `bias`", "`[i32; 1]`", "`int [2]`"]);
     assert_fails(handle.variable::<i32>("fixed").write(&stream, &2), &["remove the `const`"]);

@@ -10,10 +10,14 @@ use crate::support::{assert_refused, stream};
 
 /// Copies between kinds of memory, of what another stream writes.
 fn copy_a_batch(context: &Context, captured: bool) -> Result<()> {
-    let (stream, other) = (context.new_stream()?, context.new_stream()?);
-    let (bytes, mut pinned) = (other.upload(&[1_u8, 2, 3])?, context.alloc_pinned(2)?);
+    let stream = context.new_stream()?;
+    let other = context.new_stream()?;
+    let bytes = other.upload(&[1_u8, 2, 3])?;
+    let mut pinned = context.alloc_pinned(2)?;
     pinned.write()?.copy_from_slice(&[0.5_f64, 1.5]);
-    let (mut a, mut b, mut c) = (stream.alloc(2)?, context.alloc_pinned(3)?, stream.alloc(2)?);
+    let mut a = stream.alloc(2)?;
+    let mut b = context.alloc_pinned(3)?;
+    let mut c = stream.alloc(2)?;
     let mut empty = stream.alloc(0)?;
     let mut copy = |stream: &Stream| {
         stream.copy_batch([
@@ -56,8 +60,9 @@ fn each_driver_gets_the_call_that_it_has() -> Result<()> {
 #[test]
 fn one_bad_pair_stops_the_whole_batch() -> Result<()> {
     let stream = stream()?;
-    let (source, mut fits, mut short) =
-        (stream.upload(&[1, 2])?, stream.zeros(2)?, stream.zeros(1)?);
+    let source = stream.upload(&[1, 2])?;
+    let mut fits = stream.zeros(2)?;
+    let mut short = stream.zeros(1)?;
     let batch = [BatchedCopy::new(&source, &mut fits), BatchedCopy::new(&source, &mut short)];
     assert_refused(stream.copy_batch(batch), &["2 elements into 1", "copy 1 of the batch"]);
     assert_eq!(stream.download(&fits)?, [0, 0]);

@@ -32,8 +32,10 @@ fn a_buffer_grows_in_place_and_keeps_its_elements() -> Result<()> {
 
 /// One page that is mapped twice in a row, the second time for reading only.
 fn ring(stream: &Stream) -> Result<(GrowableBuffer<u8>, usize)> {
-    let (context, page) = (stream.context(), stream.context().page_size()?);
-    let (memory, mut ring) = (context.alloc_physical(1)?, context.alloc_growable::<u8>(2 * page)?);
+    let context = stream.context();
+    let page = stream.context().page_size()?;
+    let memory = context.alloc_physical(1)?;
+    let mut ring = context.alloc_growable::<u8>(2 * page)?;
     // SAFETY: both mappings are in one buffer, which orders them, and only the first is written.
     unsafe {
         ring.map(&memory, Protection::ReadWrite)?;
@@ -58,8 +60,10 @@ fn each_mapping_has_its_own_rights() -> Result<()> {
     let context = Context::new(0)?;
     let (ring, page) = ring(&context.new_stream()?)?;
     let rights = |offset| {
-        let (mut flags, which) = (0_u32, sys::CU_POINTER_ATTRIBUTE_ACCESS_FLAGS);
-        let (driver, address) = (context.device().driver(), ring.slice(offset..).ptr().address());
+        let mut flags = 0_u32;
+        let which = sys::CU_POINTER_ATTRIBUTE_ACCESS_FLAGS;
+        let driver = context.device().driver();
+        let address = ring.slice(offset..).ptr().address();
         // SAFETY: the attribute has 32 bits.
         let read =
             || unsafe { driver.cuPointerGetAttribute((&raw mut flags).cast(), which, address) };

@@ -25,7 +25,8 @@ fn the_host_and_kernels_take_turns_under_every_attachment() -> Result<()> {
 #[test]
 fn advice_and_prefetches_reach_the_driver_and_keep_the_data() -> Result<()> {
     let stream = stream()?;
-    let (context, gpu) = (stream.context(), Location::from(stream.context().device()));
+    let context = stream.context();
+    let gpu = Location::from(stream.context().device());
     let mut shared = context.alloc_managed::<u32>(1 << 14)?;
     shared.write()?.fill(3);
     assert_eq!(context.managed_hints(&shared)?, ManagedHints::default());
@@ -61,7 +62,8 @@ fn advice_and_prefetches_reach_the_driver_and_keep_the_data() -> Result<()> {
 #[test]
 fn hints_for_other_memory_or_a_missing_device_are_refused() -> Result<()> {
     let stream = stream()?;
-    let (plain, shared) = (stream.zeros::<u8>(1)?, stream.context().alloc_managed::<u8>(1)?);
+    let plain = stream.zeros::<u8>(1)?;
+    let shared = stream.context().alloc_managed::<u8>(1)?;
     assert_refused(stream.prefetch(&plain, Location::Host), &["not managed"]);
     assert_refused(stream.context().advise(&plain, Advice::ReadMostly(true)), &["not managed"]);
     let error = stream.prefetch(&shared, Location::Device(99)).unwrap_err();

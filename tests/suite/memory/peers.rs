@@ -21,8 +21,10 @@ fn two_devices() -> Result<(Simulator, [Context; 2])> {
 }
 
 fn copy_there_and_back(here: &Context, there: &Context) -> Result<()> {
-    let (near, far) = (here.new_stream()?, there.new_stream()?);
-    let (mut mine, mut theirs) = (near.upload(&[1, 2])?, far.alloc(2)?);
+    let near = here.new_stream()?;
+    let far = there.new_stream()?;
+    let mut mine = near.upload(&[1, 2])?;
+    let mut theirs = far.alloc(2)?;
     near.copy(&mine, &mut theirs)?;
     // A copy earns the stream no right to launch on the buffer.
     assert_refused(add(&near, 1, &mut theirs), &["another context", "enable_peer_access"]);
@@ -63,9 +65,12 @@ fn a_device_is_not_its_own_peer_and_needs_no_access_to_itself() -> Result<()> {
 fn peer_access_covers_every_kind_of_buffer_one_way_until_it_is_disabled() -> Result<()> {
     let (_simulator, [here, there]) = two_devices()?;
     assert!(here.device().peer_link(there.device())?.is_some());
-    let (near, far) = (here.new_stream()?, there.new_stream()?);
-    let (mut plain, mut pooled) = (far.alloc(1)?, far.alloc_in(&there.new_memory_pool()?, 1)?);
-    let (mut growable, page) = (there.alloc_growable(1 << 24)?, there.page_size()? / 4);
+    let near = here.new_stream()?;
+    let far = there.new_stream()?;
+    let mut plain = far.alloc(1)?;
+    let mut pooled = far.alloc_in(&there.new_memory_pool()?, 1)?;
+    let mut growable = there.alloc_growable(1 << 24)?;
+    let page = there.page_size()? / 4;
     growable.resize(1)?;
 
     here.enable_peer_access(&there)?;
@@ -93,8 +98,10 @@ fn peer_access_covers_every_kind_of_buffer_one_way_until_it_is_disabled() -> Res
 
 #[test]
 fn machines_share_nothing() -> Result<()> {
-    let (here, there) = (Context::auto()?, Context::simulated()?);
-    let (stream, strange) = (here.new_stream()?, there.new_stream()?.zeros::<u8>(1)?);
+    let here = Context::auto()?;
+    let there = Context::simulated()?;
+    let stream = here.new_stream()?;
+    let strange = there.new_stream()?.zeros::<u8>(1)?;
     assert_refused(stream.copy(&strange, &mut stream.alloc(1)?), &["another machine"]);
     assert_refused(here.enable_peer_access(&there), &["another machine"]);
     assert_eq!(here.device().peer_link(there.device())?, None);

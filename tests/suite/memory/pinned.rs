@@ -16,9 +16,12 @@ fn copy_one(from: DeviceConstPtr<u32>, to: DevicePtr<u32>) {
 #[test]
 fn copies_and_fills_of_pinned_memory_do_not_block_the_host() -> Result<()> {
     let context = own_context()?;
-    let (stream, len) = (context.new_stream()?, 5 << 18);
-    let (mut input, mut output) = (context.alloc_write_combined(len)?, context.alloc_pinned(len)?);
-    let (mut device, mut second) = (stream.zeros::<u32>(len)?, context.alloc_pinned(len)?);
+    let stream = context.new_stream()?;
+    let len = 5 << 18;
+    let mut input = context.alloc_write_combined(len)?;
+    let mut output = context.alloc_pinned(len)?;
+    let mut device = stream.zeros::<u32>(len)?;
+    let mut second = context.alloc_pinned(len)?;
     input.write()?.fill(5);
     assert!(output.read()?.iter().all(|value| *value == 0));
 
@@ -54,7 +57,8 @@ fn kernels_uploads_and_downloads_use_pinned_memory_in_place() -> Result<()> {
 fn a_guard_does_not_wait_for_work_queued_behind_its_own() -> Result<()> {
     let context = own_context()?;
     let stream = context.new_stream()?;
-    let (mut first, mut second) = (context.alloc_pinned(2)?, context.alloc_pinned(2)?);
+    let mut first = context.alloc_pinned(2)?;
+    let mut second = context.alloc_pinned(2)?;
     let mut device = stream.upload(&[1, 2])?;
 
     stream.copy(&device, &mut first)?;
@@ -91,15 +95,18 @@ fn a_write_guard_waits_for_readers_on_every_stream() -> Result<()> {
 #[test]
 fn guards_keep_out_pointers_and_graphs_that_conflict() -> Result<()> {
     let stream = stream()?;
-    let (mut pinned, device) = (stream.context().alloc_pinned(1)?, stream.zeros(1)?);
+    let mut pinned = stream.context().alloc_pinned(1)?;
+    let device = stream.zeros(1)?;
     let graph = stream.capture(|stream| add(stream, 1, &mut pinned))?;
-    let (host, one) = (pinned.ptr(), LaunchConfig::new(1, 1));
+    let host = pinned.ptr();
+    let one = LaunchConfig::new(1, 1);
     // SAFETY: both pointers point to one element.
     let copy = |from: DevicePtr<u32>, to| unsafe { copy_one(&stream, one, from, to) };
     copy(device.ptr(), host)?;
     graph.launch(&stream)?;
 
-    let (reading, also_reading) = (pinned.read()?, pinned.read()?);
+    let reading = pinned.read()?;
+    let also_reading = pinned.read()?;
     copy(host, device.ptr())?;
     drop(also_reading);
     assert_refused(copy(device.ptr(), host), &["`to`", "being read by the host"]);
@@ -140,8 +147,10 @@ fn a_guard_reports_a_bad_index_in_the_kernel_that_wrote() -> Result<()> {
 #[test]
 fn dropping_host_visible_memory_does_not_wait_for_the_device() -> Result<()> {
     let context = own_context()?;
-    let (stream, other) = (context.new_stream()?, context.new_stream()?);
-    let (mut pinned, mut device) = (context.alloc_pinned(2)?, stream.alloc::<u32>(2)?);
+    let stream = context.new_stream()?;
+    let other = context.new_stream()?;
+    let mut pinned = context.alloc_pinned(2)?;
+    let mut device = stream.alloc::<u32>(2)?;
     let unused = (context.alloc_managed::<u8>(1)?, context.register(vec![0_u8; 64])?);
     pinned.write()?.copy_from_slice(&[1, 2]);
 
@@ -159,7 +168,8 @@ fn dropping_host_visible_memory_does_not_wait_for_the_device() -> Result<()> {
 fn dropped_pinned_memory_is_freed_at_a_wait_or_when_it_piles_up() -> Result<()> {
     let simulator = Simulator::builder().build().unwrap();
     let context = context_on(&simulator, 0)?;
-    let (stream, live) = (context.new_stream()?, || simulator.live(Resource::HostMemory));
+    let stream = context.new_stream()?;
+    let live = || simulator.live(Resource::HostMemory);
     let before = live();
     drop(context.alloc_pinned::<u8>(1)?);
     stream.synchronize()?;
@@ -182,7 +192,8 @@ fn registered_memory_is_used_in_place_and_given_back() -> Result<()> {
     let vectors = [vec![1_u32, 2], vec![3, 4]];
     let addresses = vectors.each_ref().map(|vector| vector.as_ptr());
     let [a, b] = vectors.map(|vector| stream.context().register(vector));
-    let (mut a, mut b) = (a?, b?);
+    let mut a = a?;
+    let mut b = b?;
     add(&stream, 10, &mut a)?;
     stream.copy(&a.slice(..1), &mut b.slice_mut(1..))?;
 
@@ -213,8 +224,8 @@ fn memory_that_cannot_be_pinned_is_handed_back() -> Result<()> {
 #[test]
 fn host_visible_buffers_may_be_empty() -> Result<()> {
     let stream = stream()?;
-    let (pinned, mut managed) =
-        (stream.context().alloc_pinned::<u64>(0)?, stream.context().alloc_managed(0)?);
+    let pinned = stream.context().alloc_pinned::<u64>(0)?;
+    let mut managed = stream.context().alloc_managed(0)?;
     stream.copy(&pinned, &mut managed)?;
     assert!(pinned.read()?.is_empty() && managed.write()?.is_empty());
     assert!(stream.context().register(Vec::<u8>::new())?.unregister()?.is_empty());

@@ -24,8 +24,8 @@ fn a_box_moves_between_any_pitches_and_nothing_around_it_changes() -> Result<()>
     let values: Vec<u16> = (1..=7 * 5 * 4).collect();
     let mut pinned = stream.context().alloc_pinned(values.len())?;
     pinned.write()?.copy_from_slice(&values);
-    let (from, to) =
-        (PitchedLayout::planes(7, 5).at([4, 3, 2]), PitchedLayout::planes(5, 3).at([1, 1, 0]));
+    let from = PitchedLayout::planes(7, 5).at([4, 3, 2]);
+    let to = PitchedLayout::planes(5, 3).at([1, 1, 0]);
     // The target ends with the last element of the box, in the middle of a row.
     let mut expected = vec![0; (3 + 2) * 5 + 4];
     for (x, y, z) in (0..12).map(|n| (n % 3, n / 3 % 2, n / 6)) {
@@ -45,8 +45,10 @@ fn a_box_moves_between_any_pitches_and_nothing_around_it_changes() -> Result<()>
 #[test]
 fn a_graph_replays_a_copy_of_a_column() -> Result<()> {
     let stream = stream()?;
-    let (matrix, mut column) = (stream.upload(&[1_u8, 2, 3, 4, 5, 6])?, stream.zeros(2)?);
-    let (from, to) = (PitchedLayout::rows(3).at([2, 0, 0]), PitchedLayout::rows(1));
+    let matrix = stream.upload(&[1_u8, 2, 3, 4, 5, 6])?;
+    let mut column = stream.zeros(2)?;
+    let from = PitchedLayout::rows(3).at([2, 0, 0]);
+    let to = PitchedLayout::rows(1);
     stream
         .capture(|stream| stream.copy_region(&matrix, from, &mut column, to, [1, 2]))?
         .launch(&stream)?;
@@ -57,7 +59,8 @@ fn a_graph_replays_a_copy_of_a_column() -> Result<()> {
 #[test]
 fn regions_out_of_bounds_are_refused() -> Result<()> {
     let stream = stream()?;
-    let (source, mut target) = (stream.zeros::<u32>(24)?, stream.zeros(1000)?);
+    let source = stream.zeros::<u32>(24)?;
+    let mut target = stream.zeros(1000)?;
     let (planes, roomy) = (PitchedLayout::planes(4, 3), PitchedLayout::planes(10, 10));
     for (from, extent, words) in [
         (planes.at([1, 0, 0]), [4, 1, 1], "column 5"),

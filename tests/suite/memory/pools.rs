@@ -34,8 +34,9 @@ fn each_reuse_policy_is_set_on_its_own() -> Result<()> {
     let pool = stream()?.context().new_memory_pool()?;
     for on in 0..3 {
         let mut reuse = pool.reuse()?;
-        (reuse.after_dependency, reuse.when_finished, reuse.by_waiting) =
-            (on == 0, on == 1, on == 2);
+        reuse.after_dependency = on == 0;
+        reuse.when_finished = on == 1;
+        reuse.by_waiting = on == 2;
         pool.set_reuse(reuse)?;
         assert_eq!(pool.reuse()?, reuse);
     }
@@ -57,8 +58,10 @@ fn a_buffer_outlives_the_handle_of_its_pool() -> Result<()> {
 #[test]
 fn the_default_pool_is_left_alone_until_another_is_made_current() -> Result<()> {
     let stream = stream()?;
-    let (context, _buffer) = (stream.context(), stream.zeros::<u8>(MIB)?);
-    let (default, mine) = (context.default_memory_pool()?, context.new_memory_pool()?);
+    let context = stream.context();
+    let _buffer = stream.zeros::<u8>(MIB)?;
+    let default = context.default_memory_pool()?;
+    let mine = context.new_memory_pool()?;
     // SAFETY: both pools outlive the results.
     let current = || unsafe { context.current_memory_pool() };
     assert_ne!(default, context.memory_pool()?);
@@ -77,7 +80,8 @@ fn the_default_pool_is_left_alone_until_another_is_made_current() -> Result<()> 
 #[test]
 fn the_own_pool_keeps_a_bounded_amount_on_top_of_live_buffers() -> Result<()> {
     let context = own_context()?;
-    let (stream, pool) = (context.new_stream()?, context.memory_pool()?);
+    let stream = context.new_stream()?;
+    let pool = context.memory_pool()?;
     let bound = context.device().total_memory()? / 16;
     let spare = || pool.usage().map(|usage| usage.reserved - usage.used);
 
@@ -120,7 +124,8 @@ fn every_kind_of_memory_is_released_after_its_work() -> Result<()> {
     let simulator = Simulator::builder().build().unwrap();
     {
         let context = context_on(&simulator, 0)?;
-        let (stream, mut growable) = (context.new_stream()?, context.alloc_growable(10)?);
+        let stream = context.new_stream()?;
+        let mut growable = context.alloc_growable(10)?;
         growable.resize(1)?;
         add(&stream, 1, &mut growable)?;
         add(&stream, 1, &mut context.alloc_pinned(1)?)?;

@@ -42,7 +42,8 @@ fn another_process_maps_exported_physical_memory() -> Result<()> {
     use std::os::fd::AsFd;
 
     let context = Context::new(0)?;
-    let (stream, page) = (context.new_stream()?, context.page_size()?);
+    let stream = context.new_stream()?;
+    let page = context.page_size()?;
     let memory = match is_child() {
         // SAFETY: the parent passed its export, of one page, as standard input.
         true => unsafe { context.import_physical(std::io::stdin().as_fd(), page)? },

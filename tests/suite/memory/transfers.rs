@@ -17,7 +17,8 @@ fn random(len: usize) -> Vec<u8> {
 
 /// Moves `len` bytes to an odd address and back, and checks their neighbours too.
 fn round_trip(stream: &Stream, len: usize) -> Result<()> {
-    let (data, mut buffer) = (random(len), stream.zeros(len + 2)?);
+    let data = random(len);
+    let mut buffer = stream.zeros(len + 2)?;
     stream.upload_into(&data, &mut buffer.slice_mut(1..=len))?;
     assert!(stream.download(&buffer)? == [&[0], &data[..], &[0]].concat(), "{len} bytes");
     Ok(())
@@ -41,8 +42,10 @@ fn stress_a_transfer_far_larger_than_the_staging_arrives_whole() -> Result<()> {
 #[test]
 fn small_uploads_and_wide_fills_own_their_bytes_and_do_not_wait() -> Result<()> {
     let stream = own_context()?.new_stream()?;
-    let (mut buffer, mut wide) = (stream.alloc::<u32>(100 * 8000)?, stream.alloc(5)?);
-    let (gate, mut source) = (Gate::close(&stream)?, [0; 8000]);
+    let mut buffer = stream.alloc::<u32>(100 * 8000)?;
+    let mut wide = stream.alloc(5)?;
+    let gate = Gate::close(&stream)?;
+    let mut source = [0; 8000];
     for row in 0..100 {
         source.fill(row as u32);
         stream.upload_into(&source, &mut buffer.slice_mut(row * 8000..(row + 1) * 8000))?;
@@ -59,9 +62,12 @@ fn small_uploads_and_wide_fills_own_their_bytes_and_do_not_wait() -> Result<()> 
 fn staging_is_lazy_and_bounded_and_a_stuck_stream_holds_up_no_other() -> Result<()> {
     let simulator = Simulator::builder().build().unwrap();
     let context = context_on(&simulator, 0)?;
-    let (stuck, free) = (context.new_stream()?, context.new_stream()?);
+    let stuck = context.new_stream()?;
+    let free = context.new_stream()?;
     let pins = || simulator.live(Resource::HostMemory);
-    let (before, data, mut buffer) = (pins(), random(MIB / 4), stuck.zeros(MIB / 4)?);
+    let before = pins();
+    let data = random(MIB / 4);
+    let mut buffer = stuck.zeros(MIB / 4)?;
     assert_eq!(pins(), before);
 
     let gate = Gate::close(&stuck)?;

@@ -23,7 +23,8 @@ fn futures_are_pending_until_their_work_is_done_and_wake_the_latest_waker() -> R
     let gate = Gate::close(&stream)?;
     shared::add(&stream, threads(2), &mut data, 10)?;
     let event = stream.record()?;
-    let (mut finished, mut reached) = (pin!(stream.finished()), pin!(event.reached()));
+    let mut finished = pin!(stream.finished());
+    let mut reached = pin!(event.reached());
     let mut download = pin!(stream.download_async(&data));
     stream.fill(&mut data, 0)?;
     assert!(gate.holds(&stream)?);
@@ -76,7 +77,8 @@ fn an_executor_may_run_the_task_inside_its_waker() -> Result<()> {
             }
         }
     }
-    let (stream, (sender, result)) = (own_context()?.new_stream()?, channel());
+    let stream = own_context()?.new_stream()?;
+    let (sender, result) = channel();
     let data = stream.upload(&[3])?;
     let gate = Gate::close(&stream)?;
     Arc::new(Inline(Mutex::new(Box::pin(stream.download_async(&data))), sender)).wake();
@@ -87,7 +89,8 @@ fn an_executor_may_run_the_task_inside_its_waker() -> Result<()> {
 
 #[test]
 fn futures_report_a_bad_index() -> Result<()> {
-    let (writer, reader) = (stream()?, stream()?);
+    let writer = stream()?;
+    let reader = stream()?;
     let mut data = writer.zeros(1)?;
     shared::add(&writer, threads(2), &mut data, 1)?;
     assert_fails(block_on(reader.download_async(&data)), ErrorKind::BadIndex, &["`data`"]);
@@ -113,7 +116,8 @@ fn futures_wake_with_the_error_when_the_device_faults() -> Result<()> {
         let data = stream.zeros::<u32>(4)?;
         let gate = Gate::close(&stream)?;
         crash(&stream)?;
-        let (finished, reached) = (stream.finished(), stream.record()?.reached());
+        let finished = stream.finished();
+        let reached = stream.record()?.reached();
         let download = stream.download_async(&data);
         gate.open();
         assert_fails(block_on(finished), ErrorKind::Fault, &["`crash`", "ruined"]);

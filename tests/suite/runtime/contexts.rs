@@ -66,7 +66,8 @@ fn a_failed_start_names_the_call_and_describes_the_machine() {
 
 #[test]
 fn versions_are_known_and_a_newer_feature_says_which_it_needs() -> Result<()> {
-    let (device, cuda_12) = (Context::auto()?.device().clone(), Version { major: 12, minor: 0 });
+    let device = Context::auto()?.device().clone();
+    let cuda_12 = Version { major: 12, minor: 0 };
     assert!(device.driver_version() >= cuda_12 && device.compiler_version()? >= cuda_12);
 
     let old = Device::simulated(&Simulator::builder().driver_version(12000).build().unwrap(), 0)?;
@@ -102,14 +103,16 @@ fn limits_can_be_read_and_raised() -> Result<()> {
 fn the_primary_context_takes_options_and_resets_only_when_unused() -> Result<()> {
     isolated(&[], || {
         let context = Context::auto()?;
-        let (device, driver) = (context.device().clone(), context.device().clone());
+        let device = context.device().clone();
+        let driver = context.device().clone();
         let options = ContextOptions::new().waiting(Waiting::Yield);
         device.set_primary_context_options(options)?;
         assert_eq!(context.options()?, options);
         assert_refused(unsafe { device.reset_primary_context() }, &["in use"]);
 
         // Another library keeps the context, with memory in it.
-        let (driver, mut address) = (driver.driver(), 0);
+        let driver = driver.driver();
+        let mut address = 0;
         let exists = |address| unsafe { driver.cuMemGetAddressRange_v2(&mut 0, &mut 0, address) };
         unsafe { driver.cuDevicePrimaryCtxRetain(&mut CUcontext::default(), device.as_raw()) }
             .unwrap();
@@ -126,7 +129,8 @@ fn the_primary_context_takes_options_and_resets_only_when_unused() -> Result<()>
 
 #[test]
 fn scopes_nest_and_survive_calls_on_other_contexts_and_panics() -> Result<()> {
-    let (outer, inner) = (own_context()?, own_context()?);
+    let outer = own_context()?;
+    let inner = own_context()?;
     let current = || outer.device().current_context().unwrap();
     let before = current();
     outer.while_current(|| {
@@ -144,7 +148,8 @@ fn scopes_nest_and_survive_calls_on_other_contexts_and_panics() -> Result<()> {
 
 #[test]
 fn handles_compare_and_hash_by_identity() -> Result<()> {
-    let (shared, own) = (Context::auto()?, own_context()?);
+    let shared = Context::auto()?;
+    let own = own_context()?;
     let streams = [own.new_stream()?, own.new_stream()?];
     assert_eq!(HashSet::from([&streams[0], &streams[1], &streams[0].clone()]).len(), 2);
     assert_eq!(HashSet::from([shared.device(), own.device()]).len(), 1);

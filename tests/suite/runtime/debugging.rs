@@ -109,10 +109,12 @@ fn after_a_fault_errors_say_so_and_name_the_kernels_in_flight() -> Result<()> {
 #[test]
 fn the_census_counts_events_until_a_wait_has_seen_them_reached() -> Result<()> {
     let context = own_context()?;
-    let (stream, unfinished) = (context.new_stream()?, || context.census().unfinished_events);
+    let stream = context.new_stream()?;
+    let unfinished = || context.census().unfinished_events;
     let first = stream.record()?;
     let gate = Gate::close(&stream)?;
-    let (second, _third) = (stream.record()?, stream.record_timed()?);
+    let second = stream.record()?;
+    let _third = stream.record_timed()?;
     first.synchronize()?;
     assert_eq!(unfinished(), 2);
     drop(second);
@@ -130,7 +132,8 @@ fn the_census_counts_what_is_alive_and_what_waits_for_release() -> Result<()> {
         let census = context.census();
         [census.streams, census.events, census.pending_releases]
     };
-    let (stream, other) = (context.new_stream()?, context.new_stream()?);
+    let stream = context.new_stream()?;
+    let other = context.new_stream()?;
     let graph = stream.capture(|stream| stream.zeros::<u8>(1).map(drop))?;
     graph.preload(&stream)?;
     let gate = Gate::close(&stream)?;

@@ -39,7 +39,8 @@ fn skip(pointer: DevicePtr<u32>, elements: u64) -> DevicePtr<u32> {
 #[test]
 fn a_foreign_context_is_noticed_left_current_and_adopted() -> Result<()> {
     let ours = stream()?;
-    let (device, mut theirs) = (ours.context().device(), CUcontext::default());
+    let device = ours.context().device();
+    let mut theirs = CUcontext::default();
     unsafe { device.driver().cuCtxCreate_v2(&mut theirs, 0, device.as_raw()) }.unwrap();
     assert_eq!(ours.download(&ours.upload(&[1])?)?, [1]);
     assert_eq!(device.current_context()?, CurrentContext::Foreign(theirs));
@@ -95,7 +96,8 @@ fn work_on_an_adopted_stream_is_ordered_with_its_owners() -> Result<()> {
     for theirs in [created, CUstream::default(), CU_STREAM_LEGACY, CU_STREAM_PER_THREAD] {
         let stream = unsafe { context.adopt_stream(theirs, Ownership::Owned)? };
         let mut data = stream.zeros(1)?;
-        let (address, gate) = (data.ptr().address(), Gate::close(&stream)?);
+        let address = data.ptr().address();
+        let gate = Gate::close(&stream)?;
         raw(&context, |d, ()| unsafe { d.cuMemsetD32Async(address, 40, 1, theirs) });
         shared::add(&stream, threads(1), &mut data, 2)?;
         gate.open();
@@ -107,12 +109,14 @@ fn work_on_an_adopted_stream_is_ordered_with_its_owners() -> Result<()> {
 #[test]
 fn overlapping_adoptions_are_ordered_with_each_other() -> Result<()> {
     let context = own_context()?;
-    let (first, second) = (ready_stream(&context)?, context.new_stream()?);
+    let first = ready_stream(&context)?;
+    let second = context.new_stream()?;
     let tensor = tensor(&context, 6);
     let adopt = |stream: &Stream, start, len| unsafe {
         stream.adopt_memory(skip(tensor, start), len, Ownership::Borrowed)
     };
-    let (mut left, mut right) = (adopt(&first, 0, 4)?, adopt(&second, 2, 4)?);
+    let mut left = adopt(&first, 0, 4)?;
+    let mut right = adopt(&second, 2, 4)?;
     let gate = Gate::close(&first)?;
     first.fill(&mut left, 5)?;
     shared::add(&second, threads(4), &mut right, 1)?;
@@ -131,7 +135,8 @@ fn overlapping_adoptions_are_ordered_with_each_other() -> Result<()> {
 #[test]
 fn an_owner_outlives_a_launch_through_a_pointer() -> Result<()> {
     let context = own_context()?;
-    let (stream, keeper) = (ready_stream(&context)?, Arc::new(()));
+    let stream = ready_stream(&context)?;
+    let keeper = Arc::new(());
     let buffer =
         unsafe { stream.adopt_memory(tensor(&context, 1), 1, Ownership::KeptBy(keeper.clone()))? };
     let gate = Gate::close(&stream)?;
@@ -146,7 +151,8 @@ fn an_owner_outlives_a_launch_through_a_pointer() -> Result<()> {
 
 #[test]
 fn our_own_memory_can_come_back_as_foreign() -> Result<()> {
-    let (first, second) = (stream()?, stream()?);
+    let first = stream()?;
+    let second = stream()?;
     let buffer = first.upload(&[1_u32, 2, 3])?;
     let mut tail = unsafe { second.adopt_memory(skip(buffer.ptr(), 1), 2, Ownership::Borrowed)? };
     shared::add(&second, threads(2), &mut tail, 10)?;
@@ -176,7 +182,9 @@ fn threads_adopt_and_drop_the_same_memory_at_once() -> Result<()> {
 #[test]
 fn bad_adoptions_are_refused() -> Result<()> {
     let context = own_context()?;
-    let (stream, tensor, host) = (context.new_stream()?, tensor(&context, 256), [0_u32; 4]);
+    let stream = context.new_stream()?;
+    let tensor = tensor(&context, 256);
+    let host = [0_u32; 4];
     let adopt =
         |pointer, len| unsafe { stream.adopt_memory::<u32>(pointer, len, Ownership::Owned) };
     assert_refused(adopt(DevicePtr::from_address(host.as_ptr() as u64), 4), &["host memory"]);
@@ -195,9 +203,11 @@ fn bad_adoptions_are_refused() -> Result<()> {
 #[test]
 fn reserved_addresses_are_adopted_only_as_far_as_they_are_mapped() -> Result<()> {
     let context = Context::auto()?;
-    let (stream, mut reserved) = (context.new_stream()?, context.alloc_growable::<u8>(64 << 20)?);
+    let stream = context.new_stream()?;
+    let mut reserved = context.alloc_growable::<u8>(64 << 20)?;
     reserved.resize(1)?;
-    let (start, mapped) = (reserved.ptr(), reserved.capacity());
+    let start = reserved.ptr();
+    let mapped = reserved.capacity();
     let adopt = |len| unsafe { stream.adopt_memory(start, len, Ownership::Borrowed) };
     assert_refused(adopt(mapped + 1), &["could not adopt"]);
     stream.fill(&mut adopt(mapped)?, 7)?;
@@ -209,10 +219,12 @@ fn reserved_addresses_are_adopted_only_as_far_as_they_are_mapped() -> Result<()>
 fn foreign_work_is_ordered_like_a_launch_and_can_be_captured() -> Result<()> {
     let context = own_context()?;
     let [before, during, after] = [(); 3].map(|()| context.new_stream().unwrap());
-    let (mut source, mut target) = (before.zeros::<u32>(1)?, before.zeros::<u32>(1)?);
+    let mut source = before.zeros::<u32>(1)?;
+    let mut target = before.zeros::<u32>(1)?;
     let copy = |stream: &Stream, source: &DeviceSlice<u32>, target: &mut DeviceSlice<u32>| {
         let work = stream.foreign_work().reads(source).writes(target);
-        let (to, from) = (target.ptr().address(), source.ptr().address());
+        let to = target.ptr().address();
+        let from = source.ptr().address();
         work.run(|raw| {
             unsafe { context.device().driver().cuMemcpyAsync(to, from, 4, raw) }.unwrap()
         })

@@ -66,7 +66,8 @@ fn a_closure_may_drop_the_last_owner_of_anything() -> Result<()> {
 
 #[test]
 fn cuda_calls_inside_a_closure_are_errors() -> Result<()> {
-    let (stream, (sender, codes)) = (stream()?, channel());
+    let stream = stream()?;
+    let (sender, codes) = channel();
     let inside = stream.clone();
     stream.run_on_host(move || {
         let context = inside.context();
@@ -85,7 +86,8 @@ fn cuda_calls_inside_a_closure_are_errors() -> Result<()> {
 
 #[test]
 fn a_captured_closure_runs_at_each_launch_and_goes_with_its_graph() -> Result<()> {
-    let (stream, runs) = (stream()?, Arc::new(AtomicU32::new(0)));
+    let stream = stream()?;
+    let runs = Arc::new(AtomicU32::new(0));
     let counter = runs.clone();
     let graph = stream.capture(|stream| {
         assert_refused(stream.run_on_host(|| ()), &["run_on_host_repeatable"]);
@@ -104,7 +106,8 @@ fn a_captured_closure_runs_at_each_launch_and_goes_with_its_graph() -> Result<()
 
 #[test]
 fn a_completion_closure_sees_a_bad_index() -> Result<()> {
-    let (stream, (sender, status)) = (stream()?, channel());
+    let stream = stream()?;
+    let (sender, status) = channel();
     shared::add(&stream, threads(2), &mut stream.zeros(1)?, 1)?;
     stream.on_completion(move |status| sender.send(status).unwrap())?;
     assert_fails(status.recv().unwrap(), ErrorKind::BadIndex, &["index 1"]);
@@ -116,7 +119,8 @@ fn a_completion_closure_sees_a_bad_index() -> Result<()> {
 fn after_a_fault_a_closure_is_freed_unrun_and_a_completion_closure_is_told() -> Result<()> {
     isolated(&[], || {
         let stream = ready_stream(&own_context()?)?;
-        let ((ran, skipped), (sender, status)) = (channel(), channel());
+        let (ran, skipped) = channel();
+        let (sender, status) = channel();
         let gate = Gate::close(&stream)?;
         crash(&stream)?;
         stream.run_on_host(move || ran.send(()).unwrap())?;

@@ -96,7 +96,8 @@ fn fatbin(ptx: &str) -> Vec<u8> {
 
 #[test]
 fn ptx_loads_however_it_was_saved() -> Result<()> {
-    let (context, plain) = (Context::auto()?, ptx(STORE));
+    let context = Context::auto()?;
+    let plain = ptx(STORE);
     for text in [format!("\u{feff}{}", plain.replace('\n', "\r\n")), format!("{plain}\0"), plain] {
         assert_eq!(stored_by(&context.load_ptx(text)?)?, 107);
     }
@@ -114,10 +115,12 @@ fn a_small_stack_is_enough_to_load_ptx() -> Result<()> {
 
 #[test]
 fn variables_are_ordered_with_launches_on_other_streams() -> Result<()> {
-    let (first, second) = (stream()?, stream()?);
+    let first = stream()?;
+    let second = stream()?;
     let module = first.context().load_ptx(ptx(STORE))?;
     module.variable("offsets")?.write(&first, &[0_u32, 30])?;
-    let (store, mut target) = (module.kernel::<Store>("store")?, second.zeros(1)?);
+    let store = module.kernel::<Store>("store")?;
+    let mut target = second.zeros(1)?;
     unsafe { store.launch(&second, threads(1), (&mut target, 7))? };
     assert_eq!(module.variable::<u32>("launches")?.read(&first)?, 1);
     assert_eq!(second.download(&target)?, [37]);
@@ -182,7 +185,8 @@ fn bad_code_is_refused_with_the_reason() -> Result<()> {
 
 #[test]
 fn a_librarys_kernel_runs_in_any_context() -> Result<()> {
-    let (first, second) = (Context::auto()?, own_context()?);
+    let first = Context::auto()?;
+    let second = own_context()?;
     let library = unsafe { first.load_library(ptx(STORE), &JitOptions::new())? };
     let store = library.kernel::<Store>("store")?;
     assert_eq!((store.name(), store.library()), ("store", &library));
@@ -200,8 +204,10 @@ fn a_librarys_kernel_runs_in_any_context() -> Result<()> {
 
 #[test]
 fn a_list_of_arguments_is_ordered_and_checked_like_a_tuple() -> Result<()> {
-    let (first, second) = (stream()?, stream()?);
-    let (mut target, mut data) = (first.zeros::<u32>(1)?, first.upload(&[1_u32, 2])?);
+    let first = stream()?;
+    let second = stream()?;
+    let mut target = first.zeros::<u32>(1)?;
+    let mut data = first.upload(&[1_u32, 2])?;
     let add = shared::add_handle().load(first.context())?;
     let mut list = ArgumentList::new();
     list.push::<DevicePtr<u32>>(&mut target);
@@ -226,9 +232,11 @@ fn a_list_of_arguments_is_ordered_and_checked_like_a_tuple() -> Result<()> {
 
 #[test]
 fn a_library_serves_each_context_with_variables_of_its_own() -> Result<()> {
-    let (first, second) = (Context::auto()?, own_context()?);
+    let first = Context::auto()?;
+    let second = own_context()?;
     let library = unsafe { first.load_library(ptx(STORE), &JitOptions::new().line_info(true))? };
-    let (here, there) = (library.module(&first)?, library.module(&second)?);
+    let here = library.module(&first)?;
+    let there = library.module(&second)?;
     assert!(here == library.module(&first)? && here != there);
     assert_refused(library.module(&Context::simulated()?), &["another machine"]);
     drop(library);
@@ -249,7 +257,8 @@ fn cubins_and_fatbins_load() -> Result<()> {
     let image = shared::add_handle().image(&format!("sm_{major}{minor}"))?;
     let module = load(&context, image.cubin().unwrap())?;
     let name = module.kernel_names()?.into_iter().find(|name| name.contains("add_through"));
-    let (add, mut data) = (module.kernel::<Store>(&name.unwrap())?, stream.zeros(1)?);
+    let add = module.kernel::<Store>(&name.unwrap())?;
+    let mut data = stream.zeros(1)?;
     unsafe { add.launch(&stream, threads(1), (&mut data, 9))? };
     assert_eq!(stream.download(&data)?, [9]);
 
@@ -303,8 +312,10 @@ fn options_reach_the_compiler_and_its_log_comes_back() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn separately_compiled_code_links() -> Result<()> {
-    let (context, options) = (Context::auto()?, JitOptions::new());
-    let (caller, callee) = (ptx(CALLER).into_bytes(), ptx(CALLEE));
+    let context = Context::auto()?;
+    let options = JitOptions::new();
+    let caller = ptx(CALLER).into_bytes();
+    let callee = ptx(CALLEE);
     for callee in [fatbin(&callee), callee.into_bytes()] {
         let cubin = link(&context, [("caller", &caller), ("callee", &callee)], &options)?;
         assert_eq!(stored_by(&load(&context, cubin)?)?, 14);
@@ -318,10 +329,12 @@ fn separately_compiled_code_links() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU and nvcc"]
 fn what_nvcc_makes_loads_and_links() -> Result<()> {
-    let (context, folder) = (Context::auto()?, tempfile::tempdir().unwrap());
+    let context = Context::auto()?;
+    let folder = tempfile::tempdir().unwrap();
     let (major, minor) = context.device().compute_capability()?;
     let nvcc = |source: &str, options: &[&str]| {
-        let (input, output) = (folder.path().join("in.cu"), folder.path().join("out"));
+        let input = folder.path().join("in.cu");
+        let output = folder.path().join("out");
         std::fs::write(&input, source).unwrap();
         let mut command = std::process::Command::new("nvcc");
         command.args(options).arg(format!("-arch=sm_{major}{minor}")).arg(input).arg("-o");

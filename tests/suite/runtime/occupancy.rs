@@ -36,7 +36,8 @@ fn attributes_describe_the_kernel_and_take_hints() -> Result<()> {
 #[test]
 fn occupancy_follows_the_devices_threads_and_shared_memory() -> Result<()> {
     let context = Context::auto()?;
-    let (add, device) = (shared::add_handle().load(&context)?, context.device().properties()?);
+    let add = shared::add_handle().load(&context)?;
+    let device = context.device().properties()?;
     let blocks = device.attributes["max_threads_per_multiprocessor"] as u32 / 256;
     let config = LaunchConfig::new(1, 256);
     let full = add.occupancy(config)?;
@@ -45,7 +46,8 @@ fn occupancy_follows_the_devices_threads_and_shared_memory() -> Result<()> {
 
     let with =
         |bytes| add.occupancy(config.shared_bytes(bytes)).map(|it| it.blocks_per_multiprocessor);
-    let (bytes, all) = (add.available_shared_bytes(config, 2)?, device.max_shared_bytes_per_block);
+    let bytes = add.available_shared_bytes(config, 2)?;
+    let all = device.max_shared_bytes_per_block;
     assert_eq!([with(bytes)?, with(bytes + 1)?, with(all as usize)?], [2, 1, 1]);
     assert_refused(add.available_shared_bytes(config, 1000), &["1000"]);
     assert_refused(add.occupancy(LaunchConfig::new(1, 2048)), &["2048"]);
@@ -59,8 +61,10 @@ fn the_best_block_is_the_one_that_the_driver_would_choose() -> Result<()> {
     }
     let context = own_context()?;
     for kernel in [shared::add_handle(), reverse_handle()] {
-        let (function, mut theirs) = (kernel.load(&context)?, 0);
-        let (driver, raw) = (context.device().driver(), function.as_raw());
+        let function = kernel.load(&context)?;
+        let mut theirs = 0;
+        let driver = context.device().driver();
+        let raw = function.as_raw();
         let choose = || unsafe {
             let bytes = Some(per_thread as _);
             driver.cuOccupancyMaxPotentialBlockSizeWithFlags(
@@ -87,7 +91,8 @@ fn shapes_chosen_from_occupancy_cover_the_problem_or_fill_the_device() -> Result
         "if (blockIdx.x + threadIdx.x == 0) { seen[0] = gridDim.x; seen[1] = blockDim.x; }"
     }
     let stream = stream()?;
-    let (function, mut seen) = (shape_handle().load(stream.context())?, stream.zeros(2)?);
+    let function = shape_handle().load(stream.context())?;
+    let mut seen = stream.zeros(2)?;
     shape(&stream, function.linear_config(129)?, &mut seen)?;
     assert_eq!(stream.download(&seen)?, [3, 64]);
     shape(&stream, function.resident_config()?, &mut seen)?;

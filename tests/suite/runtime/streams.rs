@@ -32,7 +32,8 @@ fn only_a_blocking_stream_waits_for_the_default_stream() -> Result<()> {
     let context = own_context()?;
     let blocking = context.new_stream_with(StreamOptions::new().blocking(true))?;
     let free = context.new_stream()?;
-    let (mut first, mut second) = (blocking.zeros::<u32>(1)?, free.zeros::<u32>(1)?);
+    let mut first = blocking.zeros::<u32>(1)?;
+    let mut second = free.zeros::<u32>(1)?;
     let gate = Gate::close(&context.default_stream()?)?;
     free.fill(&mut second, 2)?;
     assert_eq!(free.download(&second)?, [2]);
@@ -57,7 +58,8 @@ fn a_stream_id_is_never_used_again() -> Result<()> {
 #[test]
 fn a_reusable_event_follows_its_latest_recording() -> Result<()> {
     let context = own_context()?;
-    let (producer, consumer) = (context.new_stream()?, context.new_stream()?);
+    let producer = context.new_stream()?;
+    let consumer = context.new_stream()?;
     let event = context.new_event_with(EventOptions::new().sleeping(true))?;
     assert!(event.is_reached()?);
     for _ in 0..2 {
@@ -77,7 +79,8 @@ fn timed_events_span_the_work_between_them() -> Result<()> {
     let stream = stream()?;
     let [start, end] =
         [(); 2].map(|()| stream.context().new_event_with(EventOptions::new().timed(true)));
-    let (start, end) = (start?, end?);
+    let start = start?;
+    let end = end?;
     stream.record_into(&start)?;
     let _zeros = stream.zeros::<u8>(1 << 20)?;
     stream.record_into(&end)?;
@@ -89,7 +92,8 @@ fn timed_events_span_the_work_between_them() -> Result<()> {
 #[test]
 fn misused_events_are_refused() -> Result<()> {
     let stream = stream()?;
-    let (context, options) = (stream.context(), EventOptions::new());
+    let context = stream.context();
+    let options = EventOptions::new();
     assert_refused(context.new_event_with(options.timed(true).interprocess(true)), &["processes"]);
     assert_refused(stream.record_into(&stream.record()?), &["new_event"]);
     assert_refused(stream.record_into(&own_context()?.new_event_with(options)?), &["context"]);
@@ -104,8 +108,10 @@ fn misused_events_are_refused() -> Result<()> {
 #[ignore = "needs a GPU"]
 fn a_graph_waits_for_and_records_events_from_outside() -> Result<()> {
     let context = own_context()?;
-    let (outside, replay) = (context.new_stream()?, context.new_stream()?);
-    let (go, done) = (context.new_event()?, context.new_event()?);
+    let outside = context.new_stream()?;
+    let replay = context.new_stream()?;
+    let go = context.new_event()?;
+    let done = context.new_event()?;
     let graph = replay.capture(|stream| stream.wait(&go).and(stream.record_into(&done)))?;
     graph.preload(&replay)?;
     let gate = Gate::close(&outside)?;

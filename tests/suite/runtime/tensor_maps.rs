@@ -69,13 +69,18 @@ fn a_layout_that_the_hardware_cannot_take_is_refused_with_the_rule() -> Result<(
 #[ignore = "needs a GPU"]
 fn tiles_move_swizzled_and_in_the_order_of_their_buffers() -> Result<()> {
     const STRIDE: usize = 104;
-    let (columns, rows, x, y) = (100, 20, 48, 15);
+    let columns = 100;
+    let rows = 20;
+    let x = 48;
+    let y = 15;
     let context = own_context()?;
     move_tile_handle().load(&context)?;
     let [producer, mover, consumer] = [(); 3].map(|()| context.new_stream().unwrap());
     let numbered: Vec<_> = (1..=STRIDE * rows).map(|n| bf16::from_bits(n as u16)).collect();
-    let (staged, mut source) = (producer.upload(&numbered)?, producer.zeros(numbered.len())?);
-    let (mut target, mut shown) = (producer.zeros(64 * 8)?, producer.zeros(64 * 8)?);
+    let staged = producer.upload(&numbered)?;
+    let mut source = producer.zeros(numbered.len())?;
+    let mut target = producer.zeros(64 * 8)?;
+    let mut shown = producer.zeros(64 * 8)?;
 
     let padded = TensorLayout::new([columns, rows], TILE).strides([1, STRIDE]);
     let padded = padded.swizzle(Swizzle::Bytes128).l2_promotion(L2Promotion::Bytes128);
@@ -90,7 +95,8 @@ fn tiles_move_swizzled_and_in_the_order_of_their_buffers() -> Result<()> {
     assert!(gate.holds(&mover)? && gate.holds(&consumer)?);
     gate.open();
 
-    let (target, shown) = (consumer.download(&target)?, consumer.download(&shown)?);
+    let target = consumer.download(&target)?;
+    let shown = consumer.download(&shown)?;
     for (row, column) in (0..8).flat_map(|row| (0..64).map(move |column| (row, column))) {
         let inside = x + column < columns && y + row < rows;
         let expected = if inside { numbered[(y + row) * STRIDE + x + column].to_bits() } else { 0 };

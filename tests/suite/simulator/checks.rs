@@ -56,7 +56,8 @@ macro_rules! reports {
                 run!($kernel, false, 1).unwrap();
             }
             let error = run!($kernel, $strict, 1).unwrap_err();
-            let (name, report) = (stringify!($kernel), error.to_string());
+            let name = stringify!($kernel);
+            let report = error.to_string();
             for expected in [&format!("kernel `{name}`"), &line(name), $(&$text.to_string()),+] {
                 assert!(report.contains(expected), "no {expected:?} in:\n{report}");
             }

@@ -82,7 +82,8 @@ fn a_cooperative_grid_of_many_blocks_synchronises() -> Result<()> {
     let gathered = |i| (0..3).map(|round| x[(i + 64 * round) % x.len()]).sum();
     let expected: Vec<i32> = (0..x.len()).map(gathered).collect();
     on_both(|stream| {
-        let (input, mut out) = (stream.upload(&x)?, stream.alloc(x.len())?);
+        let input = stream.upload(&x)?;
+        let mut out = stream.alloc(x.len())?;
         let config = LaunchConfig::new(120, 64).cooperative();
         // SAFETY: there is an element for each thread.
         unsafe { kernels::grid_rounds(stream, config, &input, &mut out)? };
@@ -94,7 +95,8 @@ fn a_cooperative_grid_of_many_blocks_synchronises() -> Result<()> {
 #[test]
 fn a_grid_sync_in_an_ordinary_launch_is_explained() -> Result<()> {
     let stream = simulated(false, 0, 1 << 20)?;
-    let (input, mut out) = (stream.zeros(64)?, stream.zeros(64)?);
+    let input = stream.zeros(64)?;
+    let mut out = stream.zeros(64)?;
     // SAFETY: there is an element for each thread.
     unsafe { kernels::grid_rounds(&stream, LaunchConfig::new(2, 32), &input, &mut out)? };
     let report = stream.synchronize().unwrap_err().to_string();
@@ -109,7 +111,8 @@ fn double_precision_sine_and_power_are_within_their_stated_error() -> Result<()>
     let x: Vec<f64> = (0..64).map(|i| (-1.9_f64).powi(3 * i - 30)).collect();
     on_both(|stream| {
         let input = stream.upload(&x)?;
-        let (mut sine, mut power) = (stream.alloc(64)?, stream.alloc(64)?);
+        let mut sine = stream.alloc(64)?;
+        let mut power = stream.alloc(64)?;
         let config = LaunchConfig::new(1, 64);
         // SAFETY: there is an element for each thread.
         unsafe { kernels::sine_and_power(stream, config, &input, &mut sine, &mut power)? };

@@ -94,7 +94,8 @@ computes! {
 /// CUDA does not promise this, so only the simulator is held to it.
 #[test]
 fn lanes_join_again_after_branches_and_loops() -> Result<()> {
-    let (stream, config) = (&simulated(false, 0, 1 << 20)?, LaunchConfig::new(1, THREADS));
+    let stream = &simulated(false, 0, 1 << 20)?;
+    let config = LaunchConfig::new(1, THREADS);
     assert_eq!(run!(reconvergence, stream, config, &scrambled(THREADS)), [32; THREADS]);
     Ok(())
 }

@@ -152,7 +152,8 @@ fn resources_are_those_of_the_kernel_asked_for() {
             _Pragma("unroll") for (int i = 0; i < 64; i++) x[i] = v[63 - i];
         }"#;
     let image = compile(&Program::new("k", source), &SM_80).unwrap();
-    let (tile, hungry) = (image.resources("tile").unwrap(), image.resources("hungry").unwrap());
+    let tile = image.resources("tile").unwrap();
+    let hungry = image.resources("hungry").unwrap();
     assert_eq!((tile.shared_bytes, tile.spill_store_bytes), (1200, 0));
     // 2,048 threads share 65,536 registers, so at least 32 of the 64 values are spilled.
     assert_eq!((hungry.registers, hungry.shared_bytes), (32, 0));

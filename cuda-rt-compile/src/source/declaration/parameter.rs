@@ -84,8 +84,10 @@ pub(super) fn read_list(list: &[Token<'_>], redeclared: &HashSet<&str>) -> Optio
         return Some(Vec::new());
     }
     let mut parameters = Vec::new();
-    let (mut start, mut default) = (0, None);
-    let (mut brackets, mut angles) = (0_usize, 0_usize);
+    let mut start = 0;
+    let mut default = None;
+    let mut brackets = 0_usize;
+    let mut angles = 0_usize;
     for (at, token) in list.iter().enumerate() {
         match token.text {
             "." if default.is_none() => return None,
@@ -100,7 +102,8 @@ pub(super) fn read_list(list: &[Token<'_>], redeclared: &HashSet<&str>) -> Optio
             "=" => _ = default.get_or_insert(at),
             "," => {
                 parameters.push(read(&list[start..default.unwrap_or(at)], redeclared)?);
-                (start, default) = (at + 1, None);
+                start = at + 1;
+                default = None;
             }
             _ => {}
         }

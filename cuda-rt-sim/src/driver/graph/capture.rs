@@ -186,7 +186,8 @@ impl State {
         valid(mode <= CU_STREAM_CAPTURE_MODE_RELAXED)?;
         require(!is_legacy, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)?;
         require(self.streams.find(origin)?.capture.is_none(), CUDA_ERROR_ILLEGAL_STATE)?;
-        let (graph, thread) = (self.new_graph(), thread::current().id());
+        let graph = self.new_graph();
+        let thread = thread::current().id();
         let capture = Capture { origin, context, mode, thread, invalidated: false };
         self.captures.insert(graph, capture);
         self.streams.find_mut(origin)?.capture =

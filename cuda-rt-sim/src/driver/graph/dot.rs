@@ -12,7 +12,8 @@ fn label(action: &Action) -> String {
     let bytes = |size: [usize; 3]| size.iter().product::<usize>();
     match action {
         Action::Work(Work::Launch(launch)) => {
-            let (name, shape) = (&launch.kernel.name, launch.shape);
+            let name = &launch.kernel.name;
+            let shape = launch.shape;
             format!("{name}\ngrid {:?}, block {:?}", shape.grid, shape.block)
         }
         Action::Work(Work::Copy(copy)) => format!("MEMCPY\n{} bytes", bytes(copy.size)),

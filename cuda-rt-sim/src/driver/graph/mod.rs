@@ -85,7 +85,8 @@ impl State {
         action: Action,
     ) -> Result<(usize, CUgraphNode)> {
         let nodes = &mut self.graphs.get_mut(&graph).ok_or(CUDA_ERROR_INVALID_VALUE)?.nodes;
-        let (index, handle) = (nodes.len(), CUgraphNode(fresh_handle()));
+        let index = nodes.len();
+        let handle = CUgraphNode(fresh_handle());
         nodes.push(Node { handle, after, action });
         self.nodes.insert(handle, (graph, index));
         Ok((index, handle))

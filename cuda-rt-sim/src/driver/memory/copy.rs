@@ -56,7 +56,8 @@ impl State {
             }
             _ => return Err(CUDA_ERROR_INVALID_VALUE.into()),
         };
-        let ([x, y, z], [width, rows, slices]) = (end.position, size);
+        let [x, y, z] = end.position;
+        let [width, rows, slices] = size;
         let one_slice = slices <= 1 && z == 0;
         valid((one_slice && rows <= 1 && y == 0) || x.saturating_add(width) <= pitch)?;
         valid(one_slice || y.saturating_add(rows) <= height)?;

@@ -94,10 +94,12 @@ impl State {
         handle: Out<CUmemGenericAllocationHandle>,
         properties: &CUmulticastObjectProp,
     ) -> Result {
-        let (team_size, len) = (properties.numDevices as usize, properties.size);
+        let team_size = properties.numDevices as usize;
+        let len = properties.size;
         valid((2..=self.devices.len()).contains(&team_size) && properties.flags == 0)?;
         require(properties.handleTypes == 0, CUDA_ERROR_NOT_SUPPORTED)?;
-        let (id, memory) = (self.create_physical(0, len)?, self.memory.clone());
+        let id = self.create_physical(0, len)?;
+        let memory = self.memory.clone();
         let physical = self.physical(id)?;
         let inbox = map_privately(physical, 0, len, &memory)?;
         physical.multicast =

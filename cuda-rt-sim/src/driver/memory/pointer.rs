@@ -77,7 +77,8 @@ impl State {
         }
         let region = self.memory.find(address)?;
         let Kind::Variable(name) = &region.extent.kind else { return None };
-        let (base, len) = (region.extent.base, region.extent.len);
+        let base = region.extent.base;
+        let len = region.extent.len;
         let mut modules = self.modules.values();
         let context = modules.find(|module| module.code.global(name) == Some((base, len)))?.context;
         let allocation = Allocation::new(len, region.device, context, Origin::Device);
@@ -104,7 +105,8 @@ impl State {
         data: *mut *mut c_void,
         address: CUdeviceptr,
     ) -> Result {
-        let (found, count) = (self.describe(address), count as usize);
+        let found = self.describe(address);
+        let count = count as usize;
         // SAFETY: the caller gives the length of both arrays.
         let (attributes, data) = unsafe { (slice(attributes, count)?, slice(data, count)?) };
         attributes.iter().zip(data).try_for_each(|(&which, &into)| {

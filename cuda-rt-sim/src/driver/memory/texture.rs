@@ -54,8 +54,9 @@ impl State {
             CU_RESOURCE_TYPE_ARRAY => {
                 // SAFETY: the type says which member is set.
                 let array = self.arrays.find(unsafe { resource.res.array }.hArray)?;
-                let (address, format, [row_pitch, height, depth]) =
-                    (array.address, array.format, array.size);
+                let address = array.address;
+                let format = array.format;
+                let [row_pitch, height, depth] = array.size;
                 let size = [array.descriptor.Width, height, depth];
                 return Ok(Texture { address, size, row_pitch, format, sampler: None });
             }
@@ -93,8 +94,10 @@ impl State {
             sampling.map(|sampling| sampler(&sampling, texture.format)).transpose()?;
         if let (Some(sampler), CU_RESOURCE_TYPE_LINEAR) = (&mut texture.sampler, resource.resType) {
             // Linear memory is only fetched from, and reads as zero outside.
-            (sampler.edges, sampler.border) = ([Edge::Border; 3], [0.0; 4]);
-            (sampler.interpolates, sampler.normalized_coordinates) = (false, false);
+            sampler.edges = [Edge::Border; 3];
+            sampler.border = [0.0; 4];
+            sampler.interpolates = false;
+            sampler.normalized_coordinates = false;
         }
         let handle = fresh_id();
         self.memory.textures.insert(handle, texture);

@@ -163,7 +163,8 @@ impl Fill {
         valid(matches!(element_size, 1 | 2 | 4) && address.is_multiple_of(element_size as u64))?;
         let width = count.checked_mul(element_size).ok_or(CUDA_ERROR_INVALID_VALUE)?;
         valid(rows <= 1 || (pitch >= width && pitch.is_multiple_of(element_size)))?;
-        let (to, size) = (Side { row_pitch: pitch, ..Side::device(address) }, [width, rows, 1]);
+        let to = Side { row_pitch: pitch, ..Side::device(address) };
+        let size = [width, rows, 1];
         to.check(size, state)?;
         Ok(Self { to, size, value, element_size })
     }

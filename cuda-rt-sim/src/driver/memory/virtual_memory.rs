@@ -68,7 +68,8 @@ impl State {
     /// The bases of the mappings that make up a range exactly.
     fn mappings(&self, start: u64, len: usize) -> Result<Vec<u64>> {
         let end = start.checked_add(len as u64).ok_or(CUDA_ERROR_INVALID_VALUE)?;
-        let (mut bases, mut next) = (Vec::new(), start);
+        let mut bases = Vec::new();
+        let mut next = start;
         while let Some(Allocation { len, origin: Origin::Mapped(_), .. }) =
             self.allocations.get(&next).filter(|_| next < end)
         {

@@ -82,7 +82,8 @@ unsafe fn gather(
 /// # Safety
 /// `extra` must be a list of keys and values that ends with `CU_LAUNCH_PARAM_END`.
 unsafe fn packed_arguments<'a>(mut extra: *mut *mut c_void) -> Result<&'a [u8]> {
-    let (mut start, mut len) = (std::ptr::null(), 0);
+    let mut start = std::ptr::null();
+    let mut len = 0;
     // SAFETY: each key but the last is followed by its value, and that by another key.
     unsafe {
         loop {
@@ -169,7 +170,8 @@ impl State {
         separate: *mut *mut c_void,
         extra: *mut *mut c_void,
     ) -> Result {
-        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+        let grid = [grid_x, grid_y, grid_z];
+        let block = [block_x, block_y, block_z];
         let shape = Shape { grid, block, shared_bytes, cooperative: false };
         // SAFETY: the caller's duty is the same.
         unsafe { self.launch(function, shape, stream, separate, extra) }
@@ -188,7 +190,8 @@ impl State {
         stream: CUstream,
         separate: *mut *mut c_void,
     ) -> Result {
-        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+        let grid = [grid_x, grid_y, grid_z];
+        let block = [block_x, block_y, block_z];
         let shape = Shape { grid, block, shared_bytes, cooperative: true };
         // SAFETY: the caller's duty is the same.
         unsafe { self.launch(function, shape, stream, separate, std::ptr::null_mut()) }

@@ -92,7 +92,8 @@ impl State {
     fn load(&mut self, ptx: &str, library: Option<CUlibrary>) -> Result<CUmodule> {
         let (context, device) = self.current()?;
         let code = Arc::new(Module::load(ptx, &self.memory, device)?);
-        let (handle, functions) = (CUmodule(fresh_handle()), HashMap::new());
+        let handle = CUmodule(fresh_handle());
+        let functions = HashMap::new();
         self.modules.insert(handle, LoadedModule { context, code, library, functions });
         Ok(handle)
     }

@@ -9,10 +9,8 @@ fn nothing_works_until_initialisation_has() {
         driver: builder.build().unwrap().driver(),
         context: CUcontext::default(),
     };
-    let (broken, empty) = (
-        rig(Simulator::builder().fail_init(CUDA_ERROR_STUB_LIBRARY)),
-        rig(Simulator::builder().devices(0)),
-    );
+    let broken = rig(Simulator::builder().fail_init(CUDA_ERROR_STUB_LIBRARY));
+    let empty = rig(Simulator::builder().devices(0));
     call!(broken.cuInit(0) => CUDA_ERROR_STUB_LIBRARY);
     call!(broken.cuDeviceGetCount(&mut 0) => CUDA_ERROR_NOT_INITIALIZED);
     call!(empty.cuInit(0) => CUDA_ERROR_NO_DEVICE);
@@ -38,7 +36,9 @@ fn an_injected_failure_hits_one_call_which_does_nothing() {
 #[test]
 fn after_an_injected_failure_no_copy_touches_the_callers_memory() {
     let (rig, simulator) = Rig::built(Simulator::builder());
-    let (stream, word, mut host) = (rig.stream(), rig.upload(&[7]), 0_u32);
+    let stream = rig.stream();
+    let word = rig.upload(&[7]);
+    let mut host = 0_u32;
     call!(rig.cuMemcpyDtoHAsync_v2((&raw mut host).cast(), word, 4, stream));
     simulator.fail_call(1, CUDA_ERROR_UNKNOWN);
     call!(rig.cuStreamSynchronize(stream) => CUDA_ERROR_UNKNOWN);
@@ -63,7 +63,8 @@ fn a_context_takes_its_resources_along_and_leaves_its_handle_for_the_next() {
         id
     };
     let first = get!(rig.cuCtxCreate_v2(0, 0));
-    let (first_id, stream) = (id(first), rig.stream());
+    let first_id = id(first);
+    let stream = rig.stream();
     rig.event_on(stream);
     rig.upload(&[0]);
     call!(rig.cuCtxDestroy_v2(first));
@@ -90,7 +91,9 @@ fn the_primary_context_ends_with_its_last_release() {
 fn a_fault_ruins_its_device_for_good() {
     const FAULT: CUresult = CUDA_ERROR_ILLEGAL_ADDRESS;
     let (rig, _) = Rig::built(Simulator::builder().devices(2));
-    let (stream, word, (sender, skipped)) = (rig.stream(), rig.upload(&[0]), channel());
+    let stream = rig.stream();
+    let word = rig.upload(&[0]);
+    let (sender, skipped) = channel();
     let [sibling, elsewhere] = [0, 1].map(|device| get!(rig.cuCtxCreate_v2(0, device)));
     call!(rig.cuCtxSetCurrent(rig.context));
     let key = rig.gate(stream);

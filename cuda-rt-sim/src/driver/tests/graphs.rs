@@ -26,7 +26,8 @@ fn outcome(rig: &Rig, stream: CUstream, mode: u32, work: impl FnOnce()) -> Optio
 #[test]
 fn nodes_without_an_edge_run_in_reverse() {
     let rig = Rig::new();
-    let (stream, word) = (rig.stream(), rig.upload(&[0]));
+    let stream = rig.stream();
+    let word = rig.upload(&[0]);
     let fill =
         |value| captured(&rig, stream, || call!(rig.cuMemsetD32Async(word, value, 1, stream)));
     for (edges, last) in [(0, 1), (1, 2)] {
@@ -52,7 +53,9 @@ on_both! {
 }
 
 fn a_forked_capture_runs_only_when_launched(rig: &Rig) {
-    let (main, side, words) = (rig.stream(), rig.stream(), rig.upload(&[0; 3]));
+    let main = rig.stream();
+    let side = rig.stream();
+    let words = rig.upload(&[0; 3]);
     let graph = captured(rig, main, || {
         call!(rig.cuMemsetD32Async(words, 7, 1, main));
         call!(rig.cuStreamWaitEvent(side, rig.event_on(main), 0));
@@ -78,7 +81,8 @@ fn a_forked_capture_runs_only_when_launched(rig: &Rig) {
 
 fn an_update_changes_later_launches_only(rig: &Rig) {
     const REFUSED: CUresult = CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
-    let (stream, words) = (rig.stream(), rig.upload(&[0; 3]));
+    let stream = rig.stream();
+    let words = rig.upload(&[0; 3]);
     let fills = |slots: &[u64]| {
         captured(rig, stream, || {
             slots
@@ -107,8 +111,11 @@ fn an_update_changes_later_launches_only(rig: &Rig) {
 }
 
 fn a_violation_invalidates_the_capture(rig: &Rig) {
-    let (main, side, word) = (rig.stream(), rig.stream(), rig.upload(&[0]));
-    let (earlier, context) = (rig.event_on(side), rig.context);
+    let main = rig.stream();
+    let side = rig.stream();
+    let word = rig.upload(&[0]);
+    let earlier = rig.event_on(side);
+    let context = rig.context;
     let add = rig.function(kernels::PTX, c"add");
     let invalidated = error_name(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     let violations: [&dyn Fn(); 7] = [

@@ -22,7 +22,8 @@ fn a_kernel_reaches_another_device_only_when_allowed() {
     // What makes `word` usable from device 1, whether it comes from a pool, and if that suffices.
     let peer: fn(&Rig) = |rig| call!(rig.cuCtxEnablePeerAccess(rig.context, 0));
     let pool: fn(&Rig) = |rig| {
-        let (location, flags) = (device_location(1), CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+        let location = device_location(1);
+        let flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
         let pool = get!(rig.cuDeviceGetMemPool(0));
         call!(rig.cuMemPoolSetAccess(pool, &CUmemAccessDesc { location, flags }, 1));
     };
@@ -71,7 +72,8 @@ fn arguments_are_copied_at_the_launch_in_either_form(rig: &Rig) {
     let stream = rig.stream();
     assert_eq!(rig.launch(add, 3, stream, &[counter, 10]), CUDA_SUCCESS);
 
-    let (mut packed, mut len) = ([counter, 100], 12_usize);
+    let mut packed = [counter, 100];
+    let mut len = 12_usize;
     let mut extra = [
         CU_LAUNCH_PARAM_BUFFER_POINTER,
         packed.as_mut_ptr().cast(),
@@ -87,8 +89,10 @@ fn arguments_are_copied_at_the_launch_in_either_form(rig: &Rig) {
 fn launches_beyond_a_limit_are_refused(rig: &Rig) {
     const SHARED: CUfunction_attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
     const INVALID: CUresult = CUDA_ERROR_INVALID_VALUE;
-    let (add, stream) = (rig.function(PTX, c"add"), rig.stream());
-    let (mut word, mut amount) = (rig.upload(&[0]), 1_u32);
+    let add = rig.function(PTX, c"add");
+    let stream = rig.stream();
+    let mut word = rig.upload(&[0]);
+    let mut amount = 1_u32;
     let mut arguments = [(&raw mut word).cast::<c_void>(), (&raw mut amount).cast()];
     let arguments = arguments.as_mut_ptr();
     let launch = |rows, threads, shared| {
@@ -146,15 +150,17 @@ fn a_bad_image_is_refused_with_a_log(rig: &Rig) {
     let mut log = [0_u8; 200];
     let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len())];
-    let (image, options, values) =
-        (image.as_ptr().cast(), options.as_mut_ptr(), values.as_mut_ptr());
+    let image = image.as_ptr().cast();
+    let options = options.as_mut_ptr();
+    let values = values.as_mut_ptr();
     call!(rig.cuModuleLoadDataEx(&mut module, image, 2, options, values) => CUDA_ERROR_INVALID_PTX);
     let log = CStr::from_bytes_until_nul(&log).unwrap().to_string_lossy();
     assert!(log.contains("line 14"), "{log}");
 }
 
 fn a_library_is_loaded_into_each_context_that_uses_it(rig: &Rig) {
-    let (none, no_values) = (null_mut(), null_mut());
+    let none = null_mut();
+    let no_values = null_mut();
     let library =
         get!(rig.cuLibraryLoadData(PTX.as_ptr().cast(), none, no_values, 0, none, no_values, 0));
     let kernel = get!(rig.cuLibraryGetKernel(library, c"add".as_ptr()));
@@ -162,12 +168,14 @@ fn a_library_is_loaded_into_each_context_that_uses_it(rig: &Rig) {
         let module = get!(rig.cuLibraryGetModule(library));
         call!(rig.cuModuleUnload(module) => CUDA_ERROR_NOT_PERMITTED);
         let counter = get!(rig.cuModuleGetGlobal_v2(null_mut(), module, c"counter".as_ptr()));
-        let (add, stream) = (get!(rig.cuKernelGetFunction(kernel)), rig.stream());
+        let add = get!(rig.cuKernelGetFunction(kernel));
+        let stream = rig.stream();
         assert_eq!(rig.launch(add, 1, stream, &[counter, amount]), CUDA_SUCCESS);
         rig.read(counter, stream)
     };
     assert_eq!(add_to_counter(1), [6]);
-    let (foreign, other) = (get!(rig.cuKernelGetFunction(kernel)), get!(rig.cuCtxCreate_v2(0, 0)));
+    let foreign = get!(rig.cuKernelGetFunction(kernel));
+    let other = get!(rig.cuCtxCreate_v2(0, 0));
     assert_eq!(add_to_counter(2), [7]);
     assert_eq!(rig.launch(foreign, 1, rig.stream(), &[0, 0]), CUDA_ERROR_INVALID_HANDLE);
     call!(rig.cuCtxDestroy_v2(other));

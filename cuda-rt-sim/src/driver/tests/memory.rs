@@ -18,8 +18,9 @@ fn the_limit_holds_for_each_device_and_a_queued_free_makes_room() {
 #[test]
 fn a_handle_opens_the_same_memory_in_another_context() {
     let (rig, simulator) = Rig::built(Simulator::builder());
-    let (stream, word, flags) =
-        (rig.stream(), rig.upload(&[1]), CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    let stream = rig.stream();
+    let word = rig.upload(&[1]);
+    let flags = CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS;
     let handle = get!(rig.cuIpcGetMemHandle(word));
     call!(rig.cuIpcOpenMemHandle_v2(&mut 0, handle, flags) => CUDA_ERROR_INVALID_CONTEXT);
     call!(rig.cuCtxCreate_v2(&mut CUcontext::default(), 0, 0));
@@ -37,10 +38,12 @@ fn a_store_to_a_multicast_object_reaches_each_replica() {
     const PAGE: usize = 2 << 20;
     let (rig, simulator) = Rig::built(Simulator::builder().devices(2).memory_limit(2 * PAGE));
     let team = CUmulticastObjectProp { numDevices: 2, size: PAGE, ..Default::default() };
-    let (stream, object) = (rig.stream(), get!(rig.cuMulticastCreate(&team)));
+    let stream = rig.stream();
+    let object = get!(rig.cuMulticastCreate(&team));
     [0, 1].into_iter().for_each(|device| call!(rig.cuMulticastAddDevice(object, device)));
     let [first, second] = [0, 1].map(|device| {
-        let (r#type, location) = (CU_MEM_ALLOCATION_TYPE_PINNED, device_location(device));
+        let r#type = CU_MEM_ALLOCATION_TYPE_PINNED;
+        let location = device_location(device);
         let properties = CUmemAllocationProp { r#type, location, ..Default::default() };
         let memory = get!(rig.cuMemCreate(PAGE, &properties, 0));
         call!(rig.cuMulticastBindMem(object, 0, memory, 0, PAGE, 0));
@@ -48,7 +51,8 @@ fn a_store_to_a_multicast_object_reaches_each_replica() {
     });
     let mappings = [object, first, second].map(|memory| {
         let base = get!(rig.cuMemAddressReserve(PAGE, 0, 0, 0));
-        let (location, flags) = (device_location(0), CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+        let location = device_location(0);
+        let flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
         call!(rig.cuMemMap(base, PAGE, 0, memory, 0));
         call!(rig.cuMemSetAccess(base, PAGE, &CUmemAccessDesc { location, flags }, 1));
         call!(rig.cuMemRelease(memory));
@@ -86,7 +90,9 @@ on_both! {
 
 fn bad_sizes_and_addresses_are_refused(rig: &Rig) {
     const INVALID: CUresult = CUDA_ERROR_INVALID_VALUE;
-    let (stream, words, host) = (rig.stream(), rig.upload(&[0; 4]), [0_u8; 32]);
+    let stream = rig.stream();
+    let words = rig.upload(&[0; 4]);
+    let host = [0_u8; 32];
     call!(rig.cuMemAlloc_v2(&mut 0, 0) => INVALID);
     call!(rig.cuMemAlloc_v2(&mut 0, 1 << 60) => CUDA_ERROR_OUT_OF_MEMORY);
     call!(rig.cuMemcpyHtoD_v2(words, host.as_ptr().cast(), 17) => INVALID);
@@ -139,7 +145,8 @@ fn pointers_are_described(rig: &Rig) {
 }
 
 fn managed_memory_remembers_its_hints(rig: &Rig) {
-    let (stream, base) = (rig.stream(), get!(rig.cuMemAllocManaged(64, CU_MEM_ATTACH_GLOBAL)));
+    let stream = rig.stream();
+    let base = get!(rig.cuMemAllocManaged(64, CU_MEM_ATTACH_GLOBAL));
     let hint = |which| {
         let mut value = 0_i32;
         call!(rig.cuMemRangeGetAttribute((&raw mut value).cast(), 4, which, base, 64));
@@ -155,9 +162,11 @@ fn managed_memory_remembers_its_hints(rig: &Rig) {
 }
 
 fn a_pool_keeps_memory_up_to_its_threshold(rig: &Rig) {
-    let (allocType, location) = (CU_MEM_ALLOCATION_TYPE_PINNED, device_location(0));
+    let allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+    let location = device_location(0);
     let properties = CUmemPoolProps { allocType, location, ..Default::default() };
-    let (stream, pool) = (rig.stream(), get!(rig.cuMemPoolCreate(&properties)));
+    let stream = rig.stream();
+    let pool = get!(rig.cuMemPoolCreate(&properties));
     let counter = |which| {
         let mut bytes = 0_u64;
         call!(rig.cuMemPoolGetAttribute(pool, which, (&raw mut bytes).cast()));
@@ -180,11 +189,14 @@ fn a_pool_keeps_memory_up_to_its_threshold(rig: &Rig) {
 }
 
 fn two_mappings_of_one_memory_alias(rig: &Rig) {
-    let (r#type, location) = (CU_MEM_ALLOCATION_TYPE_PINNED, device_location(0));
+    let r#type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    let location = device_location(0);
     let properties = CUmemAllocationProp { r#type, location, ..Default::default() };
     let page: usize = get!(rig.cuMemGetAllocationGranularity(&properties, 0));
-    let (stream, base) = (rig.stream(), get!(rig.cuMemAddressReserve(2 * page, 0, 0, 0)));
-    let (memory, second) = (get!(rig.cuMemCreate(page, &properties, 0)), base + page as u64);
+    let stream = rig.stream();
+    let base = get!(rig.cuMemAddressReserve(2 * page, 0, 0, 0));
+    let memory = get!(rig.cuMemCreate(page, &properties, 0));
+    let second = base + page as u64;
     call!(rig.cuMemMap(base, page, 0, memory, 0));
     call!(rig.cuMemMap(base, page, 0, memory, 0) => CUDA_ERROR_INVALID_VALUE);
     call!(rig.cuMemMap(second, page, 0, memory, 0));
@@ -202,10 +214,12 @@ fn two_mappings_of_one_memory_alias(rig: &Rig) {
 
 fn a_box_goes_through_an_array_and_back(rig: &Rig) {
     let source: Vec<u32> = (0..4 * 3 * 2).collect();
-    let (Format, NumChannels) = (CU_AD_FORMAT_UNSIGNED_INT32, 1);
+    let Format = CU_AD_FORMAT_UNSIGNED_INT32;
+    let NumChannels = 1;
     let shape =
         CUDA_ARRAY3D_DESCRIPTOR { Width: 2, Height: 2, Depth: 2, Format, NumChannels, Flags: 0 };
-    let (array, result) = (get!(rig.cuArray3DCreate_v2(&shape)), rig.upload(&[99; 12]));
+    let array = get!(rig.cuArray3DCreate_v2(&shape));
+    let result = rig.upload(&[99; 12]);
     let cube = CUDA_MEMCPY3D { WidthInBytes: 8, Height: 2, Depth: 2, ..Default::default() };
     let inward = CUDA_MEMCPY3D {
         srcMemoryType: CU_MEMORYTYPE_HOST,
@@ -235,7 +249,9 @@ fn a_box_goes_through_an_array_and_back(rig: &Rig) {
 }
 
 fn a_rectangle_is_filled_and_copied(rig: &Rig) {
-    let (stream, words, mut column) = (rig.stream(), rig.upload(&[0; 6]), [9_u32; 3]);
+    let stream = rig.stream();
+    let words = rig.upload(&[0; 6]);
+    let mut column = [9_u32; 3];
     call!(rig.cuMemsetD2D32Async(words + 4, 8, 5, 1, 2, stream));
     let copy = CUDA_MEMCPY2D {
         srcMemoryType: CU_MEMORYTYPE_DEVICE,
@@ -257,9 +273,15 @@ fn a_rectangle_is_filled_and_copied(rig: &Rig) {
 }
 
 fn a_batch_makes_each_of_its_copies(rig: &Rig) {
-    let (stream, source, target) = (rig.stream(), rig.upload(&[1, 2, 3]), rig.upload(&[0; 3]));
-    let (mut to, mut from, mut lens) = ([target, target + 8], [source + 4, source], [8, 4]);
-    let (to, from, lens) = (to.as_mut_ptr(), from.as_mut_ptr(), lens.as_mut_ptr());
+    let stream = rig.stream();
+    let source = rig.upload(&[1, 2, 3]);
+    let target = rig.upload(&[0; 3]);
+    let mut to = [target, target + 8];
+    let mut from = [source + 4, source];
+    let mut lens = [8, 4];
+    let to = to.as_mut_ptr();
+    let from = from.as_mut_ptr();
+    let lens = lens.as_mut_ptr();
     let srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
     let mut how = CUmemcpyAttributes { srcAccessOrder, ..Default::default() };
     call!(rig.cuMemcpyBatchAsync(to, from, lens, 2, &mut how, &mut 0, 1, &mut 0, stream));

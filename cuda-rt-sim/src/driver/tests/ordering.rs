@@ -7,7 +7,9 @@ use super::*;
 #[test]
 fn a_read_without_a_wait_misses_the_write() {
     let rig = Rig::new();
-    let (writer, reader, word) = (rig.stream(), rig.stream(), rig.upload(&[0]));
+    let writer = rig.stream();
+    let reader = rig.stream();
+    let word = rig.upload(&[0]);
     call!(rig.cuMemsetD32Async(word, 1, 1, writer));
     let written = rig.event_on(writer);
     call!(rig.cuMemsetD32Async(word, 2, 1, writer));
@@ -41,7 +43,9 @@ fn unordered_work_runs_in_reverse_or_as_the_seed_says() {
 #[test]
 fn a_free_that_does_not_wait_for_a_reader_is_caught() {
     let rig = Rig::new();
-    let (owner, reader, copy) = (rig.stream(), rig.stream(), rig.upload(&[0]));
+    let owner = rig.stream();
+    let reader = rig.stream();
+    let copy = rig.upload(&[0]);
     let word = get!(rig.cuMemAllocAsync(4, owner));
     call!(rig.cuStreamWaitEvent(reader, rig.event_on(owner), 0));
     call!(rig.cuMemcpyDtoDAsync_v2(copy, word, 4, reader));
@@ -53,7 +57,8 @@ fn a_free_that_does_not_wait_for_a_reader_is_caught() {
 #[test]
 fn a_use_that_does_not_wait_for_the_allocation_is_caught() {
     let rig = Rig::new();
-    let (word, user) = (get!(rig.cuMemAllocAsync(4, rig.stream())), rig.stream());
+    let word = get!(rig.cuMemAllocAsync(4, rig.stream()));
+    let user = rig.stream();
     call!(rig.cuMemsetD32Async(word, 1, 1, user));
     call!(rig.cuStreamSynchronize(user) => CUDA_ERROR_ILLEGAL_ADDRESS);
     assert!(rig.report().contains("before the stream that allocates it"), "{}", rig.report());
@@ -62,7 +67,8 @@ fn a_use_that_does_not_wait_for_the_allocation_is_caught() {
 #[test]
 fn queues_and_their_frees_do_not_grow_without_bound() {
     let rig = Rig::new();
-    let (stream, observer) = (rig.stream(), rig.stream());
+    let stream = rig.stream();
+    let observer = rig.stream();
     let words = rig.upload(&[0, 0]);
     call!(rig.cuMemsetD32Async(words, 1, 1, stream));
     for _ in 0..9 {
@@ -78,7 +84,8 @@ fn queues_and_their_frees_do_not_grow_without_bound() {
 #[test]
 fn copies_promise_no_more_than_cuda_does() {
     let rig = Rig::new();
-    let (stream, word) = (rig.stream(), rig.upload(&[0]));
+    let stream = rig.stream();
+    let word = rig.upload(&[0]);
     let mut host = 1_u32;
     let host = &raw mut host;
     // SAFETY: no work is running.
@@ -97,7 +104,8 @@ fn copies_promise_no_more_than_cuda_does() {
 #[test]
 fn a_host_function_may_not_call_the_driver() {
     let (rig, simulator) = Rig::built(Simulator::builder());
-    let (stream, inner) = (rig.stream(), Rig::on(rig.driver.clone()));
+    let stream = rig.stream();
+    let inner = Rig::on(rig.driver.clone());
     rig.host_function(stream, move || _ = code!(inner.cuStreamQuery(stream)));
     call!(rig.cuStreamSynchronize(stream));
     let refusal = DriverError::new("cuStreamQuery", CUDA_ERROR_NOT_PERMITTED);
@@ -149,7 +157,8 @@ fn a_gate_holds_only_its_stream_and_those_that_wait(rig: &Rig) {
 }
 
 fn callbacks_and_host_functions_run_with_nobody_waiting(rig: &Rig) {
-    let (stream, word) = (rig.stream(), rig.upload(&[0]));
+    let stream = rig.stream();
+    let word = rig.upload(&[0]);
     call!(rig.cuMemsetD32Async(word, 1, 1, stream));
     assert_eq!(callback(rig, stream)(), CUDA_SUCCESS);
     assert_eq!(rig.read(word, rig.stream()), [1]);
@@ -168,7 +177,9 @@ fn the_legacy_stream_is_ordered_with_blocking_streams(rig: &Rig) {
 }
 
 fn work_outlives_its_stream_and_its_event(rig: &Rig) {
-    let (writer, reader, word) = (rig.stream(), rig.stream(), rig.upload(&[0]));
+    let writer = rig.stream();
+    let reader = rig.stream();
+    let word = rig.upload(&[0]);
     call!(rig.cuMemsetD32Async(word, 1, 1, writer));
     let written = rig.event_on(writer);
     call!(rig.cuStreamDestroy_v2(writer));
@@ -179,7 +190,8 @@ fn work_outlives_its_stream_and_its_event(rig: &Rig) {
 
 fn threads_hand_a_value_along_their_streams(rig: &Rig) {
     const ROUNDS: u32 = 200;
-    let (shared, words) = (rig.stream(), rig.upload(&[0; 8]));
+    let shared = rig.stream();
+    let words = rig.upload(&[0; 8]);
     std::thread::scope(|scope| {
         for slot in (0..4).map(|thread| words + 8 * thread) {
             scope.spawn(move || {
@@ -198,8 +210,10 @@ fn threads_hand_a_value_along_their_streams(rig: &Rig) {
 }
 
 fn events_refuse_what_they_cannot_tell(rig: &Rig) {
-    let (stream, unrecorded) = (rig.stream(), get!(rig.cuEventCreate(0)));
-    let (timed, untimed) = (rig.event_on(stream), get!(rig.cuEventCreate(CU_EVENT_DISABLE_TIMING)));
+    let stream = rig.stream();
+    let unrecorded = get!(rig.cuEventCreate(0));
+    let timed = rig.event_on(stream);
+    let untimed = get!(rig.cuEventCreate(CU_EVENT_DISABLE_TIMING));
     call!(rig.cuEventRecord(untimed, stream));
     call!(rig.cuStreamWaitEvent(stream, unrecorded, 0));
     call!(rig.cuStreamSynchronize(stream));

@@ -26,7 +26,9 @@ fn kernel(rig: &Rig, instruction: &str) -> CUfunction {
 
 /// Gives a function from an object and coordinates to what `instruction` makes of them.
 fn probe<'a>(rig: &'a Rig, instruction: &str) -> impl Fn(u64, [u32; 3]) -> [u32; 4] + use<'a> {
-    let (kernel, stream, result) = (kernel(rig, instruction), rig.stream(), rig.upload(&[0; 4]));
+    let kernel = kernel(rig, instruction);
+    let stream = rig.stream();
+    let result = rig.upload(&[0; 4]);
     move |object, [x, y, z]| {
         let arguments = [result, object, x.into(), y.into(), z.into()];
         assert_eq!(rig.launch(kernel, 1, stream, &arguments), CUDA_SUCCESS);
@@ -44,7 +46,8 @@ fn sampler(rig: &Rig, dimensions: usize) -> impl Fn(u64, [f32; 3]) -> f32 {
 
 /// An array of `texels`, with a zero in `size` for each dimension that it lacks.
 fn array<T>(rig: &Rig, format: (u32, u32), size: [usize; 3], texels: &[T]) -> CUDA_RESOURCE_DESC {
-    let ((Format, NumChannels), [Width, Height, Depth]) = (format, size);
+    let (Format, NumChannels) = format;
+    let [Width, Height, Depth] = size;
     let Flags = CUDA_ARRAY3D_SURFACE_LDST;
     let shape = CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Depth, Format, NumChannels, Flags };
     let hArray = get!(rig.cuArray3DCreate_v2(&shape));
@@ -174,7 +177,8 @@ fn linear_memory_is_fetched_by_index(rig: &Rig) {
     let fetch = probe(rig, "tex.1d.v4.s32.s32 {r0, r1, r2, r3}, [t, {x}]");
     let mut resource =
         CUDA_RESOURCE_DESC { resType: CU_RESOURCE_TYPE_LINEAR, ..Default::default() };
-    let (devPtr, format) = (rig.upload(&[0x0002_0001, 0x0004_fffd]), CU_AD_FORMAT_SIGNED_INT16);
+    let devPtr = rig.upload(&[0x0002_0001, 0x0004_fffd]);
+    let format = CU_AD_FORMAT_SIGNED_INT16;
     resource.res.linear = CUresourceLinear { devPtr, format, numChannels: 2, sizeInBytes: 8 };
     let texture = texture(rig, &resource, CLAMP, POINT, CU_TRSF_READ_AS_INTEGER);
     let texels = [0, 1, 2, u32::MAX].map(|x| fetch(texture, [x; 3]).map(|value| value as i32));
@@ -202,8 +206,8 @@ fn samples_all_over_an_image_and_a_volume_match_the_hardware() {
         let texels: Vec<f32> = (0..5 * 3 * 4).map(|index| (index * 37 % 64) as f32).collect();
         let mut samples = Vec::new();
         for (dimensions, depth) in [(2, 0), (3, 4)] {
-            let (image, sample) =
-                (array(rig, FLOAT, [5, 3, depth], &texels), sampler(rig, dimensions));
+            let image = array(rig, FLOAT, [5, 3, depth], &texels);
+            let sample = sampler(rig, dimensions);
             for mode in [WRAP, CLAMP, MIRROR, BORDER] {
                 for filter in [POINT, LINEAR] {
                     let texture =

@@ -62,7 +62,8 @@ pub(super) fn link(module: &Module, kernel: usize, parameters: &[Parameter]) -> 
             }
         }
         decoder.drain(parameters);
-        (decoder.program.refusal, decoder.program.static_shared_bytes) = (refusal, shared_bytes);
+        decoder.program.refusal = refusal;
+        decoder.program.static_shared_bytes = shared_bytes;
     }
     decoder.program
 }

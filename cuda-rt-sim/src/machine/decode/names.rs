@@ -56,7 +56,8 @@ pub(in crate::machine) struct Names {
 
 /// The labels of each scope, in the order in which the scopes open.
 pub(super) fn labels_by_scope<'a>(statements: &[Statement<'a>]) -> Vec<Vec<&'a str>> {
-    let (mut scopes, mut open) = (Vec::<Vec<_>>::new(), Vec::new());
+    let mut scopes = Vec::<Vec<_>>::new();
+    let mut open = Vec::new();
     for statement in statements {
         match (&statement.kind, open.last()) {
             (StatementKind::OpenScope, _) => {

@@ -55,7 +55,8 @@ impl Graph {
             self.find_components(root, &mut components);
         }
         for component in components.iter().rev() {
-            let (entry, body) = (component[0], &component[1..]);
+            let entry = component[0];
+            let body = &component[1..];
             if depth == MAX_LOOP_DEPTH {
                 self.order.extend(body);
             } else if !body.is_empty() {
@@ -70,7 +71,8 @@ impl Graph {
     /// Path-based search for strongly connected components. Each comes after those that it leads
     /// to, and starts with the node through which it was entered.
     fn find_components(&mut self, root: usize, components: &mut Vec<Vec<usize>>) {
-        let (mut open, mut starts) = (Vec::new(), Vec::new());
+        let mut open = Vec::new();
+        let mut starts = Vec::new();
         // Each node on the current path, and how many of its successors have been tried.
         let mut path = Vec::new();
         let mut next = Some(root);

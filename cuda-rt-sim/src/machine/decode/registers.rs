@@ -22,7 +22,9 @@ struct Life {
 /// Returns how many it then needs.
 pub(super) fn allocate(program: &mut Program, entry: usize, count: u32) -> u32 {
     let mut lives = measure(program, entry, count);
-    let (mut needed, mut vacant, mut dying) = (0, Vec::new(), Vec::new());
+    let mut needed = 0;
+    let mut vacant = Vec::new();
+    let mut dying = Vec::new();
     for (position, instruction) in program.instructions[entry..].iter_mut().enumerate() {
         let operands = usize::from(instruction.outputs) + usize::from(instruction.inputs);
         let operands = &mut program.slots[instruction.first_slot as usize..][..operands];
@@ -64,7 +66,8 @@ fn measure(program: &mut Program, entry: usize, count: u32) -> Vec<Life> {
             let &Slot::Register(number) = slot else { continue };
             let life = &mut lives[number as usize];
             if life.block == 0 {
-                (life.block, life.lasting) = (block, !overwrites);
+                life.block = block;
+                life.lasting = !overwrites;
             }
             life.lasting |= life.block != block;
             life.last_mention = position;

@@ -58,7 +58,8 @@ impl Decoder<'_> {
         operands: &[Operand<'_>],
     ) -> Decoded {
         let hints = usize::from(modifiers.ignore_cache_hints());
-        let (space, counts) = (modifiers.take_space(), modifiers.take("noinc"));
+        let space = modifiers.take_space();
+        let counts = modifiers.take("noinc");
         let mut inputs = Vec::new();
         let copy = match (modifiers.rest(), &operands[..operands.len().saturating_sub(hints)]) {
             (["async", "commit_group"], []) => AsyncCopy::Commit,
@@ -105,7 +106,8 @@ impl Executor<'_> {
             AsyncCopy::Start { to, from, size, skippable } => {
                 for lane in lanes(self.active) {
                     let input = |index: usize| self.read(slots.inputs[index])[lane];
-                    let (address, from) = (to.apply(input(0)), from.apply(input(1)));
+                    let address = to.apply(input(0));
+                    let from = from.apply(input(1));
                     let wanted = match input(2) {
                         skip if skippable => {
                             if skip == 0 {
@@ -119,7 +121,8 @@ impl Executor<'_> {
                     let words = self.fetch(lane, from, size, wanted)?;
                     let target = self.reach(lane, (Space::Shared, address), size, Usage::Write)?;
                     self.note_claim(&target, Strength::Plain, true)?;
-                    let (pc, group) = (self.path.pc, self.warp.copies.commits[lane]);
+                    let pc = self.path.pc;
+                    let group = self.warp.copies.commits[lane];
                     self.warp.copies.pending.push(Pending {
                         lane,
                         pc,

@@ -30,10 +30,12 @@ impl Decoder<'_> {
         mut modifiers: Modifiers<'_>,
         operands: &[Operand<'_>],
     ) -> Decoded {
-        let (space, semantics) = (modifiers.take_space(), Semantics::take(&mut modifiers));
+        let space = modifiers.take_space();
+        let semantics = Semantics::take(&mut modifiers);
         let hints = usize::from(modifiers.ignore_cache_hints());
         let function = Atomic::decode(modifiers.rest()).ok_or(Refusal::UnknownForm)?;
-        let (results, count) = (usize::from(has_result), usize::from(function.operands));
+        let results = usize::from(has_result);
+        let count = usize::from(function.operands);
         if operands.len() != results + 1 + count + hints {
             return Err(Refusal::UnknownForm);
         }
@@ -45,7 +47,8 @@ impl Decoder<'_> {
         for operand in &operands[results + 1..][..count] {
             inputs.push(self.input(operand, function.ty)?);
         }
-        let (swaps, exchanges) = (modifiers.take("cas"), modifiers.take("exch"));
+        let swaps = modifiers.take("cas");
+        let exchanges = modifiers.take("exch");
         let update = Update {
             addressing,
             function,

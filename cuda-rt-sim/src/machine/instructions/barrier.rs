@@ -83,7 +83,8 @@ impl Decoder<'_> {
 
 impl Executor<'_> {
     pub(super) fn barrier(&mut self, &arrival: &Arrival, slots: Slots<'_>) -> Step<Flow> {
-        let (first, active) = (self.first_lane(), self.active);
+        let first = self.first_lane();
+        let active = self.active;
         let [number, count] = [0, 1].map(|index| self.read(slots.inputs[index])[first] as u32);
         if number as usize >= BARRIERS || !count.is_multiple_of(LANES as u32) {
             let problem = format!("there is no barrier {number} for {count} threads");
@@ -143,7 +144,8 @@ impl BlockState {
     fn open(&mut self, number: usize, run: &Run<'_>, warps: &mut [Warp]) {
         let barrier = std::mem::take(&mut self.barriers.each[number]);
         self.barriers.in_use &= !(1 << number);
-        let (mut released, mut threads) = ([0; 32], 0);
+        let mut released = [0; 32];
+        let mut threads = 0;
         for warp in warps {
             let mut waiting = std::mem::take(&mut warp.waiting);
             for (path, _) in waiting.extract_if(.., |(_, at)| *at == number) {

@@ -46,7 +46,8 @@ impl Arguments for Packed<'_, '_> {
 
     fn next(&mut self, size: usize) -> Step<u64> {
         let address = self.next.wrapping_add(size as u64 - 1) & !(size as u64 - 1);
-        (self.next, self.taken) = (address.wrapping_add(size as u64), self.taken + 1);
+        self.next = address.wrapping_add(size as u64);
+        self.taken += 1;
         let target =
             self.executor.reach(self.lane, (Space::Generic, address), size, Usage::Read)?;
         Ok(target.get(0, size))
@@ -59,7 +60,8 @@ impl Arguments for Packed<'_, '_> {
 
 impl Executor<'_> {
     pub(super) fn builtin(&mut self, builtin: Builtin, call: &Call, lane: usize) -> Step {
-        let (depth, run) = (self.path.depth, self.run);
+        let depth = self.path.depth;
+        let run = self.run;
         let mut argument = |index: usize| {
             let bytes = self.warp.stacks[lane].parameter(depth, call.arguments[index]);
             bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))
@@ -76,7 +78,8 @@ impl Executor<'_> {
                 return Err(self.fault(lane, CUDA_ERROR_ASSERT, &problem, ""));
             }
             Builtin::Malloc => {
-                let (device, limit) = (run.launch.device, run.launch.settings.heap_bytes);
+                let device = run.launch.device;
+                let limit = run.launch.settings.heap_bytes;
                 run.memory.allocate_heap(device, first as usize, limit).unwrap_or(0)
             }
             Builtin::Free => return self.free(lane, first),

@@ -114,8 +114,10 @@ impl Executor<'_> {
     }
 
     fn enter(&mut self, function: usize, call: &Call, lane: usize) -> Step<Path> {
-        let (functions, caller) = (&self.run.program.functions, self.path);
-        let (callee, stack) = (&functions[function], &mut self.warp.stacks[lane]);
+        let functions = &self.run.program.functions;
+        let caller = self.path;
+        let callee = &functions[function];
+        let stack = &mut self.warp.stacks[lane];
         let base = caller.base + functions[stack.frames[caller.depth as usize].function].registers;
         let depth = caller.depth + 1;
         let bytes = stack.bytes() + callee.variable_bytes + callee.parameter_bytes;
@@ -135,7 +137,8 @@ impl Executor<'_> {
     }
 
     pub(super) fn ret(&mut self) -> Flow {
-        let (program, depth) = (self.run.program, self.path.depth);
+        let program = self.run.program;
+        let depth = self.path.depth;
         if depth == 0 {
             return self.exit();
         }

@@ -80,8 +80,10 @@ impl Decoder<'_> {
 
 /// The lane that a shuffle reads, if it is in range.
 fn shuffle_source(kind: Kind, lane: usize, b: u64, c: u64) -> Option<usize> {
-    let (lane, b) = (lane as i64, (b & 31) as i64);
-    let (clamp, segment) = ((c & 31) as i64, (c >> 8 & 31) as i64);
+    let lane = lane as i64;
+    let b = (b & 31) as i64;
+    let clamp = (c & 31) as i64;
+    let segment = (c >> 8 & 31) as i64;
     let limit = lane & segment | clamp & !segment;
     let source = match kind {
         Kind::ShuffleUp => return (lane - b >= limit).then(|| (lane - b) as usize),
@@ -189,7 +191,8 @@ impl<'a> Executor<'a> {
 
     /// Lets go the waiting lanes whose companions have all arrived or exited.
     pub(in crate::machine) fn complete_gatherings(&mut self) {
-        let (mut masks, mut collectives) = ([0; LANES], [None; LANES]);
+        let mut masks = [0; LANES];
+        let mut collectives = [None; LANES];
         let mut gathered = 0;
         for &path in &self.warp.gathering {
             let Some((collective, slots)) = self.collective_at(path) else {
@@ -200,7 +203,8 @@ impl<'a> Executor<'a> {
             };
             let own = self.read_on(path, slots.inputs[slots.inputs.len() - 1]);
             for lane in lanes(path.lanes) {
-                (masks[lane], collectives[lane]) = (own[lane], Some(collective));
+                masks[lane] = own[lane];
+                collectives[lane] = Some(collective);
             }
             gathered |= path.lanes;
         }
@@ -223,7 +227,8 @@ impl<'a> Executor<'a> {
             Some((Path { lanes: path.lanes & group, ..path }, slots))
         });
         let members: Vec<_> = members.collect();
-        let (mut sources, mut results) = ([[0; LANES]; 3], [[0; LANES]; 2]);
+        let mut sources = [[0; LANES]; 3];
+        let mut results = [[0; LANES]; 2];
         for &(path, slots) in &members {
             for (source, &slot) in sources.iter_mut().zip(slots.inputs) {
                 lanes(path.lanes).for_each(|lane| source[lane] = self.read_on(path, slot)[lane]);

@@ -59,19 +59,21 @@ impl Decoder<'_> {
         match operands {
             [whole, vector @ Operand::Vector(parts)] => {
                 let part = part(parts.len())?;
-                let (output, inputs) =
-                    (self.output(whole)?, self.inputs(vector, parts.len(), part)?);
+                let output = self.output(whole)?;
+                let inputs = self.inputs(vector, parts.len(), part)?;
                 self.emit(Op::Pack(part.bits()), &[output], &inputs)
             }
             [vector @ Operand::Vector(parts), whole] => {
                 let part = part(parts.len())?;
-                let (outputs, input) = (self.outputs(vector, parts.len())?, self.input(whole, ty)?);
+                let outputs = self.outputs(vector, parts.len())?;
+                let input = self.input(whole, ty)?;
                 self.emit(Op::Unpack(part.bits()), &outputs, &[input])
             }
             [destination, Operand::Name(name)]
                 if name.starts_with('%') && self.find(name)?.is_none() && ty.bits() >= 32 =>
             {
-                let (output, special) = (self.output(destination)?, self.special(name)?);
+                let output = self.output(destination)?;
+                let special = self.special(name)?;
                 self.emit(Op::Special(special), &[output], &[])
             }
             _ => self.offset(0, ty, operands),
@@ -83,7 +85,8 @@ impl Decoder<'_> {
         mut modifiers: Modifiers<'_>,
         operands: &[Operand<'_>],
     ) -> Decoded {
-        let (from_generic, ty) = (modifiers.take("to"), modifiers.take_type()?);
+        let from_generic = modifiers.take("to");
+        let ty = modifiers.take_type()?;
         let window = self.window_of(modifiers)?.window() as i64;
         self.offset(if from_generic { -window } else { window }, ty, operands)
     }
@@ -99,7 +102,8 @@ impl Decoder<'_> {
             return Err(Refusal::UnknownForm);
         }
         let space = self.window_of(modifiers)?;
-        let (output, input) = (self.output(result)?, self.input(address, Type::U64)?);
+        let output = self.output(result)?;
+        let input = self.input(address, Type::U64)?;
         self.emit(Op::IsIn(space), &[output], &[input])
     }
 
@@ -118,7 +122,8 @@ impl Decoder<'_> {
 
     fn offset(&mut self, offset: i64, ty: Type, operands: &[Operand<'_>]) -> Decoded {
         let [destination, source] = operands else { return Err(Refusal::UnknownForm) };
-        let (output, input) = (self.output(destination)?, self.input(source, ty)?);
+        let output = self.output(destination)?;
+        let input = self.input(source, ty)?;
         self.emit(Op::Offset { offset, mask: ty.mask() }, &[output], &[input])
     }
 }
@@ -127,7 +132,8 @@ impl Executor<'_> {
     #[inline(always)]
     pub(super) fn compute(&mut self, operation: &Operation, slots: Slots<'_>) {
         let registers = &mut self.warp.registers[self.path.base as usize..];
-        let (count, registers) = (registers.len(), registers.as_mut_ptr());
+        let count = registers.len();
+        let registers = registers.as_mut_ptr();
         let locate = |slot: Slot| match slot {
             Slot::Register(number) => {
                 assert!((number as usize) < count);

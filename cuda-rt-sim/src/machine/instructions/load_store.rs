@@ -69,7 +69,8 @@ impl Decoder<'_> {
         address: &Operand<'_>,
         extra: &[Operand<'_>],
     ) -> Decoded<(Slot, usize, Transfer)> {
-        let (space, ty) = (modifiers.take_space(), modifiers.take_type()?);
+        let space = modifiers.take_space();
+        let ty = modifiers.take_type()?;
         let count = modifiers.take_from(&[("v2", 2), ("v4", 4)]).unwrap_or(1);
         let semantics = Semantics::take(&mut modifiers);
         if extra.len() != usize::from(modifiers.ignore_cache_hints()) || ty == Type::Pred {
@@ -103,7 +104,8 @@ impl Executor<'_> {
 
     pub(super) fn load(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
         by_width!(self.load_elements(transfer, slots))?;
-        let (bits, register_bits) = (transfer.ty.bits(), u32::from(transfer.register_bits));
+        let bits = transfer.ty.bits();
+        let register_bits = u32::from(transfer.register_bits);
         if transfer.ty.is_signed() && register_bits > bits {
             let extend = |value: u64| ((value << (64 - bits)) as i64 >> (64 - bits)) as u64;
             for &slot in slots.outputs {
@@ -115,8 +117,10 @@ impl Executor<'_> {
     }
 
     fn load_elements<const BYTES: usize>(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
-        let (space, size) = (transfer.addressing.space, BYTES * slots.outputs.len());
-        let (first, is_weak) = (self.first_lane(), transfer.semantics == Semantics::Weak);
+        let space = transfer.addressing.space;
+        let size = BYTES * slots.outputs.len();
+        let first = self.first_lane();
+        let is_weak = transfer.semantics == Semantics::Weak;
         if space == Space::Parameter && matches!(slots.inputs[0], Slot::Constant(_)) {
             let address = transfer.addressing.apply(self.read(slots.inputs[0])[first]);
             let target = self.reach(first, (space, address), size, Usage::Read)?;
@@ -163,16 +167,19 @@ impl Executor<'_> {
         slots: Slots<'_>,
     ) -> Step {
         let values = &slots.inputs[1..];
-        let (space, size) = (transfer.addressing.space, BYTES * values.len());
+        let space = transfer.addressing.space;
+        let size = BYTES * values.len();
         let mut addresses = self.addresses(&transfer.addressing, slots.inputs[0]);
-        let (is_weak, mask) = (transfer.semantics == Semantics::Weak, transfer.ty.mask());
+        let is_weak = transfer.semantics == Semantics::Weak;
+        let mask = transfer.ty.mask();
         if is_weak && let Some(spread) = self.reach_all((space, &mut addresses), size, Usage::Write)
         {
             let mut changed = 0;
             for (index, &slot) in values.iter().enumerate() {
                 let values = self.read(slot);
                 for lane in lanes(self.active) {
-                    let (target, value) = (spread.target(lane), values[lane] & mask);
+                    let target = spread.target(lane);
+                    let value = values[lane] & mask;
                     if spread.is_watched() {
                         changed |= u32::from(target.get(index, BYTES) != value) << lane;
                     }

@@ -42,7 +42,8 @@ impl Decoder<'_> {
         let (action, result, rest) = match (modifiers.rest(), operands) {
             (["inval"], _) => return Ok(()),
             (["pending_count"], [result, state]) => {
-                let (output, input) = (self.output(result)?, self.input(state, Type::B64)?);
+                let output = self.output(result)?;
+                let input = self.input(state, Type::B64)?;
                 return self.emit(Op::Offset { offset: 0, mask: COUNT_MASK }, &[output], &[input]);
             }
             (["init"], _) => (Action::Init, None, operands),
@@ -84,7 +85,8 @@ impl Executor<'_> {
         let mut is_waiting = false;
         for lane in lanes(self.active) {
             let target = self.reach(lane, (addressing.space, addresses[lane]), 8, Usage::Atomic)?;
-            let (value, state) = (self.read(slots.inputs[1])[lane], target.get(0, 8));
+            let value = self.read(slots.inputs[1])[lane];
+            let state = target.get(0, 8);
             let count = value & COUNT_MASK;
             let result = match action {
                 Action::Init => {

@@ -130,7 +130,8 @@ impl Specification {
 
     fn integer(&mut self, conversion: u8, bits: u64) -> (String, String) {
         let unused = 64 - self.bits;
-        let (unsigned, signed) = (bits << unused >> unused, (bits << unused) as i64 >> unused);
+        let unsigned = bits << unused >> unused;
+        let signed = (bits << unused) as i64 >> unused;
         let marked = self.has(b'#') && unsigned != 0;
         let (prefix, mut digits) = match conversion {
             b'd' | b'i' => (self.sign(signed < 0), signed.unsigned_abs().to_string()),
@@ -146,7 +147,8 @@ impl Specification {
     }
 
     fn float(&mut self, conversion: u8, value: f64) -> (String, String) {
-        let (sign, value) = (self.sign(value.is_sign_negative()), value.abs());
+        let sign = self.sign(value.is_sign_negative());
+        let value = value.abs();
         if !value.is_finite() {
             self.pad_with_spaces();
             return (sign, if value.is_nan() { "nan" } else { "inf" }.into());
@@ -192,7 +194,8 @@ impl Specification {
 
 /// `%a` of a finite number that is not negative, less the `0x`.
 fn hexadecimal(value: f64, precision: Option<usize>) -> String {
-    let (field, fraction) = (value.to_bits() >> 52, value.to_bits() & ((1 << 52) - 1));
+    let field = value.to_bits() >> 52;
+    let fraction = value.to_bits() & ((1 << 52) - 1);
     let exponent = if value == 0.0 { 0 } else { field.max(1) as i32 - 1023 };
     let kept = precision.unwrap_or(13 - fraction.trailing_zeros().min(52) as usize / 4);
     let dropped = 4 * 13_usize.saturating_sub(kept) as i32;

@@ -87,7 +87,8 @@ impl Decoder<'_> {
 impl Executor<'_> {
     pub(super) fn special(&mut self, special: Special, slots: Slots<'_>) {
         static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
-        let (run, output) = (self.run, slots.outputs[0]);
+        let run = self.run;
+        let output = slots.outputs[0];
         let value = match special {
             Special::ThreadId(axis) => {
                 let ids = &run.thread_ids[self.warp.index][axis];

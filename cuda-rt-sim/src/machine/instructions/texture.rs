@@ -64,7 +64,8 @@ impl Decoder<'_> {
         let level = usize::from(modifiers.take("level"));
         modifiers.ignore(&["base", "v4"]);
         let dimensions = take_dimensions(&mut modifiers)?;
-        let (result, coordinate) = (modifiers.take_type()?, modifiers.take_type()?);
+        let result = modifiers.take_type()?;
+        let coordinate = modifiers.take_type()?;
         modifiers.finish()?;
         if result.bits() != 32 || operands.len() != 2 + level {
             return Err(Refusal::UnknownForm);
@@ -96,7 +97,8 @@ impl Decoder<'_> {
             return Err(Refusal::UnknownForm);
         }
         let (usage, place) = if stores { (Usage::Write, first) } else { (Usage::Read, second) };
-        let (mut inputs, mut outputs) = (self.place(place, dimensions, Type::S32)?, Vec::new());
+        let mut inputs = self.place(place, dimensions, Type::S32)?;
+        let mut outputs = Vec::new();
         if stores {
             inputs.extend(self.inputs(second, count, ty)?);
         } else {
@@ -165,7 +167,8 @@ impl Executor<'_> {
         sampler: &Sampler,
         taps: &[Tap],
     ) -> Step<[u32; 4]> {
-        let (format, channel) = (texture.format, Channel::new(texture.format, sampler));
+        let format = texture.format;
+        let channel = Channel::new(texture.format, sampler);
         let mut values = [[(0, 0); 8]; 4];
         for (tap, &(texel, weight)) in taps.iter().enumerate() {
             let address = texel.map(|[x, y, z]| texture.row(y, z) + (x * format.bytes()) as u64);
@@ -212,9 +215,10 @@ impl Executor<'_> {
         slots: Slots<'_>,
     ) -> Step<Option<u64>> {
         let (surface, at) = self.place(lane, slots, false)?;
-        let ([x, y, z], [width, height, depth]) = (at.map(|at| at as i32), surface.size);
-        let (size, row_bytes) =
-            (access.count * access.element_bytes, width * surface.format.bytes());
+        let [x, y, z] = at.map(|at| at as i32);
+        let [width, height, depth] = surface.size;
+        let size = access.count * access.element_bytes;
+        let row_bytes = width * surface.format.bytes();
         let describe = |problem| {
             let place =
                 format!("({x}, {y}, {z}) of a surface of {row_bytes} bytes by {height} by {depth}");
@@ -225,7 +229,8 @@ impl Executor<'_> {
             let problem = describe("misaligned address");
             return Err(self.fault(lane, CUDA_ERROR_MISALIGNED_ADDRESS, &problem, advice));
         }
-        let (wanted, limits) = ([x / size as i32, y, z], [row_bytes / size, height, depth]);
+        let wanted = [x / size as i32, y, z];
+        let limits = [row_bytes / size, height, depth];
         let nearest = [0, 1, 2].map(|axis| wanted[axis].min(limits[axis] as i32 - 1).max(0));
         match (nearest == wanted && limits[0] > 0, access.outside) {
             (true, _) | (_, Outside::Clamp) => {

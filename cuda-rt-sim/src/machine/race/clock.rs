@@ -75,7 +75,8 @@ impl Clock {
     /// Whether what `thread` did at `time` is known.
     pub(super) fn covers(&self, thread: ThreadId, time: u64) -> bool {
         let Some(entries) = &self.0 else { return false };
-        let (warp, block) = (Group::Warp(thread.warp()), Group::Block(thread.block()));
+        let warp = Group::Warp(thread.warp());
+        let block = Group::Block(thread.block());
         [Group::Thread(thread.0), warp, block, Group::Everyone].iter().any(|group| {
             let found = entries.binary_search_by_key(group, |entry| entry.0);
             found.is_ok_and(|index| time < entries[index].1)

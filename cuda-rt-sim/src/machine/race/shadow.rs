@@ -120,7 +120,8 @@ impl Cell {
         strength: Strength,
         unchanged: bool,
     ) -> Result<(), Conflict> {
-        let (last, ordered) = (self.write, self.write.precedes(view));
+        let last = self.write;
+        let ordered = self.write.precedes(view);
         if !ordered && unchanged {
             if last.thread.warp() == view.thread.warp() {
                 self.equal_lanes |= lane_bit(last.thread);
@@ -140,7 +141,8 @@ impl Cell {
             if strength != Strength::Plain && last.is(Strength::Plain) {
                 self.reads[1] = Access { site: last.site | DISPLACED, ..last };
             }
-            (self.equal_lanes, self.equal_warps) = (0, 0);
+            self.equal_lanes = 0;
+            self.equal_warps = 0;
         }
         self.write = Access::new(view, pc, strength);
         Ok(())

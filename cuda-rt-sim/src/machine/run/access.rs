@@ -228,7 +228,8 @@ impl Executor<'_> {
     /// Orders whoever later acquires `target` after all that its lane has done.
     pub(in crate::machine) fn release(&mut self, target: &Target) {
         if self.run.finds_races {
-            let (thread, is_wide) = (self.thread(target.lane), self.orders_the_grid(target));
+            let thread = self.thread(target.lane);
+            let is_wide = self.orders_the_grid(target);
             let releases = if is_wide { &mut self.core.releases } else { &mut self.block.releases };
             self.block.order.release(thread, target.generic(), releases);
         }
@@ -236,7 +237,8 @@ impl Executor<'_> {
 
     pub(in crate::machine) fn acquire(&mut self, target: &Target) {
         if self.run.finds_races {
-            let (thread, is_wide) = (self.thread(target.lane), self.orders_the_grid(target));
+            let thread = self.thread(target.lane);
+            let is_wide = self.orders_the_grid(target);
             let releases = if is_wide { &self.core.releases } else { &self.block.releases };
             self.block.order.acquire(thread, target.generic(), releases);
         }

@@ -66,8 +66,11 @@ impl Block {
     /// Becomes the block with this `index`, about to execute its first instruction.
     pub(super) fn start(&mut self, run: &Run<'_>, index: u64) {
         let state = &mut self.state;
-        (state.index, state.id) = (index, coordinates(index, run.launch.grid));
-        (state.live_threads, state.fenced, state.steps) = (run.threads as u32, false, 0);
+        state.index = index;
+        state.id = coordinates(index, run.launch.grid);
+        state.live_threads = run.threads as u32;
+        state.fenced = false;
+        state.steps = 0;
         state.barriers.clear();
         state.order.start(index);
         state.releases.clear();

@@ -108,9 +108,11 @@ impl<'a> Run<'a> {
     ) -> Result<Self, Failure> {
         let volume =
             |shape: [u32; 3]| shape.map(u64::from).into_iter().fold(1, u64::saturating_mul);
-        let (program, threads) = (&kernel.program, volume(launch.block) as usize);
+        let program = &kernel.program;
+        let threads = volume(launch.block) as usize;
         if !(1..=1024).contains(&threads) || launch.dynamic_shared_bytes > MAX_SLOT_BYTES {
-            let (block, bytes) = (launch.block, launch.dynamic_shared_bytes);
+            let block = launch.block;
+            let bytes = launch.dynamic_shared_bytes;
             let report = format!("no GPU runs a block of {block:?} with {bytes} shared bytes");
             return Err(Failure { code: CUDA_ERROR_INVALID_VALUE, report });
         }
@@ -192,7 +194,8 @@ impl<'a> Run<'a> {
             false => (RESIDENT_WARPS / self.thread_ids.len()).min(by_memory),
         };
         let mut core = Core::default();
-        let (mut resident, mut spare) = (Vec::<Block>::new(), Vec::new());
+        let mut resident = Vec::<Block>::new();
+        let mut spare = Vec::new();
         let mut wanted = 1;
         loop {
             while resident.len() < wanted
@@ -207,7 +210,8 @@ impl<'a> Run<'a> {
             }
             // The oldest block has every other turn: it is the likeliest to be waited for, and
             // however many blocks run away, one soon exhausts its budget.
-            let (mut stalled, mut turn) = (true, 0);
+            let mut stalled = true;
+            let mut turn = 0;
             while turn < (2 * resident.len()).saturating_sub(1) {
                 let position = if turn % 2 == 0 { turn / 2 } else { 0 };
                 match self.advance(&mut core, &mut resident[position]) {

@@ -30,7 +30,8 @@ impl Window {
         // A stray address makes one of two differences negative. Unlike comparisons of 64-bit
         // numbers, this is vectorised on every processor.
         let last = self.len.wrapping_sub(size as u64);
-        let (mut signs, mut low_bits) = (last, 0);
+        let mut signs = last;
+        let mut low_bits = 0;
         for &address in addresses {
             let offset = address.wrapping_sub(self.base);
             signs |= offset | last.wrapping_sub(offset);
@@ -78,7 +79,8 @@ impl Regions {
         if !allows(false) {
             return None;
         }
-        let (base, len) = (region.extent.base, region.extent.len as u64);
+        let base = region.extent.base;
+        let len = region.extent.len as u64;
         let window = Window { base, len, start: region.pointer(base), writable: allows(true) };
         if self.known.len() == CAPACITY {
             self.known.remove(0);

@@ -61,7 +61,8 @@ impl Run<'_> {
         lane: usize,
         pc: u32,
     ) -> String {
-        let (kernel, line) = (self.kernel.shown_name(), self.name_line(warp, lane, pc));
+        let kernel = self.kernel.shown_name();
+        let line = self.name_line(warp, lane, pc);
         let thread = self.name_thread(block, warp.index * LANES + lane);
         format!("in kernel `{kernel}` at {line}, {thread}")
     }
@@ -88,7 +89,8 @@ impl Executor<'_> {
         let (memory, inside) = match space {
             Space::Shared => {
                 let variable = self.run.program.shared.get(slot).map(|variable| {
-                    let (name, size) = (demangle(&variable.name), bytes(self.run.shared[slot].len));
+                    let name = demangle(&variable.name);
+                    let size = bytes(self.run.shared[slot].len);
                     let name = name.rsplit("::").next().unwrap_or_default();
                     match variable.kind {
                         SharedKind::Dynamic => format!(
@@ -109,7 +111,8 @@ impl Executor<'_> {
                 ("local", Some(area.map_or_else(gone, |area| describe(area.len))))
             }
             Space::Parameter => {
-                let (offset, size) = (address as i64, bytes(self.run.launch.parameters.len()));
+                let offset = address as i64;
+                let size = bytes(self.run.launch.parameters.len());
                 ("parameter", Some(format!("offset {offset} of the kernel's {size} of arguments")))
             }
             Space::Global | Space::Generic => {
@@ -160,7 +163,8 @@ impl Executor<'_> {
     ) -> Option<(String, &'static str)> {
         let Run { memory, launch, .. } = self.run;
         if let Some(region) = memory.find(address) {
-            let (device, owner) = (launch.device, region.device);
+            let device = launch.device;
+            let owner = region.device;
             let advice = match region.extent.kind {
                 Kind::Mapped => "Grant this device that access to the mapping.",
                 _ if owner == device => {

@@ -104,7 +104,8 @@ impl Stack {
     /// Copies parameters, pair by pair, between the calls at two depths.
     pub(in crate::machine) fn pass(&mut self, from: (u32, &[Area]), to: (u32, &[Area])) {
         for (&source, &target) in from.1.iter().zip(to.1) {
-            let (start, len) = (self.parameter_start(from.0, source), source.len.min(target.len));
+            let start = self.parameter_start(from.0, source);
+            let len = source.len.min(target.len);
             let target = self.parameter_start(to.0, target);
             self.memory.bytes().copy_within(start..start + len, target);
         }

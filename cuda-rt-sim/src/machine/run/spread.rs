@@ -25,8 +25,11 @@ pub(in crate::machine) struct Spread<'r> {
 impl Spread<'_> {
     #[inline(always)]
     pub(in crate::machine) fn target(&self, lane: usize) -> Target {
-        let (address, size, space) = (self.addresses[lane], self.size, self.space);
-        let (pointer, offset) = (self.window.pointer(address), self.offset(lane));
+        let address = self.addresses[lane];
+        let size = self.size;
+        let space = self.space;
+        let pointer = self.window.pointer(address);
+        let offset = self.offset(lane);
         Target { pointer, size, lane, space, address: address.wrapping_add(self.to_space), offset }
     }
 
@@ -107,8 +110,10 @@ impl Executor<'_> {
         if !spread.is_watched() {
             return Ok(());
         }
-        let (shift, first_thread) = (self.run.shared_shift, self.thread(0));
-        let (shadow, units) = (&mut self.block.shadow[..], spread.size >> shift);
+        let shift = self.run.shared_shift;
+        let first_thread = self.thread(0);
+        let shadow = &mut self.block.shadow[..];
+        let units = spread.size >> shift;
         let warp_view = self.block.order.view(first_thread, true);
         for lane in lanes(self.active) {
             let view = warp_view.of_lane(lane);

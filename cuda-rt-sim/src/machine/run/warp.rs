@@ -92,7 +92,8 @@ impl Warp {
     }
 
     pub(super) fn start(&mut self, run: &Run<'_>) {
-        let (kernel, strict) = (&run.program.functions[0], run.launch.settings.strict);
+        let kernel = &run.program.functions[0];
+        let strict = run.launch.settings.strict;
         self.live = u32::MAX >> (LANES - LANES.min(run.threads - self.index * LANES));
         self.reserve(kernel.registers);
         if kernel.variable_bytes + kernel.parameter_bytes > 0 || run.program.makes_calls {
@@ -108,7 +109,8 @@ impl Warp {
         self.waiting.clear();
         self.copies.clear();
         self.ready.push(Path { lanes: self.live, ..Path::default() });
-        (self.steps, self.polls) = (0, 0);
+        self.steps = 0;
+        self.polls = 0;
     }
 
     /// Makes room for this many registers in all.

@@ -150,10 +150,8 @@ fn wsl_ignores_the_toolkit_of_windows() {
 
 #[test]
 fn windows_toolkits_wheels_and_conda_are_found() {
-    let (new, old) = (
-        "pf/NVIDIA GPU Computing Toolkit/CUDA/v13.0",
-        "pf/NVIDIA GPU Computing Toolkit/CUDA/v12.8",
-    );
+    let new = "pf/NVIDIA GPU Computing Toolkit/CUDA/v13.0";
+    let old = "pf/NVIDIA GPU Computing Toolkit/CUDA/v12.8";
     let machine = Machine::new(true)
         .files(new, &["bin/x64/nvrtc64_130_0.dll"])
         .files(new, HEADERS_13)

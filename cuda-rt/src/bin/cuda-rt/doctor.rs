@@ -85,7 +85,8 @@ fn run_kernel() -> Result<String> {
     let stream = context.new_stream()?;
     let mut values = stream.zeros(THREADS as usize)?;
     square(&stream, LaunchConfig::new(1, THREADS), &mut values)?;
-    let (values, device) = (stream.download(&values)?, context.device().name()?);
+    let values = stream.download(&values)?;
+    let device = context.device().name()?;
     if !values.iter().copied().eq((0..THREADS).map(|n| n * n)) {
         return Err(format!("{device} gave {values:?} for the squares from 0 on").into());
     }

@@ -88,7 +88,8 @@ fn devices() -> Result<String> {
 }
 
 fn driver_version() -> Result<u32> {
-    let (driver, mut version) = (Driver::load().map_err(cuda_rt::Error::from)?, 0);
+    let driver = Driver::load().map_err(cuda_rt::Error::from)?;
+    let mut version = 0;
     // SAFETY: the pointer is valid for the write, and the call needs no `cuInit`.
     unsafe { driver.cuDriverGetVersion(&mut version) }?;
     Ok(version.unsigned_abs())
@@ -97,6 +98,7 @@ fn driver_version() -> Result<u32> {
 fn describe_cache(cache: &Cache) -> String {
     let usage = cache.usage();
     let used = usage.bytes as f64 / f64::from(1 << 20);
-    let (folder, limit) = (cache.folder().display(), cache.limit() >> 20);
+    let folder = cache.folder().display();
+    let limit = cache.limit() >> 20;
     format!("{folder}\nentries: {}, size: {used:.1} of {limit} MiB", usage.entries)
 }

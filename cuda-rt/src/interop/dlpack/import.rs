@@ -18,14 +18,16 @@ impl<T: Element> Tensor<T> {
     /// deleter runs once the result is dropped and the work on it is done, or at once on an error.
     pub fn import(stream: &Stream, managed: Managed) -> Result<Self> {
         let (tensor, read_only) = managed.contents()?;
-        let (ordinal, ours) = (gpu_of(tensor.device)?, stream.context().device().ordinal());
+        let ordinal = gpu_of(tensor.device)?;
+        let ours = stream.context().device().ordinal();
         // Every GPU reaches managed memory, and DLPack gives it the index 0 wherever it is.
         if ordinal != ours && tensor.device.device_type != DLDeviceType::kDLCUDAManaged {
             return Err(refusal(format!(
                 "it is on GPU {ordinal}, and the stream is on GPU {ours}"
             )));
         }
-        let (found, wanted) = (spell(tensor.dtype), spell(T::DTYPE));
+        let found = spell(tensor.dtype);
+        let wanted = spell(T::DTYPE);
         if found != wanted {
             return Err(refusal(format!("it holds {found}, not {wanted}; convert it first")));
         }

@@ -73,7 +73,8 @@ impl<T: Element> Tensor<T> {
         {
             return Err(refuse("the buffer belongs to another context".into()));
         }
-        let (context, shape) = (context.clone(), shape.to_vec());
+        let context = context.clone();
+        let shape = shape.to_vec();
         let untyped = Untyped { context, span, dtype: T::DTYPE, shape, read_only: false };
         Ok(Self { untyped, element: PhantomData })
     }

@@ -62,7 +62,8 @@ fn device_of(tensor: &Bound<'_, PyAny>) -> PyResult<DLDevice> {
 fn current_stream(tensor: &Bound<'_, PyAny>, device: DLDevice) -> PyResult<CUstream> {
     if let Some(capsule) = tensor.get_type().getattr_opt("__dlpack_c_exchange_api__")? {
         let table = capsule.cast::<PyCapsule>()?.pointer_checked(Some(c"dlpack_exchange_api"))?;
-        let (table, mut stream) = (table.cast::<DLPackExchangeAPI>().as_ptr(), null_mut());
+        let table = table.cast::<DLPackExchangeAPI>().as_ptr();
+        let mut stream = null_mut();
         // SAFETY: a capsule of that name holds the table, whose header is the same in all versions.
         unsafe {
             if (*table).header.version.major == DLPACK_MAJOR_VERSION

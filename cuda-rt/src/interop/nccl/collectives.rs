@@ -164,7 +164,8 @@ impl Communicator {
             std::ptr::without_provenance_mut(slice.map_or(0, |it| it.ptr().address() as usize))
         };
         let uses = [source.and_then(|it| it.used(Read)), target.and_then(|it| it.used(Write))];
-        let (source, target) = (address(source), address(target));
+        let source = address(source);
+        let target = address(target);
         Operation { link: &self.link, stream, name, call, source, target, uses }
     }
 }
@@ -174,7 +175,8 @@ fn one_part_each(whole: (&str, usize), part: (&str, usize), parts: usize) -> Res
     if part.1.checked_mul(parts) == Some(whole.1) {
         return Ok(());
     }
-    let ((whole, len), (part, each)) = (whole, part);
+    let (whole, len) = whole;
+    let (part, each) = part;
     let times = if parts == 1 { String::new() } else { format!(" for each of {parts} ranks") };
     Err(format!("the {whole} has {len} elements, and needs the {part}'s {each}{times}"))
 }

@@ -80,8 +80,10 @@ impl Communicator {
             }
         }
         let Some(first) = contexts.first() else { return Ok(Vec::new()) };
-        let (nccl, id, count, watchers) =
-            (library()?, UniqueId::new()?, contexts.len(), Arc::default());
+        let nccl = library()?;
+        let id = UniqueId::new()?;
+        let count = contexts.len();
+        let watchers = Arc::default();
         let start = |(index, context)| {
             let rank = Rank { index, count, local: index };
             Self::start(context, id, rank, timeout, Arc::clone(&watchers))
@@ -111,9 +113,11 @@ impl Communicator {
         timeout: Duration,
         watchers: Arc<Watchers>,
     ) -> Result<Self> {
-        let (nccl, mut raw) = (library()?, ncclComm_t(std::ptr::null_mut()));
-        let (index, count, mut config) =
-            (rank.index as i32, rank.count as i32, ncclConfig_t::NON_BLOCKING);
+        let nccl = library()?;
+        let mut raw = ncclComm_t(std::ptr::null_mut());
+        let index = rank.index as i32;
+        let count = rank.count as i32;
+        let mut config = ncclConfig_t::NON_BLOCKING;
         // SAFETY: both pointers are valid, and NCCL is done with them on return.
         let status = context.while_current(|| unsafe {
             (nccl.ncclCommInitRankConfig)(&mut raw, count, id.0, index, &mut config)
@@ -130,7 +134,8 @@ impl Communicator {
 
     fn await_peers(&mut self) -> Result<()> {
         let mut state = self.link.lock();
-        let (link, (owner, hangs_up)) = (self.link.clone(), channel());
+        let link = self.link.clone();
+        let (owner, hangs_up) = channel();
         let watcher = self.link.settle(state.raw.clone()?).and_then(|()| {
             let thread = thread::Builder::new().name("cuda-rt nccl".into());
             thread.spawn(move || link.watch(&hangs_up)).map_err(|error| error.to_string())

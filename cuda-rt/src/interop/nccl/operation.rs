@@ -68,8 +68,11 @@ impl Operation<'_> {
     /// # Safety
     /// `call` must be this operation's, and `comm` its live communicator.
     unsafe fn add_to_group(&self, call: Call, comm: ncclComm_t) -> ncclResult_t {
-        let (nccl, stream, Self { source, target, .. }) = (self.link.nccl, self.stream.raw(), self);
-        let (source, target) = (*source, *target);
+        let nccl = self.link.nccl;
+        let stream = self.stream.raw();
+        let Self { source, target, .. } = self;
+        let source = *source;
+        let target = *target;
         // SAFETY: the sizes are those of the buffers, which outlive the work.
         unsafe {
             match call {
@@ -128,7 +131,9 @@ pub fn group<'a>(operations: impl IntoIterator<Item = Operation<'a>>) -> Result<
 
 /// NCCL would take a rank's unmatched message to itself for a fatal error.
 fn match_own_messages(link: &Link, operations: &[Operation<'_>]) -> Result<()> {
-    let (own, mut sent, mut received) = (link.rank.index as c_int, Vec::new(), Vec::new());
+    let own = link.rank.index as c_int;
+    let mut sent = Vec::new();
+    let mut received = Vec::new();
     for operation in operations.iter().filter(|each| ptr::eq(each.link, link)) {
         match operation.call {
             Ok(Call::Send { bytes, peer }) if peer == own => sent.push(bytes),
@@ -158,7 +163,8 @@ fn launch(links: &[&Link], operations: &[Operation<'_>], calls: &[Call]) -> Resu
         let Operation { link, stream, name, .. } = *operation;
         if !watched.iter().any(|(other, _)| ptr::eq(other.link, link) && other.stream == stream) {
             let event = || link.context.new_event();
-            let (start, end) = (event()?, event()?);
+            let start = event()?;
+            let end = event()?;
             stream.record_into(&start)?;
             watched.push((operation, Pending { name, stamp, start, end, running_since: None }));
         }

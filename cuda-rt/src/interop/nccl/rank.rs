@@ -47,7 +47,8 @@ impl Rank {
         // `srun` sets MPICH's variables too, but for this one.
         let locals = LAUNCHERS.into_iter().skip_while(|names| names[0] != index);
         let local = locals.map(|names| names[2]).find(|name| get(name).is_some());
-        let (index, count) = (number(index)?, number(count)?);
+        let index = number(index)?;
+        let count = number(count)?;
         Self { index, count, local: local.map_or(Ok(index), number)? }.checked()
     }
 

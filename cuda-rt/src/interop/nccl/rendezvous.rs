@@ -26,7 +26,8 @@ pub struct UniqueId(pub(super) ncclUniqueId);
 impl UniqueId {
     /// A new id. Send its bytes to the other ranks in any way, or use [`UniqueId::exchange`].
     pub fn new() -> Result<Self> {
-        let (nccl, mut id) = (library()?, ncclUniqueId([0; 128]));
+        let nccl = library()?;
+        let mut id = ncclUniqueId([0; 128]);
         // SAFETY: the pointer is valid for the write.
         let status = unsafe { (nccl.ncclGetUniqueId)(&mut id) };
         has_finished(nccl, status).map_err(|reason| failure("make an id for NCCL", reason))?;
@@ -148,9 +149,10 @@ fn read_request(peer: &mut TcpStream) -> io::Result<[usize; 2]> {
 }
 
 fn expect_greeting(peer: &mut TcpStream) -> io::Result<()> {
-    (read(peer)? == *GREETING)
-        .then_some(())
-        .ok_or_else(|| io::Error::other("another program answers"))
+    if read(peer)? != *GREETING {
+        return Err(io::Error::other("another program answers"));
+    }
+    Ok(())
 }
 
 fn read<const N: usize>(peer: &mut TcpStream) -> io::Result<[u8; N]> {

@@ -37,7 +37,8 @@ pub enum Protection {
 impl Context {
     /// The size, in bytes, of the pages in which memory is mapped.
     pub fn page_size(&self) -> Result<usize> {
-        let (properties, which) = (self.physical_properties(), CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+        let properties = self.physical_properties();
+        let which = CU_MEM_ALLOC_GRANULARITY_MINIMUM;
         self.call("read the size of the device's pages", |d| {
             // SAFETY: the pointers are valid.
             out(|bytes| unsafe { d.cuMemGetAllocationGranularity(bytes, &properties, which) })
@@ -233,7 +234,9 @@ impl Mapping for AddressRange {
 
 impl Drop for AddressRange {
     fn drop(&mut self) {
-        let (raw_context, start, bytes) = (self.raw_context.clone(), self.start, self.bytes);
+        let raw_context = self.raw_context.clone();
+        let start = self.start;
+        let bytes = self.bytes;
         let pieces = std::mem::take(&mut lock(&self.state).pieces);
         outside_host_function(move || {
             let _bound = raw_context.bind();

@@ -62,7 +62,8 @@ impl Stream {
     /// ```
     pub fn copy_batch<'a>(&self, copies: impl IntoIterator<Item = BatchedCopy<'a>>) -> Result<()> {
         const DOING: &str = "copy a batch";
-        let (mut batch, mut all_flags) = (Vec::new(), Vec::new());
+        let mut batch = Vec::new();
+        let mut all_flags = Vec::new();
         for (index, BatchedCopy { copy, lengths, flags }) in copies.into_iter().enumerate() {
             same_length("copy", lengths[0], lengths[1])
                 .map_err(|error| error.note(format_args!("This is copy {index} of the batch.")))?;
@@ -114,9 +115,13 @@ unsafe fn issue_at_once(
     };
     let mut attributes: Vec<_> = starts.iter().map(attributes_at).collect();
 
-    let (count, sets) = (batch.len(), starts.len());
-    let (to, from, sizes) = (to.as_mut_ptr(), from.as_mut_ptr(), sizes.as_mut_ptr());
-    let (attributes, starts) = (attributes.as_mut_ptr(), starts.as_mut_ptr());
+    let count = batch.len();
+    let sets = starts.len();
+    let to = to.as_mut_ptr();
+    let from = from.as_mut_ptr();
+    let sizes = sizes.as_mut_ptr();
+    let attributes = attributes.as_mut_ptr();
+    let starts = starts.as_mut_ptr();
     // SAFETY: the lists are that long. The rest is the caller's duty.
     unsafe {
         if version >= SECOND_FORM {

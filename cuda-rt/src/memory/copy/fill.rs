@@ -34,7 +34,8 @@ impl Stream {
         pattern: &[u8],
     ) -> Result<()> {
         let Some(write) = target.used(Access::Write) else { return self.skip() };
-        let (address, count) = (target.span().address, target.size_in_bytes() / pattern.len());
+        let address = target.span().address;
+        let count = target.size_in_bytes() / pattern.len();
         // SAFETY: the range is in bounds.
         self.enqueue("fill a buffer", &[write], |driver, stream| unsafe {
             match *pattern {

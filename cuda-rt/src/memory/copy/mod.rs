@@ -50,7 +50,8 @@ impl Stream {
                     continue;
                 }
                 for done in (0..copy.bytes).step_by(MAX_DETOUR) {
-                    let (via, bytes) = (detour.span().address, MAX_DETOUR.min(copy.bytes - done));
+                    let via = detour.span().address;
+                    let bytes = MAX_DETOUR.min(copy.bytes - done);
                     driver.cuMemcpyAsync(via, copy.from + done as u64, bytes, stream)?;
                     driver.cuMemcpyAsync(copy.to + done as u64, via, bytes, stream)?;
                 }
@@ -72,8 +73,10 @@ pub(super) struct LinearCopy<'a> {
 impl<'a> LinearCopy<'a> {
     #[inline]
     pub(super) fn new(source: &'a Span, target: &'a Span, bytes: usize) -> Option<Self> {
-        let (from, to) = (source.address, target.address);
-        let (source, target) = (source.resource.as_deref()?, target.resource.as_deref()?);
+        let from = source.address;
+        let to = target.address;
+        let source = source.resource.as_deref()?;
+        let target = target.resource.as_deref()?;
         (bytes != 0).then_some(Self { source, target, from, to, bytes })
     }
 

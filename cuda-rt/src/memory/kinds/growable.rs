@@ -46,8 +46,8 @@ impl Context {
         let page = self.page_size()?;
         let bytes = round_up(size_of_array::<T>(max_len)?.max(1), page)?;
         let range = AddressRange::reserve(self, bytes, page)?;
-        let (release, reach) =
-            (Release::Blocking(Box::new(range.clone())), Reach::Mapped(range.clone()));
+        let release = Release::Blocking(Box::new(range.clone()));
+        let reach = Reach::Mapped(range.clone());
         let resource =
             Resource::memory_with(self.keeper(), range.start, bytes, release, reach, None)?;
         let span = Span { resource: Some(resource), address: range.start, len: 0 };

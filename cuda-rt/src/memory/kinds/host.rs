@@ -41,7 +41,8 @@ impl<T> HostVisible<T> {
         reach: Reach,
         owner: impl Send + Sync + 'static,
     ) -> Result<Self> {
-        let (len, release) = (host.len(), Release::Blocking(Box::new(owner)));
+        let len = host.len();
+        let release = Release::Blocking(Box::new(owner));
         let bytes = len * size_of::<T>();
         let resource =
             Resource::memory_with(context.keeper(), address, bytes, release, reach, None)?;

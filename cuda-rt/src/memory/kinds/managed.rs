@@ -170,7 +170,8 @@ impl Context {
         };
         let read = |attribute, count| {
             let mut values = vec![0_i32; count];
-            let (data, size) = (values.as_mut_ptr().cast(), size_of_val(&*values));
+            let data = values.as_mut_ptr().cast();
+            let size = size_of_val(&*values);
             // SAFETY: the driver writes at most `size` bytes.
             self.call(DOING, |d| unsafe {
                 d.cuMemRangeGetAttribute(data, size, attribute, address, bytes)

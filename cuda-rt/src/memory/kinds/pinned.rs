@@ -57,8 +57,8 @@ impl Context {
         let pages = self.allocate_unpooled(|| {
             self.call(doing, |_| PinnedPages::new(self.raw_context(), bytes, flags))
         })?;
-        let (host, address) =
-            (std::ptr::slice_from_raw_parts_mut(pages.host().cast(), len), pages.address);
+        let host = std::ptr::slice_from_raw_parts_mut(pages.host().cast(), len);
+        let address = pages.address;
         // SAFETY: the pages are new and that long, and zero bytes make a valid `T`.
         let memory = unsafe {
             pages.host().write_bytes(0, bytes);

@@ -65,7 +65,8 @@ impl PitchedLayout {
 
     /// The region of `extent`, which is not empty, in `slice`, or why it is not inside.
     pub(crate) fn place<T>(self, slice: &DeviceSlice<T>, extent: Extent) -> Result<Side, String> {
-        let (Self { pitch, origin: [x, y, z], .. }, len) = (self, slice.len());
+        let Self { pitch, origin: [x, y, z], .. } = self;
+        let len = slice.len();
         let [right, bottom, back] = [(x, extent.width), (y, extent.height), (z, extent.depth)]
             .map(|(start, size)| start as u128 + size as u128);
         let height = self.height.map_or(bottom, |height| height as u128);
@@ -119,20 +120,26 @@ pub(crate) fn describe_copy<T>(source: Side, target: Side, extent: Extent) -> CU
     match source {
         Side::Linear { address, pitch, height } => {
             copy.srcMemoryType = CU_MEMORYTYPE_UNIFIED;
-            (copy.srcDevice, copy.srcPitch, copy.srcHeight) = (address, pitch, height);
+            copy.srcDevice = address;
+            copy.srcPitch = pitch;
+            copy.srcHeight = height;
         }
         Side::Array { array, origin } => {
-            (copy.srcMemoryType, copy.srcArray) = (CU_MEMORYTYPE_ARRAY, array);
+            copy.srcMemoryType = CU_MEMORYTYPE_ARRAY;
+            copy.srcArray = array;
             [copy.srcXInBytes, copy.srcY, copy.srcZ] = origin;
         }
     }
     match target {
         Side::Linear { address, pitch, height } => {
             copy.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
-            (copy.dstDevice, copy.dstPitch, copy.dstHeight) = (address, pitch, height);
+            copy.dstDevice = address;
+            copy.dstPitch = pitch;
+            copy.dstHeight = height;
         }
         Side::Array { array, origin } => {
-            (copy.dstMemoryType, copy.dstArray) = (CU_MEMORYTYPE_ARRAY, array);
+            copy.dstMemoryType = CU_MEMORYTYPE_ARRAY;
+            copy.dstArray = array;
             [copy.dstXInBytes, copy.dstY, copy.dstZ] = origin;
         }
     }
@@ -184,7 +191,8 @@ impl Stream {
         let extent = Extent::of(extent);
         same_length("upload", source.len(), extent.len())?;
         let mut buffer = self.alloc_pitched(extent.axes())?;
-        let (from, to) = (PitchedLayout::planes(extent.width, extent.height), buffer.layout());
+        let from = PitchedLayout::planes(extent.width, extent.height);
+        let to = buffer.layout();
         self.copy_region(&*self.upload(source)?, from, &mut buffer, to, extent.axes())?;
         Ok(buffer)
     }
@@ -232,7 +240,8 @@ impl Stream {
         } else {
             0
         })?;
-        let (address, pitch) = (detour.span().address, extent.width * size_of::<T>());
+        let address = detour.span().address;
+        let pitch = extent.width * size_of::<T>();
         let via = Side::Linear { address, pitch, height: extent.height };
         let (uses, legs): (&[_], &[_]) = match detour.used(Access::Write) {
             Some(detour) => (&[read, write, detour], &[(from, via), (via, to)]),

@@ -73,7 +73,8 @@ impl Context {
         elements: *mut [T],
         keeper: &Arc<impl Send + Sync + 'static>,
     ) -> Result<(HostVisible<T>, Option<Owned<usize>>)> {
-        let (host, bytes) = (elements.cast::<c_void>(), elements.len() * size_of::<T>());
+        let host = elements.cast::<c_void>();
+        let bytes = elements.len() * size_of::<T>();
         if bytes == 0 {
             return Ok((HostVisible::empty(self, elements.len()), None));
         }

@@ -53,7 +53,8 @@ impl<T: DeviceCopy> MulticastBuffer<T> {
                 .try_for_each(|each| d.cuMulticastAddDevice(object.raw, each.device().raw))?;
             Ok(object)
         })?;
-        let (mut ranges, mut memories) = (Vec::new(), Vec::new());
+        let mut ranges = Vec::new();
+        let mut memories = Vec::new();
         for context in contexts {
             let memory = context.create_physical(bytes, &context.physical_properties())?;
             let range = AddressRange::reserve(context, bytes, page)?;
@@ -74,7 +75,8 @@ impl<T: DeviceCopy> MulticastBuffer<T> {
         let owner = Box::new((all.clone(), object, ranges.clone(), memories));
         let whole = Resource::shared(first.keeper(), Release::Blocking(owner), None);
         let track = |context: &Context, range: &Arc<AddressRange>, reach| {
-            let (address, release) = (range.start, Release::Drop(Box::new(())));
+            let address = range.start;
+            let release = Release::Drop(Box::new(()));
             Resource::memory_with(
                 context.keeper(),
                 address,

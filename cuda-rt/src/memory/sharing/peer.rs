@@ -52,7 +52,8 @@ impl Context {
         if self == peer {
             return Ok(());
         }
-        let (from, to) = (self.device().ordinal(), peer.device().ordinal());
+        let from = self.device().ordinal();
+        let to = peer.device().ordinal();
         let doing = format_args!("give a context on GPU {from} access to one on GPU {to}");
         if !Arc::ptr_eq(self.platform(), peer.platform()) {
             let reason = "a simulated machine shares no memory with another machine";

@@ -76,7 +76,8 @@ impl<'a> Transfer<'a> {
             _ => MIN_SHARED_CHUNK.min((bytes / 2).next_multiple_of(PAGE)),
         };
         let chunk = share.next_power_of_two().clamp(least, MAX_CHUNK);
-        let (stripe, is_split) = (share.next_multiple_of(chunk), bytes > chunk);
+        let stripe = share.next_multiple_of(chunk);
+        let is_split = bytes > chunk;
         Self {
             stream,
             doing,
@@ -146,7 +147,8 @@ impl<'a> Transfer<'a> {
         if self.threads == 1 {
             return work(&mut stripes);
         }
-        let (stripes, failure) = (Mutex::new(stripes), OnceLock::new());
+        let stripes = Mutex::new(stripes);
+        let failure = OnceLock::new();
         run_with_helpers(self.threads - 1, &|| {
             if let Err(error) = work(&mut std::iter::from_fn(|| lock(&stripes).next())) {
                 let _ = failure.set(error);

@@ -114,8 +114,9 @@ mod tests {
 
     #[test]
     fn helpers_finish_before_the_return_and_their_panic_reaches_the_caller() {
-        let (caller, all, done) =
-            (std::thread::current().id(), Barrier::new(3), AtomicUsize::new(0));
+        let caller = std::thread::current().id();
+        let all = Barrier::new(3);
+        let done = AtomicUsize::new(0);
         let work = || {
             all.wait();
             done.fetch_add(1, Ordering::Relaxed);

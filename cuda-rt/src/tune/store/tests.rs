@@ -85,8 +85,10 @@ fn any_name_and_label_stay_inside_the_folder_and_the_line() {
 
 #[test]
 fn readers_see_a_whole_choice_while_writers_race() {
-    let (folder, subject) = (tempfile::tempdir().unwrap(), subject());
-    let (folder, subject) = (folder.path(), &subject);
+    let folder = tempfile::tempdir().unwrap();
+    let subject = subject();
+    let folder = folder.path();
+    let subject = &subject;
     thread::scope(|scope| {
         for writer in 0..4 {
             scope.spawn(move || {
