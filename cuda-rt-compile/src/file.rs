@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// Ends the name of a file that is still being written.
 pub const SCRATCH_SUFFIX: &str = ".scratch";
@@ -42,9 +43,23 @@ pub fn replace(path: &Path, bytes: &[u8], worth: Worth) -> io::Result<()> {
             file.sync_all()?;
         }
         drop(file);
-        fs::rename(&scratch, &path)
+        rename(&scratch, &path)
     };
     write().inspect_err(|_| _ = fs::remove_file(&scratch))
+}
+
+/// Windows can refuse while a reader or a virus scanner has either file open, which soon passes.
+fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    let retries = if cfg!(windows) { 500 } else { 0 };
+    for _ in 0..retries {
+        match fs::rename(from, to) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            outcome => return outcome,
+        }
+    }
+    fs::rename(from, to)
 }
 
 /// 32 hexadecimal digits and [`SCRATCH_SUFFIX`]. Process ids would not do: they repeat between

@@ -9,3 +9,7 @@ pub mod nccl;
 pub mod nvrtc;
 
 pub mod nvtx;
+
+mod stack;
+
+pub use stack::on_large_stack;

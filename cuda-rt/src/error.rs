@@ -133,6 +133,20 @@ impl Error {
         self.note(format_args!("The likely cause came first: {incident}"))
     }
 
+    /// Whether the driver refused an image that another for the same kernel could replace.
+    pub(crate) fn is_refused_image(&self) -> bool {
+        matches!(
+            self.0.code,
+            Some(
+                CUDA_ERROR_NO_BINARY_FOR_GPU
+                    | CUDA_ERROR_INVALID_IMAGE
+                    | CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+                    | CUDA_ERROR_JIT_COMPILER_NOT_FOUND
+                    | CUDA_ERROR_JIT_COMPILATION_DISABLED
+            )
+        )
+    }
+
     pub(crate) fn lacks_compiler(&self) -> bool {
         self.0.lacks_compiler
     }

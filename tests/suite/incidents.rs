@@ -69,7 +69,7 @@ fn the_report_names_the_line_the_block_and_the_thread() -> Result<()> {
     let text = stream.synchronize().unwrap_err().to_string();
     assert!(text.contains("in block (0, 1, 0), thread (2, 0, 0)"), "{text}");
     let version = stream.context().device().compiler_version()?;
-    if (version.major, version.minor) < (12, 8) {
+    if (version.major, version.minor) < (12, 9) {
         return Ok(());
     }
     assert!(text.contains(&format!("at {}:{line} in", file!())), "{text}");

@@ -15,6 +15,7 @@ mod memory;
 mod model;
 mod module_cache;
 mod ordering;
+mod platforms;
 mod released;
 mod runtime;
 mod simulator;

@@ -233,7 +233,6 @@ impl Entry {
         let device = target.arch();
         let driver =
             target.driver().map_or((u32::MAX, 0), |version| (version / 1000, version % 1000 / 10));
-        // A driver loads any cubin of its major version, but no PTX newer than itself.
         let cubins = images().filter(|image| {
             (depth == Depth::Syntax || !image.cubin.is_empty())
                 && image.arch.cubin_runs_on(device)
@@ -242,7 +241,8 @@ impl Entry {
         if let Some(image) = cubins.max_by_key(|image| image.arch).filter(|_| !target.is_ptx()) {
             return Lookup::Ready(image.clone());
         }
-        let ptx = images().filter(|image| image.arch.ptx_runs_on(device) && image.nvrtc <= driver);
+        let ptx = images()
+            .filter(|image| image.arch.ptx_runs_on(device) && target.loads_ptx_of(image.nvrtc));
         if let Some(image) = ptx.max_by_key(|image| image.arch) {
             let image = Compiled { cubin: Vec::new(), ..image.clone() };
             return if target.is_ptx() {

@@ -1,7 +1,5 @@
 //! The bundle format, and the choice of an image in it.
 
-use std::fs;
-
 use super::*;
 use crate::engine::format::samples;
 use crate::{Arch, Program};
@@ -100,7 +98,7 @@ fn a_huge_or_endless_file_is_refused_unread() {
     assert!(message(Path::new("/dev/zero")).contains("is not a cuda-rt bundle"));
 
     let sparse = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&sparse, VERSION_1).unwrap();
+    std::fs::write(&sparse, VERSION_1).unwrap();
     sparse.as_file().set_len(MAX_FILE_BYTES + 1).unwrap();
     assert!(message(sparse.path()).contains("limit of 4 GiB"));
 }

@@ -35,6 +35,13 @@ pub struct Text<S> {
     pub line: u32,
 }
 
+impl Text<&str> {
+    /// The last line of its file that it has anything on.
+    pub(crate) fn last_line(&self) -> u32 {
+        self.line.saturating_add(self.text.trim_end().matches('\n').count() as u32)
+    }
+}
+
 /// A user's header, held in memory.
 #[derive(Clone, Copy, Debug)]
 pub struct EmbeddedHeader<S> {

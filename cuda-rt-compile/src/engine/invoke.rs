@@ -3,18 +3,21 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::{Component, Path};
-use std::{panic, thread};
 
 use cuda_rt_sys::nvrtc::{self, Install, Job, Library, Output};
 
+use cuda_rt_sys::on_large_stack;
+
+use super::alias_folder::AliasFolder;
+use super::choice::{Choice, Codegen};
 use super::image::Compiled;
-use super::options::{Codegen, Options};
+use super::options::Options;
 use super::pch::Precompiled;
-use super::{Arch, Error, Program, Target, limits, line_info, log, stand_ins, wording};
+use super::{Arch, Class, Error, Program, limits, line_info, log, stand_ins, wording};
 use crate::source::{self, directives, with_angle_includes};
 
 /// NVRTC recurses once for each level of nesting, even in a chain of `else if`, and aborts the
-/// process when the stack ends. Only the pages that it touches cost memory.
+/// process when the stack ends.
 const STACK_BYTES: [usize; 2] = [1 << 30, 64 << 20];
 
 /// The name that NVRTC knows the program by. A `#line` gives it the user's.
@@ -34,24 +37,19 @@ pub(super) struct Outcome {
     pub(super) reproducible: bool,
 }
 
-/// Compiles on a thread of its own.
+/// Compiles on a stack of its own.
 pub(super) fn invoke(
     program: &Program,
-    target: &Target,
+    choice: Choice,
     depth: Depth,
     install: &Install,
 ) -> Result<Outcome, Error> {
     limits::check(program)?;
-    let work = || Invocation::new(program, target, depth, install)?.run();
-    thread::scope(|scope| {
-        let spawn = |size| {
-            thread::Builder::new().name("nvrtc".into()).stack_size(size).spawn_scoped(scope, work)
-        };
-        match spawn(STACK_BYTES[0]).or_else(|_| spawn(STACK_BYTES[1])) {
-            Ok(thread) => thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload)),
-            Err(error) => Err(Error::io("start a thread for NVRTC", &error)),
-        }
-    })
+    let work = || Invocation::new(program, choice, depth, install)?.run();
+    let run = |bytes| on_large_stack("nvrtc", bytes, work);
+    run(STACK_BYTES[0])
+        .or_else(|_| run(STACK_BYTES[1]))
+        .map_err(|error| Error::io("make a stack for NVRTC", &error))?
 }
 
 /// What is added to a program to help it. Each of these breaks some rare program, so one that
@@ -62,6 +60,9 @@ struct Aids {
     shortcut: bool,
     prelude: bool,
     line_info: bool,
+    /// Compiles host functions as device code, for libraries that have some beside their own.
+    /// It is added only after it was missed.
+    host_as_device: bool,
 }
 
 struct Invocation<'a> {
@@ -73,30 +74,32 @@ struct Invocation<'a> {
     depth: Depth,
     source: Cow<'a, str>,
     headers: Vec<(&'a str, Cow<'a, str>)>,
+    aliases: Option<AliasFolder>,
 }
 
 impl<'a> Invocation<'a> {
     fn new(
         program: &'a Program,
-        target: &Target,
+        choice: Choice,
         depth: Depth,
         install: &'a Install,
     ) -> Result<Self, Error> {
         let options = Options::of(program)?;
-        let wanted = options.arch_for(program, target)?;
         let library = install.load().map_err(|cause| Error::nvrtc(program, cause))?;
-        let mut codegen = Codegen::choose(wanted, target, library.archs()).ok_or_else(|| {
-            let known = library.archs().iter().map(|number| Arch::new(number / 10, number % 10));
-            Error::UnsupportedArch {
-                arch: wanted,
+        let images = choice.images(library.version(), library.archs());
+        let Some(mut codegen) = images.get(usize::from(choice.target.refusals())).copied() else {
+            return Err(Error::UnsupportedArch {
+                arch: choice.named.unwrap_or(choice.target.arch()),
                 nvrtc: library.version(),
-                known: known.collect(),
-            }
-        })?;
+                known: library.archs().iter().map(|&number| Arch::from_number(number)).collect(),
+            });
+        };
         codegen.cubin &= depth == Depth::Code;
         let source = prepare(&program.source);
         let headers = program.headers.iter().map(|(name, text)| (&**name, prepare(text))).collect();
-        Ok(Self { program, install, library, options, codegen, depth, source, headers })
+        let aliases = AliasFolder::if_needed(library.version())
+            .map_err(|error| Error::io("write the standard headers for NVRTC", &error))?;
+        Ok(Self { program, install, library, options, codegen, depth, source, headers, aliases })
     }
 
     fn run(&self) -> Result<Outcome, Error> {
@@ -117,7 +120,8 @@ impl<'a> Invocation<'a> {
     }
 
     fn attempts(&self) -> Result<Output, nvrtc::Error> {
-        let mut aids = Aids { shortcut: true, prelude: true, line_info: true };
+        let mut aids =
+            Aids { shortcut: true, prelude: true, line_info: true, host_as_device: false };
         let (mut output, took_shortcut) = self.attempt(aids)?;
         let failed_in_cpp =
             |output: &Output| !output.accepted && !output.log.lines().any(wording::is_assemblers);
@@ -126,6 +130,10 @@ impl<'a> Invocation<'a> {
             && !log::is_plain_verdict(self.program, &output.log)
         {
             aids.shortcut = false;
+            (output, _) = self.attempt(aids)?;
+        }
+        if failed_in_cpp(&output) && self.has_host_code_of_nvidias(&output.log) {
+            aids.host_as_device = true;
             (output, _) = self.attempt(aids)?;
         }
         // Code written for bare NVRTC defines `uint64_t` and `INFINITY` in its own way.
@@ -146,12 +154,23 @@ impl<'a> Invocation<'a> {
         Ok(output)
     }
 
+    fn has_host_code_of_nvidias(&self, log: &str) -> bool {
+        log::errors(self.program, log).iter().any(|error| {
+            let file = error.file.as_deref().unwrap_or_default().replace('\\', "/");
+            error.class() == Class::HostCode
+                && ["/cub/", "/thrust/"].iter().any(|it| file.contains(it))
+        })
+    }
+
     /// Also tells whether a shortcut applied.
     fn attempt(&self, aids: Aids) -> Result<(Output, bool), nvrtc::Error> {
         let mut options = self.nvrtc_options(aids);
         let mut preamble = String::new();
         if aids.prelude {
             preamble = format!("#include <{}>\n", stand_ins::PRELUDE);
+        }
+        if aids.host_as_device {
+            preamble += &format!("#include <{}>\n", stand_ins::HOST_AS_DEVICE);
         }
         let mut headers: Vec<_> =
             self.headers.iter().map(|(name, text)| (*name, &**text)).collect();
@@ -173,7 +192,9 @@ impl<'a> Invocation<'a> {
         }
 
         let own: HashSet<_> = headers.iter().map(|header| header.0).collect();
-        headers.extend(stand_ins::HEADERS.iter().filter(|header| !own.contains(header.0)));
+        let is_on_disk = |name| self.aliases.is_some() && stand_ins::is_standard_name(name);
+        let stand_ins = stand_ins::HEADERS.iter();
+        headers.extend(stand_ins.filter(|(name, _)| !own.contains(name) && !is_on_disk(name)));
         let source = preamble + &source::line_directive(1, &self.program.name) + &self.source;
         let output = self.library.compile(&Job {
             name: MAIN_FILE,
@@ -189,6 +210,7 @@ impl<'a> Invocation<'a> {
         let version = self.library.version();
         let debug_info = ["-lineinfo", "--generate-line-info", "-G", "--device-debug"];
         let stack = ["--modify-stack-limit", "-modify-stack-limit"];
+        let default_device = ["-default-device", "--device-as-default-execution-space"];
         let defaults = [
             ("-std=c++17", !self.options.has(&["-std", "--std"])),
             ("-lineinfo", aids.line_info && !self.options.has(&debug_info)),
@@ -198,10 +220,14 @@ impl<'a> Invocation<'a> {
             ("--no-cache", version >= (12, 9)),
             // It would raise the whole process's limit, and its thread has a stack of its own.
             ("--modify-stack-limit=false", cfg!(target_os = "linux") && !self.options.has(&stack)),
+            // The vector types of 32 bytes still work, and Rust has them.
+            ("-D__NV_NO_VECTOR_DEPRECATION_DIAG", version.0 >= 13),
+            ("-default-device", aids.host_as_device && !self.options.has(&default_device)),
             ("-fdevice-syntax-only", self.depth == Depth::Syntax && version >= (12, 9)),
         ];
         let mut options = vec![self.codegen.option()];
         options.extend(defaults.iter().filter(|default| default.1).map(|default| default.0.into()));
+        options.extend(self.aliases.iter().map(|it| format!("-I{}", it.path().display())));
         options.extend(self.options.rest.iter().cloned());
         let folders = self.install.include_dirs().iter();
         options.extend(folders.map(|folder| format!("-I{}", folder.display())));

@@ -5,11 +5,12 @@ use std::hash::{Hash, Hasher};
 use cuda_rt_sys::nvrtc::Install;
 use twox_hash::XxHash3_128;
 
+use super::choice::Choice;
 use super::invoke::Depth;
 use super::{Program, Target, stand_ins};
 
 /// Raise this with any change to what NVRTC is told, or to what is done with its output.
-const REVISION: u32 = 4;
+const REVISION: u32 = 5;
 
 /// Names a request within this process.
 pub(super) fn in_process(program: &Program, target: &Target, depth: Depth) -> u128 {
@@ -19,10 +20,10 @@ pub(super) fn in_process(program: &Program, target: &Target, depth: Depth) -> u1
 /// Names an entry of the disk cache, by everything that goes into it.
 ///
 /// `Hash` may change with Rust's version, which costs a miss and no more.
-pub(super) fn on_disk(program: &Program, target: &Target, depth: Depth, install: &Install) -> u128 {
+pub(super) fn on_disk(program: &Program, choice: Choice, depth: Depth, install: &Install) -> u128 {
     let Program { name, source, headers, options, name_expressions } = program;
     let ours = (env!("CARGO_PKG_VERSION"), REVISION, stand_ins::HEADERS);
-    let device = (target.arch(), target.is_ptx());
+    let device = (choice.target.arch(), choice.target.is_ptx(), choice.circumstances());
     digest((name, source, headers, options, name_expressions, device, depth, install, ours))
 }
 

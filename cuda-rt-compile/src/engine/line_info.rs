@@ -9,7 +9,7 @@ use std::path::MAIN_SEPARATOR;
 use std::{env, iter};
 
 use cuda_rt_ptx::{Edits, File, Outline, quote};
-use cuda_rt_sys::nvrtc::Install;
+use cuda_rt_sys::nvrtc::{Install, path_as_opened, path_as_written};
 
 use super::Program;
 use super::image::Compiled;
@@ -26,9 +26,11 @@ pub(super) fn remove_working_directory(
         prefix.push(MAIN_SEPARATOR);
     }
     let written = absolute_literals(program, &prefix);
+    let folders = install.include_dirs().iter();
+    let headers: Vec<_> = folders.map(|folder| path_as_opened(&folder.to_string_lossy())).collect();
     let was_absolute = |path: &str| {
-        install.include_dirs().iter().any(|dir| path.starts_with(&*dir.to_string_lossy()))
-            || written.contains(&path_literal(path))
+        headers.iter().any(|folder| path.starts_with(folder))
+            || written.contains(&path_literal(&path_as_written(path)))
     };
 
     // The folder of each file as the assembler copies it from the PTX, and what it should be.
@@ -38,6 +40,7 @@ pub(super) fn remove_working_directory(
     for file in Outline::parse(ptx).map(|outline| outline.files).unwrap_or_default() {
         let File { span, number, path, spelling } = file;
         let wanted = path.strip_prefix(&prefix).filter(|_| !was_absolute(&path)).unwrap_or(&path);
+        let wanted = &path_as_written(wanted);
         edits.replace(span, format!(".file\t{number} {}", quote(wanted)));
         let folder =
             |path: &str| path.rsplit_once(['/', '\\']).map_or(".", |split| split.0).to_owned();
@@ -88,12 +91,13 @@ fn line_sections(elf: &[u8]) -> Option<Vec<Range<usize>>> {
     Some(sections)
 }
 
-/// Edits the header of a DWARF 2 line table. Nothing may move, so it keeps its length.
+/// Edits the header of a line table of DWARF 2 or 3, which lay it out alike.
+/// Nothing may move, so it keeps its length.
 fn rewrite_header(table: &mut [u8], replacements: &HashMap<Vec<u8>, Vec<u8>>) -> Option<()> {
     const VERSION: Range<usize> = 4..6;
     const OPCODE_BASE: usize = 14;
 
-    if table.get(VERSION)? != [2, 0] {
+    if !matches!(table.get(VERSION)?, [2 | 3, 0]) {
         return None;
     }
     let start = OPCODE_BASE + usize::from(*table.get(OPCODE_BASE)?);

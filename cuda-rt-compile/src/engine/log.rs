@@ -5,7 +5,7 @@ use cuda_rt_sys::nvrtc::Install;
 use super::advice::advice;
 use super::wording::{heading, is_assemblers};
 use super::{Class, Diagnostic, Error, Program, Severity, stand_ins};
-use crate::source::{TokenKind, path_literal, tokens};
+use crate::source::{GENERATED_MARK, TokenKind, path_literal, tokens};
 
 /// Generated code can be one enormous line.
 const MAX_QUOTED_CHARS: usize = 400;
@@ -39,8 +39,7 @@ pub(super) fn diagnostics(program: &Program, log: &str) -> Vec<Diagnostic> {
     }
     all.retain(|diagnostic| !is_noise(diagnostic));
     for diagnostic in &mut all {
-        // The generated brace that closes a kernel's body counts as the body's last line.
-        let echo = diagnostic.source_text.take().filter(|echo| echo != "}");
+        let echo = diagnostic.source_text.take().filter(|echo| !echo.contains(GENERATED_MARK));
         if let (Some(file), Some(line)) = (&diagnostic.file, diagnostic.line) {
             let text = echo.as_deref().or_else(|| compiled_line(program, file, line));
             diagnostic.source_text =
@@ -111,7 +110,8 @@ fn is_noise(diagnostic: &Diagnostic) -> bool {
     // A program may define a macro that we defined for it.
     let mut texts = [message].into_iter().chain(&diagnostic.file).chain(&diagnostic.notes);
     let ours = texts.any(|text| text.contains(stand_ins::FOLDER));
-    diagnostic.class() == Class::Summary || (diagnostic.severity < Severity::Error && ours)
+    matches!(diagnostic.class(), Class::Summary | Class::OldArchitecture)
+        || (diagnostic.severity < Severity::Error && ours)
 }
 
 /// The text that was compiled as a line of a file. NVRTC 12.0 does not quote it.
@@ -126,7 +126,7 @@ fn compiled_line<'a>(program: &'a Program, file: &str, line: u32) -> Option<&'a 
                 let (next, path) = operands.split_once(' ').unwrap_or((operands, ""));
                 number = next.parse().ok()?;
                 in_file = path == literal || (in_file && path.is_empty());
-            } else if in_file && number == line {
+            } else if in_file && number == line && !text.ends_with(GENERATED_MARK) {
                 return Some(text);
             } else {
                 number = number.saturating_add(1);

@@ -1,14 +1,17 @@
 //! From a [`Program`] to an [`Image`].
 //!
 //! `pipeline` looks for an image in `memo` (this process) and `cache` (the disk), under the names
-//! that `key` gives it, before `invoke` runs NVRTC. `format` is how images are stored.
+//! that `key` gives it, before `invoke` runs NVRTC. `choice` says which NVRTC, and for what.
+//! `format` is how images are stored.
 //!
 //! `invoke` checks `limits`, reads `options`, and adds `stand_ins` and a `pch`. Then `line_info`
 //! takes the working directory out, and `log` reads what NVRTC said, by its `wording`. `advice`
 //! adds a remedy to its errors.
 
 mod advice;
+mod alias_folder;
 mod cache;
+mod choice;
 mod diagnostic;
 mod dump;
 mod error;
@@ -36,7 +39,7 @@ pub use error::{Error, Problem, SignatureError};
 pub(crate) use image::Compiled;
 pub use image::{Image, Provenance};
 pub(crate) use invoke::Depth;
-pub use pipeline::{check, compile, find_nvrtc};
+pub use pipeline::{check, compile, find_nvrtc, nvrtc_needs};
 pub(crate) use pipeline::{check_options, request};
 pub use program::Program;
 pub use resources::Resources;

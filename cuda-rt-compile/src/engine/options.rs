@@ -1,5 +1,6 @@
-//! Reads a program's options, and chooses the architecture to compile for.
+//! Reads a program's options.
 
+use super::choice::Choice;
 use super::{Arch, Error, Program, Target};
 
 /// Options with which NVRTC succeeds, but gives neither PTX nor a cubin that runs.
@@ -46,66 +47,22 @@ impl Options {
             || self.has(&["--include-path", "-include", "--pre-include"])
     }
 
-    /// The architecture that the program is wanted for, whatever NVRTC may be able to do.
-    pub(super) fn arch_for(&self, program: &Program, target: &Target) -> Result<Arch, Error> {
+    /// What is asked for, unless the device cannot run it.
+    pub(super) fn choice(&self, program: &Program, target: &Target) -> Result<Choice, Error> {
         match self.arch {
-            None => Ok(target.arch()),
-            Some(named) if named.ptx_runs_on(target.arch()) => Ok(named),
-            Some(named) => Err(Error::WrongDevice {
+            Some(named) if !named.ptx_runs_on(target.arch()) => Err(Error::WrongDevice {
                 program: program.name.clone(),
                 needs: named,
                 device: target.arch(),
             }),
+            named => Ok(Choice { target: *target, named }),
         }
-    }
-}
-
-/// An architecture that NVRTC has, and whether a cubin for it will run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Codegen {
-    pub(super) arch: Arch,
-    pub(super) cubin: bool,
-}
-
-impl Codegen {
-    /// The nearest to `wanted` among the `known` compute capabilities that `target` can run.
-    pub(super) fn choose(wanted: Arch, target: &Target, known: &[u32]) -> Option<Self> {
-        let known = || known.iter().map(|number| Arch::new(number / 10, number % 10));
-        let plain = Arch::new(wanted.major(), wanted.minor());
-        let arch = if known().any(|arch| arch == plain) {
-            wanted
-        } else if wanted == plain {
-            known().filter(|arch| *arch < wanted).max()?
-        } else {
-            return None;
-        };
-        Some(Self { arch, cubin: !target.is_ptx() && arch.cubin_runs_on(target.arch()) })
-    }
-
-    pub(super) fn option(self) -> String {
-        format!("-arch={}_{}", if self.cubin { "sm" } else { "compute" }, self.arch.code())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_gpu_that_nvrtc_does_not_know_gets_the_nearest_code_that_runs() {
-        let choose = |wanted: &str, device: &str| {
-            let target = Target::cubin(device.parse().unwrap());
-            Codegen::choose(wanted.parse().unwrap(), &target, &[75, 80, 86, 90])
-                .map(Codegen::option)
-        };
-        assert_eq!(choose("sm_86", "sm_86").unwrap(), "-arch=sm_86");
-        assert_eq!(choose("sm_89", "sm_89").unwrap(), "-arch=sm_86");
-        assert_eq!(choose("sm_120", "sm_120").unwrap(), "-arch=compute_90");
-        assert_eq!(choose("sm_80", "sm_90").unwrap(), "-arch=compute_80");
-        assert_eq!(choose("sm_90a", "sm_90").unwrap(), "-arch=sm_90a");
-        assert_eq!(choose("sm_100a", "sm_100"), None);
-        assert_eq!(choose("sm_70", "sm_70"), None);
-    }
 
     #[test]
     fn the_architecture_is_read_in_each_spelling() {

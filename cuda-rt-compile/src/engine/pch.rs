@@ -15,7 +15,7 @@ use super::invoke::MAIN_FILE;
 use super::{Cache, stand_ins};
 use crate::source::{MAX_INCLUDE_DEPTH, directives};
 
-/// How many are kept, at up to 256 MiB each.
+/// How many are kept, at a few hundred MiB each.
 const KEPT: usize = 3;
 
 /// The first declaration ends what is precompiled.

@@ -4,15 +4,12 @@ use std::sync::Arc;
 
 use cuda_rt_sys::nvrtc::{self, Install};
 
+use super::choice::Choice;
 use super::dump::dump;
 use super::invoke::{Depth, Outcome, invoke};
 use super::memo::Memo;
 use super::options::Options;
-use super::{Arch, Cache, Diagnostic, Error, Image, Program, Provenance, Target, key, log};
-
-/// CUDA 13 dropped the GPUs before this one.
-const OLDEST_OF_CUDA_13: Arch = Arch::new(7, 5);
-const CUDA_12: u32 = 12000;
+use super::{Cache, Diagnostic, Error, Image, Program, Provenance, Target, key, log};
 
 /// Compiles a program, or finds it compiled.
 ///
@@ -66,7 +63,7 @@ pub(crate) fn request(
 
 /// Refuses options that give no code, or none for `target`.
 pub(crate) fn check_options(program: &Program, target: &Target) -> Result<(), Error> {
-    Options::of(program)?.arch_for(program, target).map(drop)
+    Options::of(program)?.choice(program, target).map(drop)
 }
 
 struct Found {
@@ -76,15 +73,15 @@ struct Found {
 }
 
 fn obtain(program: &Program, target: &Target, depth: Depth) -> Result<Found, Error> {
-    check_options(program, target)?;
-    let install = find_nvrtc(target).map_err(|cause| Error::nvrtc(program, cause))?;
-    let key = key::on_disk(program, target, depth, install);
+    let choice = Options::of(program)?.choice(program, target)?;
+    let install = nvrtc::find(choice.compiler()).map_err(|cause| Error::nvrtc(program, cause))?;
+    let key = key::on_disk(program, choice, depth, install);
     let cache = Cache::open().ok();
     if let Some(compiled) = cache.as_ref().and_then(|cache| cache.load(key)) {
         let outcome = Outcome { compiled, reproducible: true };
         return Ok(Found { outcome, from: Provenance::Cache, install });
     }
-    let outcome = invoke(program, target, depth, install)?;
+    let outcome = invoke(program, choice, depth, install)?;
     if let Some(cache) = cache.filter(|_| outcome.reproducible) {
         // A full or read-only disk costs the next process time, and this one nothing.
         let _ = cache.store(key, &outcome.compiled);
@@ -94,5 +91,10 @@ fn obtain(program: &Program, target: &Target, depth: Depth) -> Result<Found, Err
 
 /// The NVRTC that compiles for `target`.
 pub fn find_nvrtc(target: &Target) -> Result<&'static Install, nvrtc::Error> {
-    nvrtc::find(if target.arch() < OLDEST_OF_CUDA_13 { Some(CUDA_12) } else { target.driver() })
+    nvrtc::find(nvrtc_needs(target))
+}
+
+/// Which NVRTC suits `target`.
+pub fn nvrtc_needs(target: &Target) -> nvrtc::Needs {
+    Choice { target: *target, named: None }.compiler()
 }

@@ -23,17 +23,18 @@ macro_rules! stand_ins {
 
 stand_ins! {
     files: [
-        "algorithm.h", "cccl.h", "cuda.h", "float.h", "limits.h", "math.h", "math_constants.h",
+        "algorithm.h", "cccl.h", "cuda.h", "float.h", "host_as_device.h", "iterator.h", "limits.h", "math.h", "math_constants.h",
         "numeric_limits.h", "prelude.h", "stddef.h", "stdint.h", "stdlib.h"
     ],
     aliases: [
         "algorithm.h": ["algorithm"],
         "cuda.h": ["cuda.h"],
         "float.h": ["float.h", "cfloat"],
+        "iterator.h": ["iterator"],
         "limits.h": ["limits.h", "climits"],
         "math.h": ["math.h", "cmath"],
         "numeric_limits.h": ["limits"],
-        "stddef.h": ["stddef.h", "cstddef", "stdbool.h", "initializer_list", "new"],
+        "stddef.h": ["stddef.h", "cstddef", "stdbool.h", "initializer_list", "new", "iostream"],
         "stdint.h": ["stdint.h", "cstdint", "inttypes.h", "cinttypes"],
         "stdlib.h": [
             "stdlib.h", "cstdlib", "stdio.h", "cstdio", "string.h", "cstring", "assert.h", "cassert"
@@ -45,5 +46,13 @@ stand_ins! {
 /// The header that every program starts with.
 pub(super) const PRELUDE: &str = "cuda_rt/std/prelude.h";
 
+/// The header that goes with `-default-device`.
+pub(super) const HOST_AS_DEVICE: &str = "cuda_rt/std/host_as_device.h";
+
 /// Where the stand-ins are, as diagnostics name it.
 pub(super) const FOLDER: &str = "cuda_rt/std/";
+
+/// Whether a stand-in has the name of a header of C or C++, as against one of ours or of CUDA's.
+pub(super) fn is_standard_name(name: &str) -> bool {
+    !name.starts_with("cuda")
+}

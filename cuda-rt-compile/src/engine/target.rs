@@ -38,6 +38,40 @@ impl Arch {
         Self { major, minor, features: Features::Portable }
     }
 
+    /// From NVRTC's form: 86 for 8.6.
+    pub(super) const fn from_number(number: u32) -> Self {
+        Self::new(number / 10, number % 10)
+    }
+
+    /// The same compute capability, without a suffix.
+    pub(super) const fn portable(self) -> Self {
+        Self::new(self.major, self.minor)
+    }
+
+    pub(super) fn is_portable(self) -> bool {
+        self.features == Features::Portable
+    }
+
+    pub(super) fn is_family(self) -> bool {
+        self.features == Features::Family
+    }
+
+    /// Whether this is a Tegra, such as a Jetson, which shares machine code with no other GPU.
+    fn is_tegra(self) -> bool {
+        matches!(
+            (self.major, self.minor),
+            (5, 3) | (6, 2) | (7, 2) | (8, 7 | 8) | (10, 1) | (11, 0)
+        )
+    }
+
+    /// Whether `device` is this GPU, or a later one that runs its machine code.
+    fn is_kin(self, device: Arch) -> bool {
+        if self.is_tegra() || device.is_tegra() {
+            return self.portable() == device.portable();
+        }
+        self.major == device.major && self.minor <= device.minor
+    }
+
     /// The major number of the compute capability.
     pub const fn major(self) -> u32 {
         self.major
@@ -50,14 +84,14 @@ impl Arch {
 
     /// Whether a cubin for this architecture loads on `device`.
     pub fn cubin_runs_on(self, device: Arch) -> bool {
-        self.major == device.major && self.ptx_runs_on(device)
+        self.is_kin(device) && self.ptx_runs_on(device)
     }
 
     /// Whether PTX for this architecture loads on `device`.
     pub fn ptx_runs_on(self, device: Arch) -> bool {
         match self.features {
             Features::Portable => (self.major, self.minor) <= (device.major, device.minor),
-            Features::Family => self.major == device.major && self.minor <= device.minor,
+            Features::Family => self.is_kin(device),
             Features::Specific => (self.major, self.minor) == (device.major, device.minor),
         }
     }
@@ -112,18 +146,20 @@ pub struct Target {
     arch: Arch,
     ptx_only: bool,
     driver: Option<u32>,
+    /// How many better images the driver has refused.
+    refusals: u8,
     recorder: Option<u64>,
 }
 
 impl Target {
     /// Machine code for a GPU, or PTX if the GPU is newer than NVRTC.
     pub const fn cubin(arch: Arch) -> Self {
-        Self { arch, ptx_only: false, driver: None, recorder: None }
+        Self { arch, ptx_only: false, driver: None, refusals: 0, recorder: None }
     }
 
     /// PTX with line info, which is what the simulator executes.
     pub const fn ptx(arch: Arch) -> Self {
-        Self { arch, ptx_only: true, driver: None, recorder: None }
+        Self { arch, ptx_only: true, driver: None, refusals: 0, recorder: None }
     }
 
     /// Chooses an NVRTC whose output this driver can load.
@@ -136,7 +172,26 @@ impl Target {
 
     /// The same device, with no need for machine code.
     pub(crate) const fn as_ptx(self) -> Self {
-        Self { ptx_only: true, ..self }
+        Self { ptx_only: true, refusals: 0, ..self }
+    }
+
+    /// Asks for the next best image, after the driver has refused this target's.
+    #[must_use]
+    pub const fn next_best(self) -> Self {
+        self.after_refusals(self.refusals + 1)
+    }
+
+    pub(crate) const fn after_refusals(self, refusals: u8) -> Self {
+        Self { refusals, ..self }
+    }
+
+    pub(crate) const fn refusals(&self) -> u8 {
+        self.refusals
+    }
+
+    /// A driver loads any cubin of its major version, but no PTX from an NVRTC newer than itself.
+    pub(crate) fn loads_ptx_of(&self, nvrtc: (u32, u32)) -> bool {
+        self.driver.is_none_or(|version| nvrtc <= (version / 1000, version % 1000 / 10))
     }
 
     /// The device's architecture.
@@ -193,6 +248,12 @@ mod tests {
             ("sm_80", "sm_86", true, true),
             ("sm_86", "sm_80", false, false),
             ("sm_80", "sm_90", false, true),
+            ("sm_80", "sm_87", false, true),
+            ("sm_87", "sm_87", true, true),
+            ("sm_87", "sm_89", false, true),
+            ("sm_70", "sm_72", false, true),
+            ("sm_100", "sm_101", false, true),
+            ("sm_100f", "sm_101", false, false),
             ("sm_90a", "sm_90", true, true),
             ("sm_100a", "sm_103", false, false),
             ("sm_100f", "sm_103", true, true),

@@ -1,6 +1,6 @@
 //! The one place that knows what NVRTC's and the assembler's messages say.
 //!
-//! Everything else asks for a [`Class`], or about a whole log. All of it holds from 12.0 to 13.0.
+//! Everything else asks for a [`Class`], or about a whole log. All of it holds from 12.0 to 13.5.
 
 use super::{Diagnostic, Resources, Severity};
 
@@ -35,6 +35,8 @@ pub enum Class<'a> {
     NameExpression,
     /// It only says that the assembler gave up.
     Summary,
+    /// It says that a later NVRTC may drop the GPU, which the program can do nothing about.
+    OldArchitecture,
     /// Anything else.
     Other,
 }
@@ -73,6 +75,8 @@ impl Diagnostic {
             Class::Refuted
         } else if starts(&["Ptx assembly aborted"]) {
             Class::Summary
+        } else if starts(&["Architectures prior to"]) {
+            Class::OldArchitecture
         } else {
             Class::Other
         }

@@ -9,9 +9,9 @@ use std::collections::HashSet;
 use super::claims::{Claims, Site};
 use super::definitions::{Definitions, pointer, slice};
 use super::function::{cpp_name, definition};
-use super::macros::{self, Integers};
+use super::macros::{self, BareIntegers};
 use crate::description::{Contents, Form, Kernel, Origin, Type, Unit};
-use crate::source::{Vocabulary, is_qualified_name, line_directive};
+use crate::source::{GENERATED_MARK, Vocabulary, is_qualified_name, line_directive};
 use crate::{Error, Problem, Program};
 
 const SLICE: (&str, &str) = ("cuda_rt/slice.cuh", include_str!("slice.cuh"));
@@ -31,14 +31,14 @@ pub(super) struct Plan {
     pub(super) short_proof: bool,
     /// Whether to define the structs and enums that the source appears not to.
     pub(super) generate_types: bool,
-    pub(super) integers: Integers,
+    pub(super) bare_integers: BareIntegers,
 }
 
 impl Plan {
     pub(super) fn first(contents: &Contents<'_>) -> Self {
         let is_plain = |kernel: &&Kernel<'_>| plain_types(kernel).is_some();
         let short_proof = contents.variables.is_empty() && contents.kernels.iter().all(is_plain);
-        Self { short_proof, generate_types: true, integers: Integers::Typed }
+        Self { short_proof, generate_types: true, bare_integers: BareIntegers::pasted_in(contents) }
     }
 }
 
@@ -86,11 +86,16 @@ pub(super) fn assemble<'a>(contents: &Contents<'a>, plan: Plan) -> Result<Assemb
     }
 
     let source = &mut program.source;
-    *source += &macros::defines(unit, plan.integers)?;
+    *source += &macros::defines(unit, plan.bare_integers)?;
     *source += &includes(&definitions.headers);
     source.extend([GENERATED, &definitions.declarations, &definitions.before_source]);
     for text in unit.sources {
         source.extend([&line_directive(text.line, text.file), text.text, "\n"]);
+    }
+    // A declaration that the source leaves open is then an error of its last line, and not of ours.
+    if let Some(last) = unit.sources.last() {
+        *source += &line_directive(last.last_line(), last.file);
+        source.extend(["static_assert(true, \"\"); ", GENERATED_MARK, "\n"]);
     }
     source.extend([GENERATED, &definitions.after_source, &bodies, GENERATED]);
     *source += &includes(claims.headers.difference(&definitions.headers));

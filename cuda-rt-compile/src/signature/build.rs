@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::assemble::{Assembly, Plan, assemble};
 use super::explain::explain;
 use super::inspect::inspect;
-use super::macros::{Integers, has_typed_integers};
+use super::macros::BareIntegers;
 use crate::bundle::{self, Lookup};
 use crate::description::Contents;
 use crate::engine::{Compiled, Depth, check_options, dump, request};
@@ -24,16 +24,27 @@ pub(super) fn build(
     let options = unit.options.iter().map(|&option| option.to_owned()).collect();
     check_options(&Program { options, ..Program::new(unit.name, "") }, target)?;
 
+    // The images in order are a bundle's cubin, and then NVRTC's or else the bundle's PTX.
+    let mut refusals = if depth == Depth::Code { target.refusals() } else { 0 };
     // A new bundle must not inherit from an old one.
-    let lookup = match target.recorder() {
+    let mut lookup = match target.recorder() {
         Some(_) => Lookup::NoBundle,
         None => bundle::lookup(contents, target, depth),
     };
     if let Lookup::Ready(compiled) = lookup {
-        return Ok(bundled(contents, compiled, target, depth));
+        if refusals == 0 {
+            return Ok(bundled(contents, compiled, target, depth));
+        }
+        refusals -= 1;
+        lookup = Lookup::NoBundle;
+        if !compiled.cubin.is_empty() && target.loads_ptx_of(compiled.nvrtc) {
+            let image = Compiled { cubin: Vec::new(), ..compiled };
+            lookup = Lookup::Fallback { image, warning: None };
+        }
     }
+    let target = &target.after_refusals(refusals);
     match (lookup, find_nvrtc(target)) {
-        (Lookup::Fallback { image, warning }, Err(_)) => {
+        (Lookup::Fallback { image, warning }, Err(_)) if refusals == 0 => {
             if let Some(warning) = warning {
                 let _ = writeln!(io::stderr(), "cuda-rt: {warning}");
             }
@@ -131,10 +142,22 @@ fn best_attempt<'a>(
             best = other;
         }
     }
-    if best.outcome.is_err() && has_typed_integers(contents.unit) {
-        let other = attempt(Plan { integers: Integers::Digits, ..best.plan })?;
+    // The source may need an integer's bare digits. Only those that it cannot do without get them.
+    let was_bare = best.plan.bare_integers;
+    let typed =
+        || BareIntegers::each(contents.unit).map(|it| it.1).filter(|&one| !was_bare.has(one));
+    if best.outcome.is_err() && typed().next().is_some() {
+        let bare_integers = typed().fold(was_bare, BareIntegers::with);
+        let other = attempt(Plan { bare_integers, ..best.plan })?;
         if other.outcome.is_ok() || other.mistakes() < best.mistakes() {
             best = other;
+        }
+        for one in typed() {
+            let bare_integers = best.plan.bare_integers.without(one);
+            if best.outcome.is_ok() {
+                let other = attempt(Plan { bare_integers, ..best.plan })?;
+                best = if other.outcome.is_ok() { other } else { best };
+            }
         }
     }
     Ok(best)

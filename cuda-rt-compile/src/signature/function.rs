@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::definitions::{Definitions, head};
 use crate::description::{Form, Kernel, TemplateValue, Text, Type};
-use crate::source::{identifier, is_word, line_directive};
+use crate::source::{GENERATED_MARK, identifier, is_word, line_directive};
 
 /// Starts the C++ name of a kernel in the body form, and keeps `exp` and `max` clear of CUDA's own.
 const GENERATED_PREFIX: &str = "kernel_";
@@ -82,13 +82,12 @@ pub(super) fn definition(
         (None, None) => String::new(),
     };
     let head = if arguments.is_empty() { "extern \"C\" ".to_owned() } else { head(arguments) };
-    let last_line = body.line.saturating_add(body.text.trim_end().matches('\n').count() as u32);
     format!(
-        "{}{head}__global__ void {bounds}{}({parameters}) {{\n{}{}\n{}}}\n",
+        "{}{head}__global__ void {bounds}{}({parameters}) {{ {GENERATED_MARK}\n{}{}\n{}}} {GENERATED_MARK}\n",
         line_directive(kernel.line, kernel.file),
         generated_name(kernel),
         line_directive(body.line, body.file),
         body.text,
-        line_directive(last_line, body.file),
+        line_directive(body.last_line(), body.file),
     )
 }

@@ -1,29 +1,61 @@
 //! The user's macros that come from outside the source: defines, and NVRTC's `-D` options.
 
-use crate::description::{Define, Number, Unit};
-use crate::source::{TokenKind, is_identifier, is_word, tokens};
+use crate::description::{Contents, Define, Form, Number, Unit};
+use crate::source::{TokenKind, is_identifier, is_word, pasted_words, tokens};
 use crate::{Error, Problem};
 
-/// How a define that is a Rust integer is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Integers {
-    Typed,
-    /// For a source that pastes it into a name or into assembly, where a suffix is an error.
-    Digits,
+/// The defines that are Rust integers but are written as bare digits, a bit for each position. A
+/// suffix would spoil a name or assembly that the source pastes them into.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct BareIntegers(u128);
+
+impl BareIntegers {
+    /// Those that the source evidently pastes, where a suffix may well compile and mean another name.
+    pub(super) fn pasted_in(contents: &Contents<'_>) -> Self {
+        let unit = contents.unit;
+        if Self::each(unit).next().is_none() {
+            return Self::default();
+        }
+        let bodies = contents.kernels.iter().filter_map(|kernel| match kernel.form {
+            Form::Body(body) => Some(body.text),
+            Form::Declared { .. } => None,
+        });
+        let texts: Vec<_> = unit.texts().chain(bodies).collect();
+        let pasted = pasted_words(&texts);
+        let is_pasted = |&(position, _): &(usize, _)| pasted.contains(unit.defines[position].name);
+        Self::each(unit).filter(is_pasted).fold(Self::default(), |all, (_, one)| all.with(one))
+    }
+
+    /// Each define whose digits differ from its typed form, and its position.
+    pub(super) fn each(unit: &Unit<'_>) -> impl Iterator<Item = (usize, Self)> {
+        let differs = |&position: &usize| {
+            let define = &unit.defines[position];
+            replacement(define, true) != replacement(define, false)
+        };
+        (0..unit.defines.len()).filter(differs).map(|position| (position, Self::one(position)))
+    }
+
+    /// Any defines past the last bit share it.
+    fn one(position: usize) -> Self {
+        Self(1 << position.min(u128::BITS as usize - 1))
+    }
+
+    pub(super) fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub(super) fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    pub(super) fn has(self, other: Self) -> bool {
+        self.with(other) == self
+    }
 }
 
-/// Whether the two ways of writing integers make a difference to `unit`.
-pub(super) fn has_typed_integers(unit: &Unit<'_>) -> bool {
-    let is_typed =
-        |define| replacement(define, Integers::Typed) != replacement(define, Integers::Digits);
-    unit.defines.iter().any(is_typed)
-}
-
-fn replacement(define: &Define<&str>, integers: Integers) -> String {
+fn replacement(define: &Define<&str>, is_bare: bool) -> String {
     match define.number {
-        Some(Number::Integer(_, value))
-            if integers == Integers::Digits && fits_digits(value, define) =>
-        {
+        Some(Number::Integer(_, value)) if is_bare && fits_digits(value, define) => {
             define.value.to_owned()
         }
         Some(number) => number.spelling(),
@@ -37,9 +69,11 @@ fn fits_digits(value: i128, define: &Define<&str>) -> bool {
 }
 
 /// The unit's defines, as directives rather than options, so that they come after our headers.
-pub(super) fn defines(unit: &Unit<'_>, integers: Integers) -> Result<String, Error> {
-    let defines = unit.defines.iter();
-    defines.map(|define| directive(define.name, &replacement(define, integers), unit)).collect()
+pub(super) fn defines(unit: &Unit<'_>, bare: BareIntegers) -> Result<String, Error> {
+    let line = |(position, define): (usize, &Define<&str>)| {
+        directive(define.name, &replacement(define, bare.has(BareIntegers::one(position))), unit)
+    };
+    unit.defines.iter().enumerate().map(line).collect()
 }
 
 /// `prologue`, out of reach of each `-D` option that would change one of `our_texts`.

@@ -70,7 +70,8 @@ struct target_fits : all<fits<Expected, Found>::value, is_const<Found>::value ||
 
 #define CUDA_RT_TWINS(Integer, Twin) \
     template <> struct shape<Integer, Twin> : truth<sizeof(Integer) == sizeof(Twin)> {};
-CUDA_RT_TWINS(signed char, char)
+// Where `char` is unsigned, as on Arm, it would silently lose the sign.
+template <> struct shape<signed char, char> : truth<(char(-1) < 0)> {};
 CUDA_RT_TWINS(unsigned char, char)
 CUDA_RT_TWINS(unsigned short, char16_t)
 CUDA_RT_TWINS(unsigned, char32_t)

@@ -68,7 +68,7 @@ struct incident_record;
     __builtin_unreachable();
 }
 
-// Where it is written. NVRTC 12.4 cannot tell, and gives no file and line 0.
+// Where it is written. NVRTC before 12.9 cannot tell, and gives no file and line 0.
 struct source_place {
     const char* file;
     unsigned line;

@@ -17,6 +17,7 @@ const MAX_DEVICES: usize = 64;
 pub struct SimulatorBuilder {
     devices: Option<usize>,
     memory_limit: Option<usize>,
+    memory_pools: Option<bool>,
     seed: Option<u64>,
     strict: Option<bool>,
     instruction_budget: Option<u64>,
@@ -38,6 +39,7 @@ pub struct SettingError {
 pub(crate) struct Config {
     pub(crate) devices: usize,
     pub(crate) memory_limit: usize,
+    pub(crate) memory_pools: bool,
     pub(crate) driver_version: u32,
     pub(crate) init_failure: Option<CUresult>,
     pub(crate) kernels: Settings,
@@ -52,6 +54,11 @@ impl SimulatorBuilder {
     /// Each device's memory in bytes (`CUDA_RT_SIM_MEMORY`, by default 4 GiB).
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Whether the devices have memory pools, as most real ones do (`CUDA_RT_SIM_POOLS`, by default 1).
+    pub fn memory_pools(self, present: bool) -> Self {
+        Self { memory_pools: Some(present), ..self }
     }
 
     /// Chooses among the legal orders of streams, graph nodes and warps (`CUDA_RT_SIM_SEED`).
@@ -99,12 +106,15 @@ impl SimulatorBuilder {
         }
         let memory_limit =
             setting(self.memory_limit, variables, "CUDA_RT_SIM_MEMORY", "a number of bytes")?;
+        let pools =
+            setting(self.memory_pools.map(Switch), variables, "CUDA_RT_SIM_POOLS", "0 or 1")?;
         let strict = setting(self.strict.map(Switch), variables, "CUDA_RT_SIM_STRICT", "0 or 1")?;
         let budget = setting(self.instruction_budget, variables, "CUDA_RT_SIM_BUDGET", NUMBER)?;
         let seed = setting(self.seed, variables, "CUDA_RT_SIM_SEED", NUMBER)?;
         Ok(Config {
             devices,
             memory_limit: memory_limit.unwrap_or(4 << 30),
+            memory_pools: pools.is_none_or(|Switch(on)| on),
             driver_version: self.driver_version.unwrap_or(13000),
             init_failure: self.init_failure,
             kernels: Settings {

@@ -113,7 +113,6 @@ fn attribute(attribute: CUdevice_attribute, ordinal: usize) -> usize {
         | CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH
         | CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY
-        | CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT
         | CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED
@@ -203,6 +202,9 @@ impl State {
             _ => DEVICE_ATTRIBUTES.last().map_or(0, |&(last, _)| last),
         };
         valid((1..=last).contains(&which))?;
+        if which == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED {
+            return value.set(self.config.memory_pools.into());
+        }
         value.set(attribute(which, ordinal) as c_int)
     }
 

@@ -1,7 +1,8 @@
 //! Macros that turn lists of C declarations into Rust items.
 //!
 //! Under `cfg(test)` each list also describes itself, for the test that holds it to NVIDIA's
-//! header. `newer` marks what the header of CUDA 12.0 lacks or declares differently.
+//! header. `newer` marks what the header of CUDA 12.0 lacks or declares differently, and `newest`
+//! what that of 13.0 lacks too.
 
 /// Declares C enumerations as `u32` with constants; `in TABLE` also lists values and names.
 macro_rules! c_enums {

@@ -17,6 +17,8 @@ typedef uint8_t u8; typedef uint16_t u16; typedef uint32_t u32; typedef uint64_t
 
 /// The version of the header that declarations marked `newer` were taken from.
 const NEWER: u32 = 13000;
+/// The same, for `newest`.
+const NEWEST: u32 = 13050;
 
 /// C source that compiles only if the header agrees with the Rust declarations.
 pub(super) struct Claims {
@@ -60,7 +62,11 @@ impl Claims {
     }
 
     fn marked(&mut self, mark: &str) {
-        self.since = if mark.is_empty() { 0 } else { NEWER };
+        self.since = match mark {
+            "" => 0,
+            "newer" => NEWER,
+            _ => NEWEST,
+        };
     }
 
     pub(super) fn same_type(&mut self, c: &str, rust: &str) {
@@ -113,7 +119,8 @@ impl Claims {
 
     /// The compiler's complaints, if it has any.
     fn check(&self) -> Result<(), String> {
-        let folders: &[PathBuf] = crate::nvrtc::find(None).unwrap().include_dirs();
+        let folders: &[PathBuf] =
+            crate::nvrtc::find(crate::nvrtc::Needs::of_driver(None)).unwrap().include_dirs();
         let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
         std::fs::write(&file, &self.source).unwrap();
         let output = Command::new("cc")

@@ -43,7 +43,7 @@ macro_rules! functions {
         }
 
         /// Each function's name, result and parameter types.
-        #[cfg(test)]
+        #[cfg(all(test, unix))]
         const PROTOTYPES: &[(&str, &str, &[&str])] = &[
             $((stringify!($name), stringify!($result), &[$(stringify!($type)),*]),)*
             $((stringify!($new_name), stringify!($new_result), &[$(stringify!($new_type)),*]),)*
@@ -78,6 +78,7 @@ functions! {
     }
     optional {
         fn nvrtcSetFlowCallback(program: Handle, callback: FlowCallback, payload: *mut c_void) -> Status;
+        fn nvrtcSetPCHHeapSize(size: usize) -> Status;
     }
 }
 
@@ -115,10 +116,10 @@ mod tests {
              _Static_assert(NVRTC_ERROR_COMPILATION == {NVRTC_ERROR_COMPILATION}, \"compile\");\n",
             size_of::<Status>()
         );
-        let install = crate::nvrtc::find(None).unwrap();
+        let install = crate::nvrtc::find(crate::nvrtc::Needs::of_driver(None)).unwrap();
         let is_old = install.load().unwrap().version() < (12, 8);
-        let declared =
-            PROTOTYPES.iter().filter(|(name, ..)| !is_old || *name != "nvrtcSetFlowCallback");
+        let newer = ["nvrtcSetFlowCallback", "nvrtcSetPCHHeapSize"];
+        let declared = PROTOTYPES.iter().filter(|(name, ..)| !is_old || !newer.contains(name));
         for (name, result, params) in declared {
             let params: Vec<_> = params.iter().map(|param| c_type(param)).collect();
             let pointer = format!("{} (*)({})", c_type(result), params.join(", "));

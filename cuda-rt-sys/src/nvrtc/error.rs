@@ -32,6 +32,12 @@ pub enum Error {
     /// `CUDA_RT_NVRTC` is `none`.
     #[error("NVRTC, NVIDIA's run-time compiler, is switched off by CUDA_RT_NVRTC=none")]
     Disabled,
+    /// NVIDIA makes no NVRTC for this operating system.
+    #[error(
+        "NVIDIA makes no NVRTC, its run-time compiler, for this system. Build a `Bundle` on Linux or \
+         Windows, for sm_80, and install it here: its kernels run on the simulator."
+    )]
+    NoneForSystem,
     /// The install through pip failed.
     #[error(
         "could not install NVRTC {major}: {cause}\n\

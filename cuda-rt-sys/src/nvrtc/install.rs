@@ -39,6 +39,20 @@ impl Install {
         self.major
     }
 
+    /// Whether its files show it to be older than `version`, without loading it.
+    pub(super) fn is_older_than(&self, version: (u32, u32)) -> bool {
+        let (major, minor) = version;
+        if self.major != major || minor == 0 {
+            return self.major < major;
+        }
+        // Only the library of built-in headers has the minor version in its name.
+        let own_minor = self.builtins().first().and_then(|path| {
+            let rest = path.file_name()?.to_str()?.strip_prefix(&self.builtins_prefix())?;
+            rest.trim_start_matches('.').split('.').next()?.parse::<u32>().ok()
+        });
+        own_minor.is_some_and(|own| own < minor)
+    }
+
     /// The folders of CUDA's and CCCL's headers.
     pub fn include_dirs(&self) -> &[PathBuf] {
         &self.include_dirs
@@ -107,9 +121,16 @@ impl Install {
                 include_dirs.push(dir);
             }
         }
-        let missing_headers = [("runtime", "cuda_fp16.h"), ("crt", "crt/mma.h"), ("cccl", "cub")]
+        // The wheels of CCCL 12.0 and 12.2 have CUB, but lack the headers of `cuda/std`.
+        let packages: [(_, &[_]); 3] = [
+            ("runtime", &["cuda_fp16.h"]),
+            ("crt", &["crt/mma.h"]),
+            ("cccl", &["cub", "cuda/std/limits"]),
+        ];
+        let exists = |file: &&str| include_dirs.iter().any(|dir| dir.join(file).exists());
+        let missing_headers = packages
             .into_iter()
-            .filter(|(_, file)| !include_dirs.iter().any(|dir| dir.join(file).exists()))
+            .filter(|(_, files)| !files.iter().all(exists))
             .map(|(package, _)| package)
             .collect();
         Some(Self { library, major, include_dirs, missing_headers, stamps })
@@ -117,9 +138,15 @@ impl Install {
 
     /// The library of built-in headers, which NVRTC opens by name and would not find by itself.
     pub(super) fn builtins(&self) -> Vec<PathBuf> {
-        let prefix = if cfg!(windows) { "nvrtc-builtins64_" } else { "libnvrtc-builtins.so." };
         let folder = self.library.parent().unwrap_or(&self.library);
-        entries_starting_with(folder, &format!("{prefix}{}", self.major))
+        entries_starting_with(folder, &self.builtins_prefix())
+    }
+
+    /// It is followed by `4.dll` or `.4`, for a minor version of 4.
+    fn builtins_prefix(&self) -> String {
+        let is_dll = self.library.extension().is_some_and(|extension| extension == "dll");
+        let name = if is_dll { "nvrtc-builtins64_" } else { "libnvrtc-builtins.so." };
+        format!("{name}{}", self.major)
     }
 }
 
@@ -141,9 +168,11 @@ fn possible_include_dirs(library: &Path, major: u32) -> Vec<PathBuf> {
     let include = [prefix.join("include"), prefix.join(TARGET).join("include")]
         .into_iter()
         .find(|dir| dir.join("cuda_fp16.h").exists());
-    match include {
-        Some(include) if major >= 13 => vec![include.clone(), include.join("cccl")],
-        Some(include) => vec![include],
-        None => Vec::new(),
+    let Some(include) = include else { return Vec::new() };
+    // Conda on Windows has CCCL in a folder of its own.
+    let mut folders = vec![include.clone(), include.join("targets/x64")];
+    if major >= 13 {
+        folders.extend([include.join("cccl"), include.join("targets/x64/cccl")]);
     }
+    folders
 }

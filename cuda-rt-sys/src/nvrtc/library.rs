@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::api::{self, Api, Handle, Status};
 use super::exit::{self, Visit};
-use super::{Error, Install};
+use super::{Error, Install, code_page};
 
 /// A loaded NVRTC. It is never unloaded.
 pub struct Library {
@@ -99,6 +99,13 @@ impl Library {
         unsafe { call!(library, nvrtcGetSupportedArchs(archs.as_mut_ptr())) }?;
         library.version = (major as u32, minor as u32);
         library.archs = archs.into_iter().map(|arch| arch as u32).collect();
+        // Precompiled, the CUB of later releases outgrows the default of 256 MiB.
+        if let Some(set_size) = library.api.nvrtcSetPCHHeapSize
+            && library.version > (13, 0)
+        {
+            // SAFETY: the call takes no pointer. If it fails, such headers are parsed each time.
+            unsafe { set_size(512 << 20) };
+        }
         Ok(library)
     }
 
@@ -121,7 +128,9 @@ impl Library {
         let headers = Strings::new(job.headers.iter().map(|h| h.1), |i| {
             format!("the header `{}`", job.headers[i].0)
         })?;
-        let options = Strings::new(job.options.iter().map(|s| &**s), |_| "an option".into())?;
+        let options = Strings::new(job.options.iter().map(|s| code_page::option_bytes(s)), |_| {
+            "an option".into()
+        })?;
         let expressions =
             Strings::new(job.name_expressions.iter().map(|s| &**s), |_| "a C++ name".into())?;
 
@@ -246,8 +255,8 @@ struct Strings {
 }
 
 impl Strings {
-    fn new<'a>(
-        texts: impl Iterator<Item = &'a str>,
+    fn new(
+        texts: impl Iterator<Item = impl AsRef<[u8]>>,
         describe: impl Fn(usize) -> String,
     ) -> Result<Self, Error> {
         let owned = texts.enumerate().map(|(index, text)| c_string(text, || describe(index)));
@@ -260,10 +269,11 @@ impl Strings {
     }
 }
 
-fn c_string(text: &str, describe: impl FnOnce() -> String) -> Result<CString, Error> {
+fn c_string(text: impl AsRef<[u8]>, describe: impl FnOnce() -> String) -> Result<CString, Error> {
+    let text = text.as_ref();
     CString::new(text).map_err(|error| Error::Nul {
         what: describe(),
-        line: text[..error.nul_position()].matches('\n').count() + 1,
+        line: text[..error.nul_position()].split(|&byte| byte == b'\n').count(),
     })
 }
 

@@ -7,8 +7,7 @@ use std::process::{self, Command, Stdio};
 use std::sync::OnceLock;
 
 use super::host::{Host, entries_starting_with};
-use super::search::newest_major;
-use super::{Error, Install};
+use super::{Error, Install, Needs};
 
 /// The version of NVRTC, and a requirements file with the hash of every wheel.
 fn pins(major: u32) -> (&'static str, &'static str) {
@@ -22,11 +21,14 @@ pub(super) fn folder(host: &Host, major: u32) -> Option<PathBuf> {
     Some(host.cache_dir()?.join(format!("nvrtc-{}", pins(major).0)))
 }
 
-/// Installs the pinned NVRTC that suits a driver of this version, unless it is there already.
+/// Installs the pinned NVRTC that suits `needs` best, unless it is there already.
 ///
 /// Any number of processes may call this at once: one installs while the others wait.
-pub fn install(driver: Option<u32>) -> Result<Install, Error> {
-    install_once(newest_major(driver))
+pub fn install(needs: Needs) -> Result<Install, Error> {
+    if cfg!(target_os = "macos") {
+        return Err(Error::NoneForSystem);
+    }
+    install_once(needs.newest_major)
 }
 
 /// Remembers a failure too, so that a machine without a network does not run pip for each kernel.
@@ -86,8 +88,13 @@ fn install_with(
 }
 
 fn run_pip(staging: &Path) -> Result<(), String> {
-    const WAYS: [&[&str]; 4] =
-        [&["python3", "-m", "pip"], &["python", "-m", "pip"], &["pip3"], &["pip"]];
+    const WAYS: [&[&str]; 5] = [
+        &["python3", "-m", "pip"],
+        &["python", "-m", "pip"],
+        &["py", "-3", "-m", "pip"],
+        &["pip3"],
+        &["pip"],
+    ];
     let command = |way: &[&str]| {
         let mut command = Command::new(way[0]);
         // `python -m` imports from the working directory, so that must be ours.
@@ -123,9 +130,13 @@ mod tests {
     fn unpack(staging: &Path) -> Result<(), String> {
         let requirements = fs::read_to_string(staging.join("requirements.txt")).unwrap();
         assert!(requirements.contains("nvidia-cuda-nvrtc==13.0.88"));
-        for file in
-            ["lib/libnvrtc.so.13", "include/cuda_fp16.h", "include/crt/mma.h", "include/cccl/cub"]
-        {
+        for file in [
+            "lib/libnvrtc.so.13",
+            "include/cuda_fp16.h",
+            "include/crt/mma.h",
+            "include/cccl/cub",
+            "include/cccl/cuda/std/limits",
+        ] {
             let path = staging.join("wheels/nvidia/cu13").join(file);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, "").unwrap();

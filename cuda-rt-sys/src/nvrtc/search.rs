@@ -1,12 +1,41 @@
 //! Where NVRTC is looked for, and which of several installs is taken.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, PoisonError};
 use std::{fmt, iter, path};
 
 use super::host::{Host, entries_starting_with};
 use super::install::{MAJORS, MULTIARCH};
 use super::{Error, Install, pip};
+
+/// Which versions of NVRTC suit a driver and a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Needs {
+    /// Nothing from a later major version runs.
+    pub newest_major: u32,
+    /// An earlier version does not know the GPU, and is taken only for want of a better one.
+    pub oldest: (u32, u32),
+}
+
+impl Needs {
+    /// What a driver of this version needs, as `cuDriverGetVersion` gives it. A driver loads cubins
+    /// of its own major version and of earlier ones.
+    pub fn of_driver(version: Option<u32>) -> Self {
+        let [newest, oldest] = MAJORS;
+        let newest_major = version.map_or(newest, |version| (version / 1000).clamp(oldest, newest));
+        Self { newest_major, oldest: (oldest, 0) }
+    }
+
+    fn judge(self, install: Install) -> Verdict {
+        if install.major() > self.newest_major {
+            Verdict::TooNew(install)
+        } else if install.is_older_than(self.oldest) {
+            Verdict::TooOld(install)
+        } else {
+            Verdict::Usable(install)
+        }
+    }
+}
 
 /// A place where NVRTC was looked for.
 #[derive(Clone, Debug)]
@@ -28,6 +57,8 @@ pub enum Verdict {
     Nothing,
     /// One whose output the driver or the GPU cannot run.
     TooNew(Install),
+    /// One that does not know the GPU, and so can give it only code for an earlier one.
+    TooOld(Install),
     /// One that would do.
     Usable(Install),
 }
@@ -39,6 +70,9 @@ impl fmt::Display for Place {
             Verdict::Nothing => write!(f, "no NVRTC 12 or 13 here"),
             Verdict::TooNew(install) => {
                 write!(f, "NVRTC {} is too new for the driver or the GPU", install.major())
+            }
+            Verdict::TooOld(install) => {
+                write!(f, "this NVRTC {} is older than the GPU", install.major())
             }
             Verdict::Usable(install) => match install.missing_headers() {
                 [] => write!(f, "NVRTC {} with headers", install.major()),
@@ -55,48 +89,54 @@ impl fmt::Display for Place {
     }
 }
 
-/// The NVRTC to use under a driver of this version, as `cuDriverGetVersion` gives it.
+/// The NVRTC to use.
 ///
-/// This is the first in the order of [`survey`] that suits the driver and has all its headers.
-/// Failing that it is installed, if `CUDA_RT_INSTALL_NVRTC=1`; and failing that, one that lacks
-/// headers will do. The library is not loaded, and the answer holds for the life of the process.
-pub fn find(driver: Option<u32>) -> Result<&'static Install, Error> {
-    static FOUND: [OnceLock<Install>; 2] = [const { OnceLock::new() }; 2];
-    let newest = newest_major(driver);
-    let found = &FOUND[usize::from(newest == MAJORS[0])];
-    if let Some(install) = found.get() {
+/// This is the first in the order of [`survey`] that meets `needs` and has all its headers. Failing
+/// that it is installed, if `CUDA_RT_INSTALL_NVRTC=1`. Failing that, one that is older than the GPU
+/// will do, and last one that lacks headers. The library is not loaded, and the answer holds for the
+/// life of the process.
+pub fn find(needs: Needs) -> Result<&'static Install, Error> {
+    static FOUND: Mutex<Vec<(Needs, &'static Install)>> = Mutex::new(Vec::new());
+    let found = || FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+    let known = |all: &[(Needs, _)]| all.iter().find(|it| it.0 == needs).map(|it| it.1);
+    if let Some(install) = known(&found()) {
         return Ok(install);
     }
-    let install = choose(&Host::current(), newest, pip::install_once)?;
-    Ok(found.get_or_init(|| install))
+    let install = choose(&Host::current(), needs, pip::install_once)?;
+    let mut found = found();
+    Ok(known(&found).unwrap_or_else(|| {
+        let install = &*Box::leak(Box::new(install));
+        found.push((needs, install));
+        install
+    }))
 }
 
 /// Every place that [`find`] may try, in order, with what it holds.
-pub fn survey(driver: Option<u32>) -> Vec<Place> {
-    places(&Host::current(), newest_major(driver)).collect()
-}
-
-/// A driver loads cubins of its own major version and of earlier ones.
-pub(super) fn newest_major(driver: Option<u32>) -> u32 {
-    driver.map_or(MAJORS[0], |version| (version / 1000).clamp(MAJORS[1], MAJORS[0]))
+pub fn survey(needs: Needs) -> Vec<Place> {
+    places(&Host::current(), needs).collect()
 }
 
 fn choose(
     host: &Host,
-    newest: u32,
+    needs: Needs,
     install: impl FnOnce(u32) -> Result<Install, Error>,
 ) -> Result<Install, Error> {
+    let is_complete = |install: &Install| install.missing_headers().is_empty();
     let mut tried = Vec::new();
-    let mut incomplete = None;
-    for place in places(host, newest) {
+    let mut makeshifts = Vec::new();
+    for place in places(host, needs) {
         match place.verdict {
-            Verdict::Usable(found) if found.missing_headers().is_empty() => return Ok(found),
-            Verdict::Usable(found) => incomplete = incomplete.or(Some(found)),
+            Verdict::Usable(found) if is_complete(&found) => return Ok(found),
+            Verdict::Usable(found) | Verdict::TooOld(found) => makeshifts.push(found),
             _ => tried.push(place),
         }
     }
+    let makeshift = makeshifts.into_iter().min_by_key(|install| !is_complete(install));
+    let newest = needs.newest_major;
     let failure = if host.var("CUDA_RT_NVRTC").is_some() {
         tried.into_iter().next().map(Box::new).map_or(Error::Disabled, Error::Misconfigured)
+    } else if cfg!(target_os = "macos") {
+        Error::NoneForSystem
     } else if host.var("CUDA_RT_INSTALL_NVRTC").is_some_and(|value| value == "1") {
         match install(newest) {
             Ok(installed) => return Ok(installed),
@@ -105,7 +145,7 @@ fn choose(
     } else {
         Error::NotFound { newest, places: tried }
     };
-    incomplete.ok_or(failure)
+    makeshift.ok_or(failure)
 }
 
 type Folders = fn(&Host) -> Vec<PathBuf>;
@@ -129,18 +169,19 @@ const SEARCH_ORDER: [(&str, Folders); 9] = [
 ];
 
 /// Looks lazily, so that a caller who stops early pays for no more.
-fn places(host: &Host, newest: u32) -> Box<dyn Iterator<Item = Place> + '_> {
+fn places(host: &Host, needs: Needs) -> Box<dyn Iterator<Item = Place> + '_> {
     if let Some(setting) = host.var("CUDA_RT_NVRTC") {
         if setting == "none" {
             return Box::new(iter::empty());
         }
         let path = path::absolute(&setting).unwrap_or_else(|_| setting.into());
-        let installs = Install::of_file(&path)
+        let verdicts = Install::of_file(&path)
             .into_iter()
             .chain(Install::under(host, &path))
             .chain(Install::under(host, &path.join("nvidia")))
+            .map(|install| needs.judge(install))
             .collect();
-        return Box::new(judge(path, "CUDA_RT_NVRTC", installs, newest).into_iter());
+        return Box::new(places_in(path, "CUDA_RT_NVRTC", verdicts).into_iter());
     }
     let mut seen = Vec::new();
     let folders = SEARCH_ORDER
@@ -152,28 +193,32 @@ fn places(host: &Host, newest: u32) -> Box<dyn Iterator<Item = Place> + '_> {
             new
         });
     Box::new(folders.flat_map(move |(path, reason)| {
-        let mut installs = Vec::new();
-        for install in Install::under(host, &path) {
-            let suffices = install.major() <= newest && install.missing_headers().is_empty();
-            installs.push(install);
+        let mut verdicts = Vec::new();
+        for verdict in Install::under(host, &path).map(|install| needs.judge(install)) {
+            let suffices =
+                matches!(&verdict, Verdict::Usable(it) if it.missing_headers().is_empty());
+            verdicts.push(verdict);
             if suffices {
                 break;
             }
         }
-        judge(path, reason, installs, newest)
+        places_in(path, reason, verdicts)
     }))
 }
 
-fn judge(path: PathBuf, reason: &'static str, installs: Vec<Install>, newest: u32) -> Vec<Place> {
-    if installs.is_empty() {
-        return vec![Place { path, reason, verdict: Verdict::Nothing }];
+/// A place for each install in a folder, or one for the folder if it has none.
+fn places_in(folder: PathBuf, reason: &'static str, mut verdicts: Vec<Verdict>) -> Vec<Place> {
+    if verdicts.is_empty() {
+        verdicts.push(Verdict::Nothing);
     }
-    let place = |install: Install| {
-        let path = install.library().to_owned();
-        let verdict = if install.major() > newest { Verdict::TooNew } else { Verdict::Usable };
-        Place { path, reason, verdict: verdict(install) }
+    let place = |verdict| {
+        let path = match &verdict {
+            Verdict::Nothing => folder.clone(),
+            Verdict::TooNew(it) | Verdict::TooOld(it) | Verdict::Usable(it) => it.library().into(),
+        };
+        Place { path, reason, verdict }
     };
-    installs.into_iter().map(place).collect()
+    verdicts.into_iter().map(place).collect()
 }
 
 fn default_toolkits(host: &Host) -> Vec<PathBuf> {

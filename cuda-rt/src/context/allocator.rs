@@ -56,8 +56,8 @@ impl Allocator {
     }
 
     /// Lets `device` address all buffers of the pool.
-    pub(crate) fn open_to(&self, device: &Device) -> Result<(), DriverError> {
-        self.pool.as_ref().map_or(Ok(()), |pool| pool.open_to(device.raw))
+    pub(crate) fn open_to(&self, device: CUdevice) -> Result<(), DriverError> {
+        self.pool.as_ref().map_or(Ok(()), |pool| pool.open_to(device))
     }
 
     pub(crate) fn owns(&self, pool: &Pool) -> bool {

@@ -16,6 +16,8 @@ pub(crate) struct Loaded {
     pub(crate) signature: Signature,
     pub(crate) max_threads: u32,
     pub(crate) static_shared_bytes: u32,
+    /// Whether its source was compiled for a GPU on which it can wait for the launch before it.
+    pub(crate) can_await_previous: bool,
     /// What `__cluster_dims__` declares.
     pub(crate) cluster: Option<[u32; 3]>,
     /// The dynamic shared memory that the driver allows at present.

@@ -205,6 +205,24 @@ impl Context {
         &self.0.target
     }
 
+    /// Runs `load`, which compiles for a target and loads the image, until the driver takes one.
+    pub(crate) fn with_accepted_image<R>(&self, load: impl Fn(&Target) -> Result<R>) -> Result<R> {
+        let mut target = *self.target();
+        let first_refusal = match load(&target) {
+            Err(error) if error.is_refused_image() => error,
+            other => return other,
+        };
+        loop {
+            target = target.next_best();
+            match load(&target) {
+                Ok(loaded) => return Ok(loaded),
+                Err(error) if error.is_refused_image() => {}
+                // The compiler has run out of images.
+                Err(_) => return Err(first_refusal),
+            }
+        }
+    }
+
     #[inline]
     pub(crate) fn limits(&self) -> &LaunchLimits {
         &self.0.limits

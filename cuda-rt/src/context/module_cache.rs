@@ -33,8 +33,9 @@ type RawModule = (CUmodule, Arc<Resource>);
 
 struct CachedModule {
     _image: Arc<Image>,
-    /// Locked during the load, so that other threads wait for it.
-    loaded: Mutex<Option<RawModule>>,
+    /// Locked during the load, so that other threads wait for it. A refusal is kept, so that all
+    /// kernels and variables of a unit go on to the same next image.
+    loaded: Mutex<Option<Result<RawModule>>>,
 }
 
 impl Default for ModuleCache {
@@ -55,9 +56,12 @@ impl ModuleCache {
         let cached = lock(&self.modules).entry(key).or_insert_with(fresh).clone();
 
         let mut loaded = lock(&cached.loaded);
-        match &*loaded {
-            Some(module) => Ok(module.clone()),
-            None => Ok(loaded.insert(load()?).clone()),
+        if let Some(outcome) = &*loaded {
+            return outcome.clone();
+        }
+        match load() {
+            Err(error) if !error.is_refused_image() => Err(error),
+            outcome => loaded.insert(outcome).clone(),
         }
     }
 

@@ -10,7 +10,8 @@ use crate::{bf16, f16};
 
 pub(super) fn define<V: Display>(name: String, value: &V) -> Define<String> {
     let text = value.to_string();
-    let number = number(value).or_else(|| whole_float(value, &text));
+    let number =
+        number(value).or_else(|| whole_float(value, &text)).or_else(|| beyond_digits(&text));
     Define { name, value: text, number }
 }
 
@@ -55,4 +56,16 @@ fn whole_float(value: &impl Display, text: &str) -> Option<Number> {
         return None;
     }
     precise.parse().ok().map(Number::Double)
+}
+
+/// An integer of a hidden type whose digits C++ would misread: `i64::MIN` would turn positive.
+fn beyond_digits(text: &str) -> Option<Number> {
+    let value = text.parse::<i128>().ok().filter(|value| value.to_string() == text)?;
+    let scalar = match (i64::try_from(value), u64::try_from(value)) {
+        (Ok(i64::MIN), _) => Scalar::I64,
+        (Ok(_), _) => return None,
+        (_, Ok(_)) => Scalar::U64,
+        _ => Scalar::I128,
+    };
+    Some(Number::Integer(scalar, value))
 }

@@ -155,9 +155,12 @@ fn key(kernel: &'static Kernel<'static>) -> usize {
 
 #[cold]
 fn load_static(kernel: &'static Kernel<'static>, context: &Context) -> Result<Arc<Loaded>> {
-    let proved = signature::compile_kernel(kernel, context.target())?;
-    let module = context.cached_module(&proved.image)?;
-    let loaded = module.load_function(&proved.symbol, launch_signature(kernel))?.loaded;
+    let Function { loaded, .. } = context.with_accepted_image(|target| {
+        let proved = signature::compile_kernel(kernel, target)?;
+        context
+            .cached_module(&proved.image)?
+            .load_function(&proved.symbol, launch_signature(kernel))
+    })?;
     // The user has never seen the C++ name that a body is given.
     if let Form::Body(_) = kernel.form {
         context.raw_context().driver.name_kernel(loaded.raw, kernel.name);

@@ -92,15 +92,18 @@ impl RuntimeKernel {
         if let Some(load) = lock(&self.loads).iter().find(is_here) {
             return Ok(pick(load));
         }
-        let proved = self.compile(context.target())?;
+        let load = context.with_accepted_image(|target| {
+            let proved = self.compile(target)?;
+            let module = Module::from_image(context, &proved.image)?;
+            let signature = self.description.describe(launch_signature);
+            let function = module.load_function(&proved.symbol, signature)?;
+            Ok((module, function))
+        })?;
         let mut loads = lock(&self.loads);
+        // If another thread was faster, its module is the one whose variables count.
         if let Some(load) = loads.iter().find(is_here) {
             return Ok(pick(load));
         }
-        let module = Module::from_image(context, &proved.image)?;
-        let function =
-            module.load_function(&proved.symbol, self.description.describe(launch_signature))?;
-        let load = (module, function);
         let picked = pick(&load);
         loads.push(load);
         Ok(picked)

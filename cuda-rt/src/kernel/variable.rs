@@ -120,10 +120,10 @@ impl<T: DeviceCopy> DeviceVariable<T> {
     /// The variable's memory in `context`, as one element.
     fn span(&self, context: &Context) -> Result<Span> {
         let span = match &self.origin {
-            Origin::Static(_) => {
-                let proved = self.prove(context.target())?;
-                context.cached_module(&proved.image)?.variable_span(&proved.symbol)?
-            }
+            Origin::Static(_) => context.with_accepted_image(|target| {
+                let proved = self.prove(target)?;
+                context.cached_module(&proved.image)?.variable_span(&proved.symbol)
+            })?,
             Origin::Named { kernel, .. } => {
                 let proved = self.prove(context.target())?;
                 kernel.module(context)?.variable_span(&proved.symbol)?

@@ -141,7 +141,8 @@ impl LaunchConfig {
     }
 
     /// Lets the kernel start while the one before it in the stream is still running: programmatic
-    /// dependent launch. Below compute capability 9.0 it does nothing.
+    /// dependent launch. For code that was compiled for a GPU before compute capability 9.0 it does
+    /// nothing, whichever GPU runs it.
     ///
     /// # Safety
     /// The kernel must call `cudaGridDependencySynchronize()`, which is `griddepcontrol.wait` in

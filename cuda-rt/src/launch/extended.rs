@@ -61,8 +61,8 @@ impl Extended {
         if cooperative && !limits.cooperative {
             return Err(unsupported(kernel, "this device has no cooperative launches"));
         }
-        // Overlap is only ever an opportunity, and it came to devices together with clusters.
-        Ok(Self { shape, cluster, cooperative, overlaps: overlaps && limits.clusters })
+        // Overlap is only ever an opportunity. Code for an earlier GPU lacks the wait that it needs.
+        Ok(Self { shape, cluster, cooperative, overlaps: overlaps && kernel.can_await_previous })
     }
 
     /// Refuses blocks that have to run at once and cannot.

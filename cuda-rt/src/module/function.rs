@@ -40,6 +40,7 @@ impl Module {
             Ok(Loaded {
                 raw,
                 cluster: (cluster != [0; 3]).then(|| cluster.map(|n| n.unsigned_abs().max(1))),
+                can_await_previous: get(CU_FUNC_ATTRIBUTE_PTX_VERSION)? >= 90,
                 module: self.resource.clone(),
                 raw_module: self.raw,
                 signature,

@@ -151,15 +151,10 @@ impl Context {
         work: impl FnOnce() -> Result<R> + Send,
     ) -> Result<R> {
         may_call_cuda().map_err(|error| Error::driver(&self.raw_context().driver, doing, error))?;
-        std::thread::scope(|scope| {
-            let builder = std::thread::Builder::new().name("cuda-rt jit".into());
-            let thread = builder.stack_size(STACK_BYTES).spawn_scoped(scope, work);
-            let thread = thread.map_err(|error| {
-                let message = format!("could not {doing}: no thread for the compiler: {error}");
-                Error::new(ErrorKind::OutOfMemory, message)
-            })?;
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        cuda_rt_sys::on_large_stack("cuda-rt jit", STACK_BYTES, work).map_err(|error| {
+            let message = format!("could not {doing}: no stack for the compiler: {error}");
+            Error::new(ErrorKind::OutOfMemory, message)
+        })?
     }
 }
 

@@ -296,6 +296,15 @@ impl Resource {
         self.pinned
     }
 
+    /// What has to be opened to a peer, unless it is ordinary memory or the context's own pool.
+    #[cfg(feature = "nccl")]
+    pub(crate) fn mapping(&self) -> Option<Arc<dyn super::Mapping>> {
+        match &self.keeper()?.directory().lock().entry(self.key)?.reach {
+            Reach::Mapped(mapping) => Some(mapping.clone()),
+            _ => None,
+        }
+    }
+
     pub(crate) fn contents(&self) -> Contents {
         let Some(keeper) = self.keeper().filter(|_| self.bytes > 0) else {
             return Contents::Nothing;

@@ -13,7 +13,11 @@ impl Bundle {
     /// Where the bundle is installed, a tuner with the same name and candidates does not tune again
     /// for those problems on those GPUs. A choice in its own folder goes first.
     pub fn add_tuner<C>(&mut self, tuner: &Tuner<C>, archs: &[&str]) -> Result<()> {
-        self.add(tuner.candidates.iter().flat_map(|candidate| candidate.kernels.clone()), archs)?;
+        for candidate in &tuner.candidates {
+            self.add(candidate.kernels.clone(), archs).map_err(|error| {
+                error.note(format_args!("That is the tuner's candidate `{}`.", candidate.label))
+            })?;
+        }
         let folder = tuner.folder.iter();
         let stored = folder.flat_map(|folder| store::all(folder, &tuner.name, tuner.fingerprint()));
         for (subject, position) in stored.chain(lock(&tuner.results).clone()) {

@@ -117,3 +117,34 @@ fn the_macro_spells_integers_that_have_no_literal() -> Result<()> {
     }
     extremes_handle().check("sm_80")
 }
+
+#[test]
+fn only_an_integer_that_is_pasted_loses_its_type() -> Result<()> {
+    let text = r#"
+        #define GLUE(a, b) a##b
+        #define JOIN(a, b) GLUE(a, b)
+        #define WIDTH W
+        #define FAST_4 1
+        #include <algorithm>
+        __global__ void k(cuda_rt::slice<unsigned long long> out) {
+            out[0] = BIG * 4096;
+            out[1] = std::min(9, SMALL);
+        #if JOIN(FAST_, WIDTH)
+            out[2] = 1;
+        #endif
+        }"#;
+    let source = KernelSource::new(text).define("BIG", 1_usize << 20).define("SMALL", 2_usize);
+    let kernel = source.define("W", 4_usize).kernel::<(&mut [u64],)>("k")?;
+    let stream = stream();
+    let mut out = stream.zeros(3)?;
+    // SAFETY: the kernel only indexes its slice.
+    unsafe { kernel.launch(&stream, threads(1), (&mut out,))? };
+    assert_eq!(stream.download(&out)?, [1 << 32, 2, 1]);
+    Ok(())
+}
+
+#[test]
+fn an_integer_of_a_hidden_type_keeps_its_value() -> Result<()> {
+    assert_arrives(&i64::MIN as &dyn Display, "long long", &i64::MIN.to_le_bytes())?;
+    assert_arrives(Box::new(u64::MAX), "unsigned long long", &u64::MAX.to_le_bytes())
+}

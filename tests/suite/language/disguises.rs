@@ -168,6 +168,7 @@ fn enumerators_are_matched_in_any_spelling() -> Result<()> {
         ["OP_ADD", "OP_FUSED_ADD"],
         ["kAdd", "kFusedAdd"],
         ["MY_LIB_add", "MY_LIB_fusedadd"],
+        ["ADD_OP", "FUSED_ADD_OP"],
     ] {
         for class in ["", "class"] {
             takes::<(Op,)>(&format!("enum {class} E {{ {add}, {fused}, COUNT }};"), "E")?;
@@ -176,6 +177,10 @@ fn enumerators_are_matched_in_any_spelling() -> Result<()> {
             assert_fails(takes::<(Op,)>(&swapped, "n::E"), &[&sentence]);
         }
     }
+    assert_fails(
+        takes::<(Op,)>("enum E { kOpFusedAdd, kOpAdd, kCount, kNone };", "E"),
+        &["as `kOpAdd`"],
+    );
     let pasted = "#define ONE(name) OP_##name,\nenum E { ONE(FUSED_ADD) ONE(ADD) };";
     assert_fails(takes::<(Op,)>(pasted, "E"), &["as `OP_ADD`"]);
     // `NOT_` is a part of one name, and no prefix of the enum.

@@ -77,3 +77,19 @@ fn one_mistake_brings_no_false_errors() {
     let errors = errors_of::<(Generated,)>(twice);
     assert!(errors.len() == 1 && errors[0].contains("\"a\" has already been"), "{errors:?}");
 }
+
+#[test]
+fn what_is_left_open_is_an_error_of_the_users_last_line() -> cuda_rt::Result<()> {
+    #[rustfmt::skip]
+    #[kernel]
+    fn unfinished(out: &mut [f32]) { "out[0] = 1" }
+    let text = unfinished_handle().check("sm_80").unwrap_err().to_string();
+    assert!(text.contains("out[0] = 1") && !text.contains("cuda_rt"), "{text}");
+
+    for last in ["struct Open { int a; }", "template <class T>", "__device__ int open ="] {
+        let source = KernelSource::new(format!("__global__ void k() {{}}\n{last}\n"));
+        let text = source.kernel::<()>("k")?.check("sm_80").unwrap_err().to_string();
+        assert!(text.contains(&format!("2 | {last}")) && !text.contains("cuda_rt"), "{text}");
+    }
+    Ok(())
+}

@@ -15,7 +15,8 @@
 #define LLONG_MIN (-LLONG_MAX - 1)
 #define ULLONG_MAX 18446744073709551615ULL
 
-#ifdef __CHAR_UNSIGNED__
+// NVRTC does not define `__CHAR_UNSIGNED__`.
+#if '\xff' > 0
 #define CHAR_MAX UCHAR_MAX
 #define CHAR_MIN 0
 #else

@@ -78,7 +78,7 @@ impl User {
             ])
             .env_clear()
             .env("HOME", self.home.path())
-            .env("CUDA_RT_NVRTC", nvrtc::find(None).unwrap().library())
+            .env("CUDA_RT_NVRTC", nvrtc::find(nvrtc::Needs::of_driver(None)).unwrap().library())
             .current_dir(self.home.path())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
@@ -110,7 +110,7 @@ fn a_warm_start_loads_no_nvrtc_and_any_change_is_a_cold_one() {
     assert_eq!(user.run("export CUDA_RT_CACHE_DIR=moved"), WARM);
     assert_eq!(user.run("export CUDA_RT_CACHE_MAX_MB=0"), COLD);
 
-    let install = nvrtc::find(None).unwrap();
+    let install = nvrtc::find(nvrtc::Needs::of_driver(None)).unwrap();
     let root = install
         .library()
         .ancestors()
@@ -228,18 +228,18 @@ fn child_with_cub() {
         __global__ void k(int* x) {
             __shared__ cub::WarpReduce<int>::TempStorage shared;
             x[1] = cub::WarpReduce<int>(shared).Sum(x[threadIdx.x]);
-            x[0] = SCALE * N;
+            x[0] = SCALE * FACTOR;
         }";
     for n in [2, 3] {
         let program = Program {
             headers: vec![("scale.h".into(), format!("#define SCALE {n}000"))],
-            options: vec![format!("-DN={n}")],
+            options: vec![format!("-DFACTOR={n}")],
             ..Program::new("k", source)
         };
         let image = compile(&program, &SM_80).unwrap();
         assert!(image.ptx().contains(&format!(", {}000;", n * n)));
         // NVRTC warns if it is given a precompiled header that it cannot use.
-        assert!(!image.log().to_lowercase().contains("warning"), "{}", image.log());
+        assert_eq!(image.warnings(), []);
     }
     let open =
         fs::read_dir("/proc/self/fd").unwrap().flat_map(|fd| fs::read_link(fd.unwrap().path()));
@@ -252,7 +252,8 @@ fn child_with_cub() {
 #[test]
 fn cub_kernels_share_a_precompiled_header_that_leaves_no_file() {
     let user = User::new();
-    let has_them = nvrtc::find(None).unwrap().load().unwrap().version() >= (12, 8);
+    let has_them =
+        nvrtc::find(nvrtc::Needs::of_driver(None)).unwrap().load().unwrap().version() >= (12, 8);
     let count = report(user.command("", "child_with_cub").output().unwrap());
     assert_eq!(count, if has_them { "1" } else { "0" });
     assert_eq!(user.files("scratch"), [] as [PathBuf; 0]);

@@ -105,6 +105,7 @@ impl State {
         handle: CUmemoryPool,
         stream: CUstream,
     ) -> Result {
+        require(self.config.memory_pools, CUDA_ERROR_NOT_SUPPORTED)?;
         let target = self.target(stream)?;
         if self.capture_point(target)?.is_some() {
             let report = "the simulator does not support allocation nodes in graphs".into();
@@ -152,6 +153,7 @@ impl State {
         pool: Out<CUmemoryPool>,
         properties: &CUmemPoolProps,
     ) -> Result {
+        require(self.config.memory_pools, CUDA_ERROR_NOT_SUPPORTED)?;
         valid(properties.allocType == CU_MEM_ALLOCATION_TYPE_PINNED)?;
         require(properties.handleTypes == CU_MEM_HANDLE_TYPE_NONE, CUDA_ERROR_NOT_SUPPORTED)?;
         let device = self.located(properties.location)?;
@@ -177,10 +179,12 @@ impl State {
         pool: Out<CUmemoryPool>,
         device: CUdevice,
     ) -> Result {
+        require(self.config.memory_pools, CUDA_ERROR_NOT_SUPPORTED)?;
         pool.set(self.devices[self.ordinal(device)?].default_pool)
     }
 
     pub(crate) fn cuDeviceGetMemPool(&self, pool: Out<CUmemoryPool>, device: CUdevice) -> Result {
+        require(self.config.memory_pools, CUDA_ERROR_NOT_SUPPORTED)?;
         pool.set(self.devices[self.ordinal(device)?].current_pool)
     }
 

@@ -77,6 +77,8 @@ impl Specification {
             b"" => 32,
             b"h" => 16,
             b"hh" => 8,
+            // The device's `long` is the host's, which has 32 bits on Windows.
+            b"l" => std::ffi::c_long::BITS,
             _ => 64,
         };
         Ok(Self { flags, width: MAX_WIDTH.min(width.unsigned_abs() as usize), precision, bits })

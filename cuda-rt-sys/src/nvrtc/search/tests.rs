@@ -39,7 +39,7 @@ impl Machine {
     }
 
     fn choose(&self, driver: u32) -> Result<Install, Error> {
-        choose(&self.host, newest_major(Some(driver)), |_| panic!("installed without consent"))
+        choose(&self.host, Needs::of_driver(Some(driver)), |_| panic!("installed without consent"))
     }
 
     /// Expects these paths, each relative to `folder`: the library, then the include folders.
@@ -53,14 +53,20 @@ impl Machine {
     }
 }
 
-const HEADERS_13: &[&str] =
-    &["include/cuda_fp16.h", "include/crt/mma.h", "include/cccl/cub/cub.cuh"];
-const HEADERS_12: &[&str] = &["include/cuda_fp16.h", "include/crt/mma.h", "include/cub/cub.cuh"];
+const HEADERS_13: &[&str] = &[
+    "include/cuda_fp16.h",
+    "include/crt/mma.h",
+    "include/cccl/cub/cub.cuh",
+    "include/cccl/cuda/std/limits",
+];
+const HEADERS_12: &[&str] =
+    &["include/cuda_fp16.h", "include/crt/mma.h", "include/cub/cub.cuh", "include/cuda/std/limits"];
 const TOOLKIT_13: &[&str] = &["lib64/libnvrtc.so.13", "include", "include/cccl"];
 const TOOLKIT_12: &[&str] = &["lib64/libnvrtc.so.12", "include"];
 const WHEEL_HEADERS_12: &[&str] = &[
     "cuda_runtime/include/cuda_fp16.h",
     "cuda_cccl/include/cub/cub.cuh",
+    "cuda_cccl/include/cuda/std/limits",
     "cuda_nvcc/include/crt/mma.h",
 ];
 
@@ -211,7 +217,10 @@ fn finding_nothing_lists_the_places_and_installs_only_with_consent() {
     }
     let machine = machine.var("CUDA_RT_INSTALL_NVRTC", "1");
     let offline = |major| Err(Error::Install { major, cause: "offline".into() });
-    assert!(matches!(choose(&machine.host, 12, offline), Err(Error::Install { major: 12, .. })));
+    assert!(matches!(
+        choose(&machine.host, Needs::of_driver(Some(12000)), offline),
+        Err(Error::Install { major: 12, .. })
+    ));
 }
 
 #[test]
@@ -223,4 +232,44 @@ fn an_upgraded_library_is_another_install_and_a_damaged_one_does_not_load() {
     assert_ne!(machine.choose(13000).unwrap(), before);
     let message = before.load().err().unwrap().to_string();
     assert!(message.contains("libnvrtc.so.13") && message.contains("reinstall"), "{message}");
+}
+
+#[test]
+fn one_that_knows_the_gpu_is_preferred_to_an_earlier_find() {
+    let blackwell = Needs { newest_major: 13, oldest: (12, 8) };
+    let old = Machine::new(false)
+        .toolkit("sdk", 12)
+        .files("sdk/lib64", &["libnvrtc-builtins.so.12.4"])
+        .var("CUDA_PATH", "/sdk");
+    let chosen = |machine: &Machine| {
+        let install = choose(&machine.host, blackwell, |_| panic!("installed without consent"));
+        install.unwrap().library().strip_prefix(machine.root.path()).unwrap().to_owned()
+    };
+    assert!(chosen(&old).starts_with("sdk"));
+    let both = old
+        .toolkit("usr/local/cuda-12.10", 12)
+        .files("usr/local/cuda-12.10/lib64", &["libnvrtc-builtins.so.12.10"]);
+    assert!(chosen(&both).starts_with("usr/local/cuda-12.10"));
+    both.finds(13000, "sdk", TOOLKIT_12);
+}
+
+#[test]
+fn conda_on_windows_has_cccl_in_a_folder_of_its_own() {
+    let cccl = ["cub/cub.cuh", "cuda/std/limits"];
+    let machine = Machine::new(true)
+        .files("env/Library/bin", &["nvrtc64_120_0.dll", "nvrtc-builtins64_124.dll"])
+        .files("env/Library/include", &["cuda_fp16.h", "crt/mma.h"])
+        .files("env/Library/include/targets/x64", &cccl)
+        .var("CONDA_PREFIX", "/env");
+    let install = machine.choose(12040).unwrap();
+    assert_eq!(install.missing_headers(), [""; 0]);
+    assert!(install.is_older_than((12, 5)) && !install.is_older_than((12, 4)));
+}
+
+#[test]
+fn a_cccl_without_its_standard_headers_is_incomplete() {
+    let machine = Machine::new(false)
+        .files("usr/local/cuda", &["lib64/libnvrtc.so.12"])
+        .files("usr/local/cuda/include", &["cuda_fp16.h", "crt/mma.h", "cub/cub.cuh"]);
+    assert_eq!(machine.choose(12040).unwrap().missing_headers(), ["cccl"]);
 }

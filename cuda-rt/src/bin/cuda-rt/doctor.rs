@@ -7,7 +7,7 @@ use cuda_rt::prelude::*;
 use cuda_rt_compile::Cache;
 use cuda_rt_sys::nvrtc;
 
-use crate::{Result, describe_cache, devices, driver_version};
+use crate::{Result, describe_cache, devices, driver_version, needs_of_first_gpu};
 
 #[kernel(unsafe(trusted))]
 fn square(values: &mut [u32]) {
@@ -36,10 +36,11 @@ pub(crate) fn run(out: &mut impl Write) -> Result {
             report("devices", devices())?;
         }
     }
-    report("NVRTC", describe_nvrtc(driver))?;
-    if let Ok(install) = nvrtc::find(driver) {
+    let needs = needs_of_first_gpu(driver);
+    report("NVRTC", describe_nvrtc(needs))?;
+    if let Ok(install) = nvrtc::find(needs) {
         report("headers", describe_headers(install))?;
-        let places: Vec<_> = nvrtc::survey(driver).iter().map(ToString::to_string).collect();
+        let places: Vec<_> = nvrtc::survey(needs).iter().map(ToString::to_string).collect();
         report("searched", Ok(places.join("\n")))?;
     }
     report("cache", Cache::open().map(|cache| describe_cache(&cache)).map_err(Into::into))?;
@@ -58,8 +59,8 @@ fn describe_driver(version: u32) -> Result<String> {
     Ok(text)
 }
 
-fn describe_nvrtc(driver: Option<u32>) -> Result<String> {
-    let install = nvrtc::find(driver)?;
+fn describe_nvrtc(needs: nvrtc::Needs) -> Result<String> {
+    let install = nvrtc::find(needs)?;
     let library = install.load()?;
     let (major, minor) = library.version();
     let archs: Vec<_> = library.archs().iter().map(|arch| format!("sm_{arch}")).collect();

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::{Arg, ArgMatches, Command};
 use cuda_rt::Device;
-use cuda_rt_compile::Cache;
+use cuda_rt_compile::{Arch, Cache, Target, nvrtc_needs};
 use cuda_rt_sys::driver::Driver;
 use cuda_rt_sys::nvrtc;
 
@@ -57,8 +57,11 @@ fn run(arguments: &ArgMatches, out: &mut impl Write) -> Result {
         Some(("doctor", _)) => doctor::run(out)?,
         Some(("devices", _)) => writeln!(out, "{}", devices()?)?,
         Some(("install", arguments)) => {
-            let asked = arguments.get_one::<u32>("cuda").map(|major| major * 1000);
-            let install = nvrtc::install(asked.or_else(|| driver_version().ok()))?;
+            let needs = match arguments.get_one::<u32>("cuda") {
+                Some(major) => nvrtc::Needs::of_driver(Some(major * 1000)),
+                None => needs_of_first_gpu(driver_version().ok()),
+            };
+            let install = nvrtc::install(needs)?;
             writeln!(out, "{}", install.library().display())?;
         }
         Some(("cache", arguments)) => {
@@ -85,6 +88,16 @@ fn devices() -> Result<String> {
         ))
     };
     Ok(Device::all()?.iter().map(describe).collect::<Result<Vec<_>>>()?.join("\n"))
+}
+
+fn needs_of_first_gpu(driver: Option<u32>) -> nvrtc::Needs {
+    let capability = Device::new(0).and_then(|device| device.compute_capability());
+    match (driver, capability) {
+        (Some(driver), Ok((major, minor))) => {
+            nvrtc_needs(&Target::cubin(Arch::new(major, minor)).for_driver(driver))
+        }
+        _ => nvrtc::Needs::of_driver(driver),
+    }
 }
 
 fn driver_version() -> Result<u32> {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use cuda_rt_sys::driver::ImageKind;
 use cuda_rt_sys::nccl::{ncclComm_t, ncclConfig_t};
 
 use super::link::{ABORTED, Link, State};
-use super::{Rank, UniqueId, failure, has_finished, library};
+use super::{Rank, UniqueId, failure, has_finished, library, neighbours};
 use crate::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host_function::outside_host_function;
@@ -72,7 +72,6 @@ impl Communicator {
                 )));
             }
         }
-        // Within a process NCCL may reach into a peer's buffers, and pools have to allow that.
         for (from, to) in contexts.iter().flat_map(|from| contexts.iter().map(move |to| (from, to)))
         {
             if from.device().peer_link(to.device())?.is_some() {
@@ -118,6 +117,7 @@ impl Communicator {
         let index = rank.index as i32;
         let count = rank.count as i32;
         let mut config = ncclConfig_t::NON_BLOCKING;
+        neighbours::add(context.device());
         // SAFETY: both pointers are valid, and NCCL is done with them on return.
         let status = context.while_current(|| unsafe {
             (nccl.ncclCommInitRankConfig)(&mut raw, count, id.0, index, &mut config)
@@ -127,8 +127,15 @@ impl Communicator {
             has_finished(nccl, status).map_err(|reason| failure(JOIN, reason))?;
         }
         let state = Mutex::new(State { raw: Ok(raw), pending: VecDeque::new() });
-        let link =
-            Link { nccl, context: context.clone(), rank, timeout, aborting: false.into(), state };
+        let link = Link {
+            nccl,
+            context: context.clone(),
+            rank,
+            timeout,
+            neighbours: OnceLock::new(),
+            aborting: false.into(),
+            state,
+        };
         Ok(Self { link: Arc::new(link), owner: None, watchers })
     }
 
@@ -143,6 +150,8 @@ impl Communicator {
         let watcher = watcher.map_err(|reason| self.link.abort(&mut state, JOIN, reason))?;
         lock(&self.watchers.0).push(watcher);
         self.owner = Some(owner);
+        let neighbours = neighbours::of(self.link.context.device())?;
+        self.link.neighbours.get_or_init(|| neighbours);
         Ok(())
     }
 

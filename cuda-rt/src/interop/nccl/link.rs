@@ -8,10 +8,11 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use cuda_rt_sys::driver::CUdevice;
 use cuda_rt_sys::nccl::{Nccl, ncclComm_t, ncclSuccess};
 
 use super::{Rank, failure, has_finished};
@@ -30,6 +31,8 @@ pub(super) struct Link {
     pub(super) context: Context,
     pub(super) rank: Rank,
     pub(super) timeout: Duration,
+    /// The GPUs of this process whose ranks can reach this one's memory, once all have joined.
+    pub(super) neighbours: OnceLock<Vec<CUdevice>>,
     /// Interrupts a thread that waits for NCCL, with the state locked.
     pub(super) aborting: AtomicBool,
     pub(super) state: Mutex<State>,

@@ -23,6 +23,7 @@
 mod collectives;
 mod communicator;
 mod link;
+mod neighbours;
 mod operation;
 mod rank;
 mod rendezvous;

@@ -6,7 +6,7 @@ use std::{fmt, ptr};
 use cuda_rt_sys::nccl::*;
 
 use super::link::{Link, Pending};
-use super::{Reduction, has_finished};
+use super::{Reduction, has_finished, neighbours};
 use crate::Stream;
 use crate::error::{Error, Result};
 use crate::order::{Stamp, Use};
@@ -59,6 +59,10 @@ impl Operation<'_> {
     /// Orders the stream after conflicting work, and notes that its work so far uses the buffers.
     fn stamp(&self) -> Result<Stamp> {
         let stream = self.stream;
+        let neighbours = self.link.neighbours.get().map_or(&[][..], Vec::as_slice);
+        for used in self.uses.into_iter().flatten() {
+            neighbours::open(stream.context(), used, neighbours)?;
+        }
         let number = stream
             .try_enqueue(self.uses.into_iter().flatten(), |_, _, state| Ok(state.issued))
             .map_err(|refusal| stream.explain(&self.name, refusal, |_| "a buffer".into()))?;

@@ -26,10 +26,14 @@ impl Stream {
         // An allocation is never part of a graph: it happens once, now.
         let stream = self.recording().map_or(self, |recording| &recording.origin);
         let context = stream.context();
-        match pool.or(context.allocator().pool()) {
-            Some(pool) => context.allocate_on_device(bytes, || stream.take_from(pool, bytes)),
-            None => context.allocate_plain(bytes),
+        let span = match pool.or(context.allocator().pool()) {
+            Some(pool) => context.allocate_on_device(bytes, || stream.take_from(pool, bytes))?,
+            None => context.allocate_plain(bytes)?,
+        };
+        if stream.is_observed() {
+            stream.observe(&format_args!("allocate {}", Bytes(bytes)))?;
         }
+        Ok(span)
     }
 
     fn take_from(&self, pool: &Arc<Pool>, bytes: usize) -> Result<Span> {
@@ -47,9 +51,6 @@ impl Stream {
         let resource = Resource::pooled(context.keeper(), self.timeline(), range, reach, counted)?;
         if counted {
             context.allocator().note_taken(bytes);
-        }
-        if self.is_observed() {
-            self.observe(&doing)?;
         }
         Ok(Span { resource: Some(resource), address, len: bytes })
     }

@@ -71,7 +71,7 @@ impl Context {
             out(|raw| unsafe { d.cuIpcGetMemHandle(raw, span.address) })
         })?;
         let handle = IpcMemoryHandle {
-            driver: raw.reserved.map(|byte| byte as u8),
+            driver: raw.reserved.map(|byte| byte.to_ne_bytes()[0]),
             len: len as u64,
             element_size: size_of::<T>() as u64,
         };

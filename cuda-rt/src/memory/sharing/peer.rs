@@ -63,7 +63,7 @@ impl Context {
             // SAFETY: both contexts are alive.
             match unsafe { d.cuCtxEnablePeerAccess(peer.raw_context().raw, 0) } {
                 Err(error) if error.code != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Err(error),
-                _ => peer.allocator().open_to(self.device()),
+                _ => peer.allocator().open_to(self.device().raw),
             }
         })
         .map_err(|error| error.note("`Stream::copy` moves data between contexts without it."))?;
