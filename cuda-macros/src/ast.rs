@@ -127,6 +127,23 @@ impl Annotated {
         parser.parse2(item)
     }
 
+    /// Adds more items to a module.
+    #[cfg(feature = "build-check")]
+    pub(crate) fn add_members(
+        &mut self,
+        items: TokenStream,
+        errors: &mut Errors,
+    ) -> syn::Result<()> {
+        let parser = |input: ParseStream<'_>| {
+            while !input.is_empty() {
+                let other = self.parse_member(input, errors)?;
+                self.module.iter_mut().for_each(|module| module.other_items.extend(other.clone()));
+            }
+            Ok(())
+        };
+        parser.parse2(items)
+    }
+
     /// Takes the next item of a module, or returns it if it is neither a kernel nor a variable.
     fn parse_member(
         &mut self,

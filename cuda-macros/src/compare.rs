@@ -32,6 +32,7 @@ pub(crate) fn signatures(
         index.define(name, define.text().unwrap_or_default());
     }
     unit.headers.iter().for_each(|header| index.mention(&header.text));
+    unit.linked.iter().for_each(|file| index.mention(&file.text));
     for (number, source) in unit.sources.iter().enumerate() {
         if source.conditions.is_empty() {
             index.read(number, source.line, &source.text);
@@ -42,14 +43,6 @@ pub(crate) fn signatures(
     // After an error, some of the text may be missing.
     let readable = errors.is_empty() && !unit.partly_hidden;
     let comparison = Comparison { index, unit, runtime: annotated.options.runtime() };
-    if let Some(main) = comparison.index.main.filter(|_| readable) {
-        let message = format!(
-            "{}: `main` is host code, and NVRTC compiles only device code; put the host code under \
-             `#ifndef __CUDACC_RTC__`, as docs/porting.md in cuda-rt shows",
-            comparison.place(main)
-        );
-        errors.at(unit.sources[main.source].span, message);
-    }
     let functions = annotated.functions.iter().zip(&unit.bodies);
     let assertions = functions.map(|(function, body)| {
         let mut assertions = comparison.no_pointers_if_trusted(function);

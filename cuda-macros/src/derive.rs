@@ -27,7 +27,15 @@ pub(crate) fn device_copy(item: &DeriveInput) -> TokenStream {
         }
         None => usable_name(&item.ident, &mut errors),
     };
-    let derive = Derive { item, runtime, cpp_name, reprs: reprs(&item.attrs) };
+    let derive =
+        Derive { item, runtime, cpp_name, opaque: options.opaque, reprs: reprs(&item.attrs) };
+    let is_plain_struct = matches!(item.data, Data::Struct(_)) && !derive.has_repr("transparent");
+    if derive.opaque && !is_plain_struct {
+        errors.on(
+            &item.ident,
+            "only a `#[repr(C)]` struct can be `opaque`; give it one field that holds the bytes",
+        );
+    }
     let description = match &item.data {
         Data::Struct(data) => derive.structure(&data.fields, &mut errors),
         Data::Enum(data) => derive.enumeration(data, &mut errors),
@@ -57,6 +65,7 @@ pub(crate) fn device_copy(item: &DeriveInput) -> TokenStream {
 struct Options {
     name: Option<RustString>,
     runtime: Option<Path>,
+    opaque: bool,
 }
 
 impl Options {
@@ -68,9 +77,11 @@ impl Options {
                     options.name = Some(option.value()?.parse()?);
                 } else if option.path.is_ident("crate") && on_type && options.runtime.is_none() {
                     options.runtime = Some(Path::parse_mod_style(option.value()?)?);
+                } else if option.path.is_ident("opaque") && on_type && !options.opaque {
+                    options.opaque = true;
                 } else {
                     let message =
-                        "expected `name = \"...\"`, or on the type `crate = path`, once each";
+                        "expected `name = \"...\"`, or on the type `opaque` or `crate = path`, once each";
                     return Err(option.error(message));
                 }
                 Ok(())
@@ -84,6 +95,7 @@ struct Derive<'a> {
     item: &'a DeriveInput,
     runtime: Path,
     cpp_name: String,
+    opaque: bool,
     reprs: Vec<Ident>,
 }
 
@@ -170,6 +182,7 @@ impl Derive<'_> {
         });
         let name = names::plain(ident);
         let cpp_name = &self.cpp_name;
+        let origin = if self.opaque { quote!(Opaque) } else { quote!(Derived) };
         let arguments = template_arguments(
             runtime,
             &self.item.generics,
@@ -179,7 +192,7 @@ impl Derive<'_> {
             const TYPE: #private::Type = #private::Type::Struct(&#private::Struct {
                 name: #name,
                 cpp_name: #cpp_name,
-                origin: #private::Origin::Derived,
+                origin: #private::Origin::#origin,
                 id: ::core::any::TypeId::of::<Self>,
                 template_arguments: #arguments,
                 size: ::core::mem::size_of::<Self>(),

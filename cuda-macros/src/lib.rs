@@ -40,7 +40,7 @@ use crate::errors::Errors;
 /// | Option | Meaning |
 /// |---|---|
 /// | `name = "ns::scan<float>"` | The C++ name or template instance. `{T}` stands for a generic argument. |
-/// | `file = "kernels/ops.cu"` | The file that defines the kernel. |
+/// | `file = "kernels/ops.cu"` | The file that defines the kernel. Those of a list are compiled apart and linked. |
 /// | `helpers = "..."` | C++ to put before the kernel, such as `__device__` functions. |
 /// | `include_dirs("a", "b")` | Folders to look for headers in. |
 /// | `defines(N = 4, T = "float", FAST)` | Preprocessor macros. `N = const { TILE }` takes a Rust integer. |
@@ -61,7 +61,8 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Binds the functions of a module to one C++ source, which is compiled once.
 ///
-/// It takes `file`, or the text itself as `source = "..."`, and the options `helpers`,
+/// It takes `file`, or the text itself as `source = "..."`, and `bind_all`, which declares every kernel and variable
+/// of the source that the module does not, and needs the feature `build-check`. It also takes the options `helpers`,
 /// `include_dirs`, `defines`, `options` and `crate` of [`macro@kernel`]. Each function in the module
 /// is a kernel, and may have the other options in a `#[kernel(..)]` of its own. A function without
 /// a body names a kernel of the source; one with a body adds a kernel to it.
@@ -75,6 +76,7 @@ pub fn kernels(options: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// `#[device_copy(name = "..")]` gives the C++ name of the type, a field or a variant, and
 /// `#[device_copy(crate = path)]` says where `cuda_rt` is, if the dependency is renamed.
+/// `#[device_copy(opaque)]` on a struct has only its size and its alignment proved.
 #[proc_macro_derive(DeviceCopy, attributes(device_copy))]
 pub fn derive_device_copy(item: TokenStream) -> TokenStream {
     derive::device_copy(&syn::parse_macro_input!(item)).into()
@@ -85,17 +87,15 @@ type Parser =
 
 fn run(parse: Parser, options: TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
-    let annotated = match parse(options.into(), item.clone().into(), &mut errors) {
+    let mut annotated = match parse(options.into(), item.clone().into(), &mut errors) {
         Ok(annotated) => annotated,
         Err(error) => return [error.into_compile_error().into(), item].into_iter().collect(),
     };
     valid::check(&annotated, &mut errors);
-    let unit = unit::read(&annotated, &mut errors);
-    let assertions = compare::signatures(&annotated, &unit, &mut errors);
-    #[cfg(feature = "build-check")]
-    let warnings = errors.is_empty().then(|| build_check::run(&annotated, &unit, &mut errors));
-    #[cfg(not(feature = "build-check"))]
-    let warnings = None;
+    let mut unit = unit::read(&annotated, &mut errors);
+    let mut assertions = compare::signatures(&annotated, &unit, &mut errors);
+    let warnings = with_nvrtc(&mut annotated, &mut unit, &mut errors);
+    assertions.resize_with(annotated.functions.len(), Vec::new);
     match errors.finish() {
         Ok(()) => {
             let items = expand::items(&annotated, &unit, &assertions);
@@ -103,4 +103,32 @@ fn run(parse: Parser, options: TokenStream, item: TokenStream) -> TokenStream {
         }
         Err(errors) => expand::stub(&annotated, &unit, errors).into(),
     }
+}
+
+/// The stages that run NVRTC. Returns items that raise its warnings.
+#[cfg(feature = "build-check")]
+fn with_nvrtc(
+    annotated: &mut Annotated,
+    unit: &mut unit::Unit,
+    errors: &mut Errors,
+) -> Option<proc_macro2::TokenStream> {
+    let warnings = errors.is_empty().then(|| build_check::run(annotated, unit, errors));
+    if let Some(option) = annotated.options.bind_all.filter(|_| errors.is_empty()) {
+        build_check::bind_all::run(annotated, unit, option, errors);
+    }
+    warnings
+}
+
+#[cfg(not(feature = "build-check"))]
+fn with_nvrtc(
+    annotated: &mut Annotated,
+    _: &mut unit::Unit,
+    errors: &mut Errors,
+) -> Option<proc_macro2::TokenStream> {
+    if let Some(option) = annotated.options.bind_all {
+        let message = "`bind_all` runs NVRTC during the build; enable cuda-rt's feature `build-check`, or paste what \
+                       `cuda-rt bind FILE` prints";
+        errors.at(option, message);
+    }
+    None
 }

@@ -28,6 +28,7 @@ const OPTIONS: &[(&str, &str, &[Place])] = {
         ("name", "name = \"ns::scan<float>\"", &[Function, FunctionInModule, Variable]),
         ("file", "file = \"kernels/ops.cu\"", UNIT),
         ("source", "source = \"...\"", &[Module]),
+        ("bind_all", "bind_all", &[Module]),
         ("helpers", "helpers = \"...\"", UNIT),
         ("include_dirs", "include_dirs(\"include\")", UNIT),
         ("defines", "defines(N = 4)", UNIT),
@@ -44,6 +45,9 @@ const OPTIONS: &[(&str, &str, &[Place])] = {
 #[derive(Default)]
 pub(crate) struct UnitOptions {
     pub file: Option<RustString>,
+    /// The files after the first, which are linked to it.
+    pub linked: Vec<RustString>,
+    pub bind_all: Option<Span>,
     pub source: Option<RustString>,
     pub helpers: Option<RustString>,
     pub include_dirs: Vec<RustString>,
@@ -158,7 +162,12 @@ impl Options {
         let kernel = &mut self.kernel;
         match key.to_string().as_str() {
             "name" => kernel.name = string()?,
-            "file" => unit.file = string()?,
+            "file" => {
+                let mut files: Vec<RustString> = strings()?;
+                unit.linked = files.split_off(files.len().min(1));
+                unit.file = Some(files.pop().ok_or_else(malformed)?);
+            }
+            "bind_all" => unit.bind_all = Some(key.span()),
             "source" => unit.source = string()?,
             "helpers" => unit.helpers = string()?,
             "include_dirs" => unit.include_dirs = strings()?,
@@ -187,6 +196,9 @@ fn example_of(key: &Ident, place: Place) -> syn::Result<&'static str> {
     let message = match (OPTIONS.iter().find(|(name, ..)| key == name), place) {
         (Some((_, example, places)), _) if places.contains(&place) => return Ok(example),
         (_, Place::Variable) => "a variable takes only the `name` option".to_owned(),
+        (Some(_), Place::Function) if key == "bind_all" => {
+            "`bind_all` fills a module; put `#[kernels(..)]` on `mod name {}`".to_owned()
+        }
         (Some(_), Place::Function) => "a function's source is its body; move it there".to_owned(),
         (Some(_), Place::Module) => {
             format!("`{key}` belongs to one kernel; move it to a `#[kernel(..)]` on the function")

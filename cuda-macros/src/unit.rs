@@ -1,6 +1,6 @@
 //! Gathers an item's C++: strings, files and the headers that they include.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use cuda_rt_compile::source::{Batch, Header, Piece, Reader, Source, SourceError, pieces, tokens};
 use proc_macro2::{Span, TokenStream};
@@ -19,6 +19,8 @@ const OPTIONS_THAT_HIDE_TEXT: [&str; 6] =
 pub(crate) struct Unit {
     /// The C++ at file scope, in order.
     pub sources: Vec<Text>,
+    /// The files that are compiled by themselves.
+    pub linked: Vec<Text>,
     /// For each function, its statements if it is in the body form.
     pub bodies: Vec<Option<Text>>,
     pub headers: Vec<Header>,
@@ -35,6 +37,7 @@ pub(crate) struct Text {
     pub file: String,
     pub line: u32,
     /// The string that holds it or names its file.
+    #[cfg_attr(not(feature = "build-check"), expect(dead_code))]
     pub span: Span,
     /// The `#[cfg]` attributes of the function that it belongs to.
     pub conditions: TokenStream,
@@ -58,17 +61,10 @@ pub(crate) fn read(annotated: &Annotated, errors: &mut Errors) -> Unit {
         let text = gatherer.string(string);
         gatherer.unit.sources.extend(text.map(|text| text.with_true_lines(string)));
     }
-    match &options.file {
-        Some(file) if !root.join(&file.value).exists() => {
-            gatherer.errors.at(file.span, format!("there is no file `{}`; {PATHS}", file.value));
-        }
-        Some(file) => {
-            let source = gatherer.batch.file(&file.value);
-            let text = gatherer.embed(source, file.span);
-            gatherer.unit.sources.extend(text);
-        }
-        None => {}
-    }
+    let main = options.file.as_ref().and_then(|file| gatherer.file(&root, file));
+    gatherer.unit.sources.extend(main);
+    gatherer.unit.linked =
+        options.linked.iter().filter_map(|file| gatherer.file(&root, file)).collect();
     for function in &annotated.functions {
         let body = gatherer.function(function);
         gatherer.unit.bodies.push(body);
@@ -108,6 +104,15 @@ impl Gatherer<'_> {
             self.unit.sources.push(includes.with_true_lines(string));
         }
         Some(text.with_true_lines(string))
+    }
+
+    fn file(&mut self, root: &Path, file: &RustString) -> Option<Text> {
+        if !root.join(&file.value).exists() {
+            self.errors.at(file.span, format!("there is no file `{}`; {PATHS}", file.value));
+            return None;
+        }
+        let source = self.batch.file(&file.value);
+        self.embed(source, file.span)
     }
 
     fn string(&mut self, string: &RustString) -> Option<Text> {

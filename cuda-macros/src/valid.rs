@@ -17,6 +17,13 @@ pub(crate) fn check(annotated: &Annotated, errors: &mut Errors) {
     if let (Some(_), Some(source)) = (&options.file, &options.source) {
         errors.at(source.span, "give `file` or `source`, not both; for extra C++, use `helpers`");
     }
+    if let Some(option) = options
+        .bind_all
+        .filter(|_| options.file.is_none() && options.source.is_none() && !annotated.incomplete)
+    {
+        errors
+            .at(option, "`bind_all` has nothing to bind; give `#[kernels]` a `file` or a `source`");
+    }
     let mut defined = HashSet::new();
     for define in &options.defines {
         let name = names::plain(&define.name);

@@ -13,6 +13,8 @@
 //! - [`signature`] makes a program of a description, and proves the two alike.
 
 #[cfg(feature = "nvrtc")]
+pub mod bind;
+#[cfg(feature = "nvrtc")]
 mod bundle;
 #[cfg(feature = "nvrtc")]
 pub mod description;

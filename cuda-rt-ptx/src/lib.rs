@@ -8,14 +8,17 @@
 //! the spans, so there is no printer: [`Edits`] changes the text itself.
 //!
 //! `tree` is what `parse` makes, `types` are the types of operands, and `quote` spells paths.
+//! [`link`] joins modules.
 
 mod edit;
+mod link;
 mod parse;
 mod quote;
 mod tree;
 mod types;
 
 pub use edit::Edits;
+pub use link::{LinkError, LinkedModule, link};
 pub use parse::{MAX_NESTING, MAX_TEXT_BYTES, SyntaxError, parse_body};
 pub use quote::quote;
 pub use tree::*;

@@ -1,5 +1,6 @@
 //! What the parser makes of a module. Nothing here knows what an instruction means.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use crate::Type;
@@ -23,6 +24,14 @@ pub struct Outline {
 }
 
 impl Outline {
+    /// The functions that the module declares and does not define, other than the driver's own.
+    pub fn unresolved_functions(&self) -> impl Iterator<Item = &str> {
+        const SYSTEM_CALLS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
+        let defined = self.functions.iter().filter(|it| it.body.is_some());
+        let defined: HashSet<_> = defined.map(|it| it.name.as_str()).chain(SYSTEM_CALLS).collect();
+        self.functions.iter().map(|it| it.name.as_str()).filter(move |name| !defined.contains(name))
+    }
+
     /// The `__device__` and `__constant__` variables that the module defines.
     pub fn module_variables(&self) -> impl Iterator<Item = &Variable> {
         let is_in_memory = |space| matches!(space, StateSpace::Global | StateSpace::Constant);

@@ -63,3 +63,15 @@ fn install_without_pip_says_what_to_do() {
     assert!(!succeeded && report.contains("install Python 3 with pip"), "{report}");
     assert!(run(home.path(), &[], &["install", "--cuda", "11"]).1.contains("12..=13"));
 }
+
+#[test]
+fn bind_prints_the_module_that_the_suite_runs() {
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cuda-rt"));
+    let output =
+        command.args(["bind", "tests/kernels/varied.cu"]).current_dir(&workspace).output().unwrap();
+    let expected =
+        std::fs::read_to_string(workspace.join("tests/suite/programs/varied.rs")).unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), expected);
+    assert!(String::from_utf8(output.stderr).unwrap().contains("warning: `apply` is not bound"));
+}

@@ -136,3 +136,34 @@ fn a_slice_of_a_struct_without_its_derive_is_told_so_first() {
     let output = user.assert_says(false, &["add `#[derive(Clone, Copy, DeviceCopy)]`"]);
     assert!(output.starts_with("error[E0277]: device memory cannot hold `Particle`"), "{output}");
 }
+
+#[test]
+fn bind_all_declares_what_the_module_does_not() {
+    let user = UserCrate::new("bind_all");
+    let library = |call: &str| {
+        format!(
+            "#![deny(warnings, missing_docs)] //! Docs.
+             #[gpu::kernels(crate = gpu, file = \"varied.cu\", bind_all)]
+             /// Docs.
+             pub mod varied {{
+                 /// Docs.
+                 #[kernel(name = \"fill_byte\")]
+                 pub fn by_hand(out: gpu::DevicePtr<u8>);
+             }}
+             /// Docs.
+             pub fn call(_: varied::Window) {{ let _ = {call}; }}"
+        )
+    };
+    user.write("varied.cu", include_str!("../kernels/varied.cu"));
+    user.write(
+        "src/lib.rs",
+        &library("(varied::by_hand_handle(), varied::repeat_handle::<f32, 2, true>())"),
+    );
+    assert_eq!(user.assert_says(true, &[]), "");
+
+    user.write("src/lib.rs", &library("varied::fill_byte_handle()"));
+    user.assert_says(false, &["cannot find function `fill_byte_handle`"]);
+
+    user.write("src/lib.rs", &library("varied::apply()"));
+    user.assert_says(false, &["`apply` is not bound: it has a function"]);
+}

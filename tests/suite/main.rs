@@ -16,6 +16,7 @@ mod model;
 mod module_cache;
 mod ordering;
 mod platforms;
+mod programs;
 mod released;
 mod runtime;
 mod simulator;

@@ -4,6 +4,7 @@
 //! compiled at run time, `float` stands in, and only an error of syntax is reported, which no other
 //! type or definition could cure.
 
+pub(crate) mod bind_all;
 mod types;
 
 use cuda_rt_compile::description::{self, Form, KernelOptions, Type};
@@ -44,13 +45,16 @@ pub(crate) fn run(annotated: &Annotated, unit: &Unit, errors: &mut Errors) -> To
     let mut failures = error.diagnostics().iter().filter(|it| it.severity == Severity::Error);
     let is_syntax =
         |it: &&Diagnostic| matches!(it.class(), Class::Syntax | Class::MissingSemicolon);
-    let mut report = |it: &Diagnostic| errors.at(view.span_of(it).unwrap_or(whole), describe(it));
+    let mut report = |it: &Diagnostic, help: &str| {
+        errors.at(view.span_of(it).unwrap_or(whole), describe(it) + help)
+    };
     match &error {
         Error::Compile { .. } | Error::Signature(_) if !view.complete => {
-            failures.next().filter(is_syntax).into_iter().for_each(report);
+            failures.next().filter(is_syntax).into_iter().for_each(|it| report(it, ""));
         }
-        Error::Compile { .. } if failures.clone().next().is_some() => {
-            failures.for_each(&mut report)
+        Error::Compile { advice, .. } if failures.clone().next().is_some() => {
+            let mut help = advice.as_ref().map(|advice| format!("\nhelp: {advice}"));
+            failures.for_each(|it| report(it, &help.take().unwrap_or_default()));
         }
         Error::Compile { .. } => errors.at(whole, &error),
         Error::Signature(mismatch) => {
@@ -109,33 +113,10 @@ impl<'a> View<'a> {
     }
 
     fn check(&self) -> Result<Vec<Diagnostic>, Error> {
-        let options = &self.annotated.options;
-        let sources = self.unit.sources.iter().filter(|source| source.conditions.is_empty());
-        let sources: Vec<_> = sources.map(borrowed).collect();
-        let headers: Vec<_> = (self.unit.headers.iter())
-            .map(|header| description::EmbeddedHeader {
-                name: header.name.as_str(),
-                text: header.text.as_str(),
-            })
-            .collect();
-        let names: Vec<_> = options.defines.iter().map(|it| names::plain(&it.name)).collect();
-        let defines: Vec<_> = (names.iter().zip(&options.defines))
-            .map(|(name, define)| description::Define {
-                name: name.as_str(),
-                value: define.text().unwrap_or_default(),
-                number: None,
-            })
-            .collect();
-        let options: Vec<_> = options.options.iter().map(|option| option.value.as_str()).collect();
-        let unit = description::Unit {
-            name: &names::plain(&self.annotated.name),
-            sources: &sources,
-            headers: &headers,
-            defines: &defines,
-            options: &options,
-            kernels: &[],
-            variables: &[],
-        };
+        describe_unit(self.annotated, self.unit, |unit| self.check_in(unit))
+    }
+
+    fn check_in(&self, unit: description::Unit<'_>) -> Result<Vec<Diagnostic>, Error> {
         let parameters: Vec<_> = self.kernels.iter().map(Kernel::parameters).collect();
         let kernels: Vec<_> = (self.kernels.iter().zip(&parameters))
             .map(|(kernel, parameters)| kernel.description(&unit, parameters))
@@ -151,7 +132,13 @@ impl<'a> View<'a> {
     fn span_of(&self, diagnostic: &Diagnostic) -> Option<Span> {
         let file = diagnostic.file.as_deref()?;
         let line = diagnostic.line?;
-        let texts = || self.unit.sources.iter().chain(self.unit.bodies.iter().flatten());
+        let texts = || {
+            self.unit
+                .sources
+                .iter()
+                .chain(&self.unit.linked)
+                .chain(self.unit.bodies.iter().flatten())
+        };
         let before = texts().filter(|text| text.file == file && text.line <= line);
         let directive = line_directive(1, file);
         let in_header = || self.unit.headers.iter().any(|it| it.text.starts_with(&directive));
@@ -201,6 +188,37 @@ impl Kernel<'_> {
             options: KernelOptions::default(),
         }
     }
+}
+
+/// Calls `read` with the description of an item's C++, without its kernels and variables.
+fn describe_unit<R>(
+    annotated: &Annotated,
+    unit: &Unit,
+    read: impl FnOnce(description::Unit<'_>) -> R,
+) -> R {
+    let options = &annotated.options;
+    let sources = unit.sources.iter().filter(|source| source.conditions.is_empty());
+    let headers = unit
+        .headers
+        .iter()
+        .map(|it| description::EmbeddedHeader { name: it.name.as_str(), text: it.text.as_str() });
+    let names: Vec<_> = options.defines.iter().map(|it| names::plain(&it.name)).collect();
+    let defines = names.iter().zip(&options.defines).map(|(name, define)| description::Define {
+        name: name.as_str(),
+        value: define.text().unwrap_or_default(),
+        number: None,
+    });
+    read(description::Unit {
+        name: &names::plain(&annotated.name),
+        sources: &sources.map(borrowed).collect::<Vec<_>>(),
+        linked: &unit.linked.iter().map(borrowed).collect::<Vec<_>>(),
+        include_dirs: &options.include_dirs.iter().map(|it| it.value.as_str()).collect::<Vec<_>>(),
+        headers: &headers.collect::<Vec<_>>(),
+        defines: &defines.collect::<Vec<_>>(),
+        options: &options.options.iter().map(|it| it.value.as_str()).collect::<Vec<_>>(),
+        kernels: &[],
+        variables: &[],
+    })
 }
 
 /// NVRTC does not parse a template until it is instantiated, which a check of syntax never does.

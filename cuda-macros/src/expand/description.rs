@@ -41,6 +41,8 @@ pub(super) fn statics(annotated: &Annotated, unit: &Unit) -> TokenStream {
         let source = text(runtime, source);
         quote!(#conditions #source)
     });
+    let linked = unit.linked.iter().map(|file| text(runtime, file));
+    let include_dirs = annotated.options.include_dirs.iter().map(|folder| &folder.value);
     let headers = unit.headers.iter().map(|header| {
         let name = &header.name;
         let text = &header.text;
@@ -57,6 +59,8 @@ pub(super) fn statics(annotated: &Annotated, unit: &Unit) -> TokenStream {
         static __CUDA_RT_UNIT: #private::Unit<'static> = #private::Unit {
             name: #name,
             sources: &[#(#sources),*],
+            linked: &[#(#linked),*],
+            include_dirs: &[#(#include_dirs),*],
             headers: &[#(#headers),*],
             defines: &[#(#defines),*],
             options: &[#(#options),*],
@@ -74,9 +78,13 @@ pub(super) fn watched(annotated: &Annotated, unit: &Unit) -> TokenStream {
         _ => None,
     });
     let strings = [&options.file, &options.source, &options.helpers].into_iter().flatten();
-    let strings = (strings.chain(&options.include_dirs).chain(&options.options).chain(bodies))
-        .chain(annotated.functions.iter().flat_map(|function| &function.options.name))
-        .chain(annotated.variables.iter().flat_map(|variable| &variable.cpp_name));
+    let strings = (strings
+        .chain(&options.linked)
+        .chain(&options.include_dirs)
+        .chain(&options.options)
+        .chain(bodies))
+    .chain(annotated.functions.iter().flat_map(|function| &function.options.name))
+    .chain(annotated.variables.iter().flat_map(|variable| &variable.cpp_name));
     let variables = strings.flat_map(|string| &string.variables);
     let variables = variables.chain(options.defines.iter().flat_map(|define| &define.variables));
     let files = &unit.files;

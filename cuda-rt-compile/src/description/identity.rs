@@ -11,7 +11,7 @@ use twox_hash::XxHash3_128;
 
 use super::{
     Contents, Define, EmbeddedHeader, Enum, Field, Form, Kernel, KernelOptions, LaunchBounds,
-    Opaque, Parameter, Struct, TemplateArgument, TemplateValue, Text, Type, Unit, Variable,
+    Opaque, Origin, Parameter, Struct, TemplateArgument, TemplateValue, Text, Type, Unit, Variable,
     Variant,
 };
 use crate::source::without_places;
@@ -64,8 +64,17 @@ impl Fingerprint {
             template_arguments: _,
             options,
         } = *kernel;
-        let Unit { name: _, sources, headers, defines, options: flags, kernels: _, variables: _ } =
-            *unit;
+        let Unit {
+            name: _,
+            sources,
+            linked,
+            include_dirs: _,
+            headers,
+            defines,
+            options: flags,
+            kernels: _,
+            variables: _,
+        } = *unit;
         self.0.add("kernel", kernel.instance_name());
         let body = match form {
             Form::Body(body) => Some(body),
@@ -79,6 +88,7 @@ impl Fingerprint {
         }
         body.iter().for_each(|body| self.add_code("body", body.text));
         sources.iter().for_each(|source| self.add_code("source", source.text));
+        linked.iter().for_each(|file| self.add_code("linked", file.text));
         headers.iter().for_each(|header| self.add_code("header", header.text));
         for Define { name, value, number: _ } in defines {
             self.0.add("define", format_args!("{name} {value}"));
@@ -101,7 +111,17 @@ impl Fingerprint {
 /// Names all that decides what `contents` compile to, for a bundle.
 pub(crate) fn identity(contents: &Contents<'_>) -> u128 {
     let Contents { unit, kernels, variables } = contents;
-    let Unit { name: _, sources, headers, defines, options, kernels: _, variables: _ } = **unit;
+    let Unit {
+        name: _,
+        sources,
+        linked,
+        include_dirs: _,
+        headers,
+        defines,
+        options,
+        kernels: _,
+        variables: _,
+    } = **unit;
     let bodies = kernels.iter().filter_map(|kernel| match kernel.form {
         Form::Body(body) => Some(body.text),
         Form::Declared { .. } => None,
@@ -111,6 +131,7 @@ pub(crate) fn identity(contents: &Contents<'_>) -> u128 {
     let mut identity = Identity { listing: Listing::default(), lines_matter, structs: Vec::new() };
 
     sources.iter().for_each(|source| identity.add_text("source", *source));
+    linked.iter().for_each(|file| identity.add_text("linked", *file));
     for &EmbeddedHeader { name, text } in headers {
         identity.listing.add("header", name);
         identity.listing.add("text", without_places(text, lines_matter));
@@ -211,7 +232,7 @@ impl Identity {
     }
 
     fn add_struct(&mut self, definition: &Struct) {
-        let Struct { name, cpp_name, origin: _, id, template_arguments, size, align, fields } =
+        let Struct { name, cpp_name, origin, id, template_arguments, size, align, fields } =
             *definition;
         if let Some(position) = self.structs.iter().position(|known| *known == id()) {
             return self.listing.add("again", position);
@@ -219,6 +240,9 @@ impl Identity {
         self.structs.push(id());
         let count = fields.len();
         self.listing.add("struct", format_args!("{name} {cpp_name} {size} {align} {count}"));
+        if origin == Origin::Opaque {
+            self.listing.add("opaque", "");
+        }
         self.add_arguments(template_arguments);
         for &Field { name, offset, ty } in fields {
             self.listing.add("field", format_args!("{name} {offset}"));

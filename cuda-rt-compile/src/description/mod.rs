@@ -58,6 +58,10 @@ pub struct Unit<'a> {
     pub name: &'a str,
     /// The C++ at file scope, in order: helpers, then the source or the file.
     pub sources: &'a [Text<&'a str>],
+    /// Further files, each of which is compiled by itself and linked to the sources.
+    pub linked: &'a [Text<&'a str>],
+    /// The folders in which the headers were looked for, to name when one is missing.
+    pub include_dirs: &'a [&'a str],
     /// The user's headers that the sources and bodies include, however indirectly.
     pub headers: &'a [EmbeddedHeader<&'a str>],
     /// Macros that are defined before the first source.
@@ -73,7 +77,7 @@ pub struct Unit<'a> {
 impl<'a> Unit<'a> {
     /// The text of each source and header.
     pub(crate) fn texts(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        let sources = self.sources.iter().map(|source| source.text);
+        let sources = self.sources.iter().chain(self.linked).map(|source| source.text);
         sources.chain(self.headers.iter().map(|header| header.text))
     }
 }

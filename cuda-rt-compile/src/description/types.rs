@@ -166,6 +166,8 @@ impl Struct {
 pub enum Origin {
     /// The kernel's source if it has a definition; otherwise one is generated.
     Derived,
+    /// The kernel's source, with any fields: only its size and its alignment are proved.
+    Opaque,
     /// CUDA.
     Cuda {
         /// The header with the definition, unless it is built in.

@@ -2,67 +2,104 @@
 
 use cuda_rt_sys::nvrtc::Install;
 
-use super::{Class, Diagnostic};
+use super::invoke::Texts;
+use super::search::separate;
+use super::{Class, Diagnostic, Program, stand_ins};
+use crate::source::host::{Absent, Separation};
+use crate::source::outline::Place;
+use crate::source::plain_name;
 
-pub(super) fn advice(error: &Diagnostic, install: &Install) -> Option<String> {
-    const HOST_HEADERS: [&str; 20] = [
-        "chrono",
-        "ctime",
-        "fstream",
-        "iomanip",
-        "iostream",
-        "map",
-        "memory",
-        "mutex",
-        "numeric",
-        "omp.h",
-        "random",
-        "sstream",
-        "stdexcept",
-        "string",
-        "sys/time.h",
-        "thread",
-        "time.h",
-        "unistd.h",
-        "unordered_map",
-        "vector",
-    ];
-    const HOST_LIBRARIES: [&str; 6] = ["cublas", "cudnn", "cufft", "nccl", "torch/", "ATen/"];
+/// The most headers that a message lists.
+const MAX_LISTED: usize = 8;
 
-    let missing = match error.class() {
-        Class::MissingHeader(name) => Some(name),
-        _ => None,
+pub(super) fn advice(
+    errors: &[&Diagnostic],
+    program: &Program,
+    install: &Install,
+) -> Option<String> {
+    let texts = Texts::of(program);
+    let separation = separate(program, &texts, false);
+    let direct = errors.iter().find_map(|error| for_error(error, &separation, install));
+    let absent = separation.absent_headers(&stand_ins::has);
+    let lacks_a_name =
+        |error: &&Diagnostic| !matches!(error.class(), Class::Unresolved(_) | Class::UnknownOption);
+    let headers =
+        for_absent(&absent, &separation, program).filter(|_| errors.iter().any(lacks_a_name));
+    let all: Vec<_> = direct.into_iter().chain(headers).collect();
+    (!all.is_empty()).then(|| all.join("\nhelp: "))
+}
+
+fn for_error(error: &Diagnostic, separation: &Separation<'_>, install: &Install) -> Option<String> {
+    let set_aside = |name: &str| {
+        let place @ Place { line, .. } = separation.host_declaration(name)?;
+        Some(format!(
+            "`{name}`, at {}:{line}, is host code and was set aside, but device code needs it. Mark it `__device__`, or \
+             pass its value to the kernel.",
+            place.path()
+        ))
     };
-    let is_host_header = |name: &str| {
-        HOST_HEADERS.contains(&name)
-            || HOST_LIBRARIES.iter().any(|library| name.starts_with(library))
-    };
-    let launches = error.source_text.as_ref().is_some_and(|text| text.contains("<<<"));
-    if error.class() == Class::HostCode || launches || missing.is_some_and(is_host_header) {
-        return Some(
-            "this source has host code, and only device code can be compiled at run time. Remove \
-             the host parts, or put them under `#ifndef __CUDACC_RTC__`; mark a helper of the \
-             kernels `__device__`. See docs/porting.md."
-                .into(),
-        );
-    }
-    if error.class() == Class::UnknownOption {
-        return Some(
-            "NVRTC takes fewer options than nvcc, one to a string. It always optimises.".into(),
-        );
-    }
-    if let Some(advice) = for_kernel_code(error) {
-        return Some(advice.into());
-    }
-    match install.missing_headers() {
-        packages @ [_, ..] if missing.is_some() => Some(format!(
+    let line = error.source_text.as_deref().unwrap_or_default().trim_start();
+    match error.class() {
+        Class::Undefined(name) if separation.host_declaration(name).is_some() => set_aside(name),
+        Class::Unresolved(symbol) => {
+            let name = plain_name(symbol);
+            set_aside(name.rsplit("::").next().unwrap_or(&name)).or_else(|| Some(for_unresolved(&name)))
+        }
+        Class::UnknownOption => Some("NVRTC takes fewer options than nvcc, one to a string. It always optimises.".into()),
+        Class::MissingHeader(_) if !install.missing_headers().is_empty() => Some(format!(
             "the NVRTC at {} came without CUDA's headers ({}). Run `cuda-rt install`, or set \
              CUDA_RT_NVRTC to a complete install.",
             install.library().display(),
-            packages.join(", ")
+            install.missing_headers().join(", ")
         )),
-        _ => None,
+        _ if ["texture<", "surface<"].iter().any(|it| line.contains(it)) => {
+            Some("CUDA 12 removed texture and surface references. Take a `cudaTextureObject_t` as a parameter instead.".into())
+        }
+        _ => for_kernel_code(error).map(str::to_owned),
     }
+}
+
+pub(super) fn for_unresolved(name: &str) -> String {
+    format!(
+        "`{name}` is declared but not defined. If another `.cu` file has it, link that: list it in `file`, or give it to \
+         `KernelSource::link`."
+    )
+}
+
+/// Names the headers that count as empty, in case the errors come of that.
+fn for_absent(
+    absent: &[Absent<'_>],
+    separation: &Separation<'_>,
+    program: &Program,
+) -> Option<String> {
+    if absent.iter().any(|it| it.name.starts_with("thrust/"))
+        && separation.words().contains("thrust")
+    {
+        return Some(
+            "NVRTC cannot compile Thrust's algorithms and containers, not even with `thrust::seq`, so their headers \
+             count as empty. Write the loop, or use CUB's block and warp algorithms."
+                .into(),
+        );
+    }
+    // The user's own come first, and then those that are not of the standard library.
+    let mut names: Vec<_> =
+        absent.iter().map(|it| (!it.is_quoted, !it.name.contains('.'), it.name)).collect();
+    names.sort_unstable();
+    names.dedup();
+    let mut listed: Vec<_> =
+        names.iter().take(MAX_LISTED).map(|(.., name)| format!("`{name}`")).collect();
+    if names.len() > MAX_LISTED {
+        listed.push(format!("{} more", names.len() - MAX_LISTED));
+    }
+    let folders: String =
+        program.searched.iter().map(|folder| format!(", in `{folder}`")).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "these headers are the host's or were not found, and count as empty: {}. Yours are looked for beside the \
+             file that includes them{folders}, and nowhere else: if a kernel needs one, add its folder to `include_dirs`.",
+            listed.join(", ")
+        )
+    })
 }
 
 /// For the usual slips in a first kernel.
@@ -79,6 +116,9 @@ fn for_kernel_code(error: &Diagnostic) -> Option<&'static str> {
         Class::Undefined(name) if is_half(name) => "add `#include <cuda_fp16.h>` at the top.",
         Class::MissingSemicolon if line.starts_with("__device__") => {
             "if this defines a function in a kernel's body, move it to the `helpers` option."
+        }
+        Class::Undefined(name) if line.contains("__global__") && line.contains(name) => {
+            "if this file is meant to be included by another that defines it, bind that one, or supply it with `defines`."
         }
         Class::NotAssignable if line.contains('[') => {
             "to write through a parameter, declare it as `&mut [T]` or `DevicePtr<T>`."

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use super::{Arch, Diagnostic, Program, Resources, log, wording};
+use cuda_rt_ptx::Outline;
+
+use super::{Arch, Diagnostic, Program, Resources, advice, is_of_device_runtime, log, wording};
+use crate::source::plain_name;
 
 /// What NVRTC made of a program, as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,6 +86,14 @@ impl Image {
     pub fn lowered_name(&self, expression: &str) -> Option<&str> {
         let mut names = self.compiled.lowered_names.iter();
         names.find(|(known, _)| known == expression).map(|(_, symbol)| symbol.as_str())
+    }
+
+    /// What to do about a function that the image calls and does not define, if there is one.
+    #[doc(hidden)]
+    pub fn unresolved(&self) -> Option<String> {
+        let outline = Outline::parse(self.ptx()).ok()?;
+        let symbol = outline.unresolved_functions().find(|name| !is_of_device_runtime(name))?;
+        Some(advice::for_unresolved(&plain_name(symbol)))
     }
 
     pub(crate) fn compiled(&self) -> &Compiled {

@@ -4,16 +4,19 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::{Component, Path};
 
-use cuda_rt_sys::nvrtc::{self, Install, Job, Library, Output};
-
+use cuda_rt_ptx::Outline;
+use cuda_rt_sys::nvrtc::{self, Install, Job, Library, Linked, Output};
 use cuda_rt_sys::on_large_stack;
 
+use super::aids::Aids;
 use super::alias_folder::AliasFolder;
+use super::assembler::{assemble, is_of_device_runtime};
 use super::choice::{Choice, Codegen};
 use super::image::Compiled;
-use super::options::Options;
+use super::options::{DEFAULT_DEVICE, Options, RELOCATABLE, names_old_standard};
 use super::pch::Precompiled;
-use super::{Arch, Class, Error, Program, limits, line_info, log, stand_ins, wording};
+use super::search::{Attempt, search};
+use super::{Arch, Error, Program, limits, line_info, stand_ins, wording};
 use crate::source::{self, directives, with_angle_includes};
 
 /// NVRTC recurses once for each level of nesting, even in a chain of `else if`, and aborts the
@@ -28,6 +31,8 @@ pub(super) const MAIN_FILE: &str = "cuda_rt/main.cu";
 pub(crate) enum Depth {
     Syntax,
     Code,
+    /// Its source is PTX, which only has to be assembled.
+    Assembly,
 }
 
 /// A result, and whether it may be kept.
@@ -45,35 +50,44 @@ pub(super) fn invoke(
     install: &Install,
 ) -> Result<Outcome, Error> {
     limits::check(program)?;
-    let work = || Invocation::new(program, choice, depth, install)?.run();
+    with_large_stack(|| Invocation::new(program, choice, depth, install)?.run())
+}
+
+/// Runs a compiler.
+pub(super) fn with_large_stack<R: Send>(
+    work: impl Fn() -> Result<R, Error> + Send + Copy,
+) -> Result<R, Error> {
     let run = |bytes| on_large_stack("nvrtc", bytes, work);
     run(STACK_BYTES[0])
         .or_else(|_| run(STACK_BYTES[1]))
         .map_err(|error| Error::io("make a stack for NVRTC", &error))?
 }
 
-/// What is added to a program to help it. Each of these breaks some rare program, so one that
-/// fails is tried again with fewer, and an error is never theirs.
-#[derive(Clone, Copy)]
-struct Aids {
-    /// Precompiled headers, or NVRTC's minimal mode.
-    shortcut: bool,
-    prelude: bool,
-    line_info: bool,
-    /// Compiles host functions as device code, for libraries that have some beside their own.
-    /// It is added only after it was missed.
-    host_as_device: bool,
+/// A program's source and headers, as NVRTC is to read them.
+pub(super) struct Texts<'a> {
+    pub(super) source: Cow<'a, str>,
+    pub(super) headers: Vec<(&'a str, Cow<'a, str>)>,
 }
 
-struct Invocation<'a> {
-    program: &'a Program,
-    install: &'a Install,
+impl<'a> Texts<'a> {
+    pub(super) fn of(program: &'a Program) -> Self {
+        let headers = program.headers.iter().map(|(name, text)| (&**name, prepare(text)));
+        Self { source: prepare(&program.source), headers: headers.collect() }
+    }
+
+    fn all(&self) -> impl Iterator<Item = &str> {
+        self.headers.iter().map(|header| &*header.1).chain([&*self.source])
+    }
+}
+
+/// One NVRTC, ready to be run on one program.
+pub(super) struct Invocation<'a> {
+    pub(super) program: &'a Program,
+    pub(super) install: &'a Install,
+    pub(super) options: Options,
     library: &'static Library,
-    options: Options,
     codegen: Codegen,
     depth: Depth,
-    source: Cow<'a, str>,
-    headers: Vec<(&'a str, Cow<'a, str>)>,
     aliases: Option<AliasFolder>,
 }
 
@@ -95,15 +109,17 @@ impl<'a> Invocation<'a> {
             });
         };
         codegen.cubin &= depth == Depth::Code;
-        let source = prepare(&program.source);
-        let headers = program.headers.iter().map(|(name, text)| (&**name, prepare(text))).collect();
         let aliases = AliasFolder::if_needed(library.version())
             .map_err(|error| Error::io("write the standard headers for NVRTC", &error))?;
-        Ok(Self { program, install, library, options, codegen, depth, source, headers, aliases })
+        Ok(Self { program, install, library, options, codegen, depth, aliases })
     }
 
     fn run(&self) -> Result<Outcome, Error> {
-        let output = self.attempts().map_err(|cause| Error::nvrtc(self.program, cause))?;
+        let Attempt { mut output, aids, .. } =
+            search(self).map_err(|cause| Error::nvrtc(self.program, cause))?;
+        if output.accepted && self.depth == Depth::Code {
+            self.resolve_calls(&mut output, &aids)?;
+        }
         let is_verdict = output.accepted || wording::is_verdict(&output.log);
         let expressions = self.program.name_expressions.iter().cloned();
         let mut compiled = Compiled {
@@ -116,77 +132,58 @@ impl<'a> Invocation<'a> {
             lowered_names: expressions.zip(output.lowered_names).collect(),
         };
         line_info::remove_working_directory(&mut compiled, self.program, self.install);
-        Ok(Outcome { compiled, reproducible: is_verdict && !self.reads_files() })
-    }
-
-    fn attempts(&self) -> Result<Output, nvrtc::Error> {
-        let mut aids =
-            Aids { shortcut: true, prelude: true, line_info: true, host_as_device: false };
-        let (mut output, took_shortcut) = self.attempt(aids)?;
-        let failed_in_cpp =
-            |output: &Output| !output.accepted && !output.log.lines().any(wording::is_assemblers);
-        if took_shortcut
-            && failed_in_cpp(&output)
-            && !log::is_plain_verdict(self.program, &output.log)
-        {
-            aids.shortcut = false;
-            (output, _) = self.attempt(aids)?;
-        }
-        if failed_in_cpp(&output) && self.has_host_code_of_nvidias(&output.log) {
-            aids.host_as_device = true;
-            (output, _) = self.attempt(aids)?;
-        }
-        // Code written for bare NVRTC defines `uint64_t` and `INFINITY` in its own way.
-        if failed_in_cpp(&output) && log::may_clash_with_prelude(self.program, &output.log) {
-            let bare = Aids { prelude: false, shortcut: false, ..aids };
-            let (retry, _) = self.attempt(bare)?;
-            // A real mistake shows in both. Whichever has more errors has false ones too.
-            let errors = |output: &Output| log::errors(self.program, &output.log).len();
-            if !failed_in_cpp(&retry) || errors(&retry) < errors(&output) {
-                output = retry;
-                aids = bare;
-            }
-        }
-        // The assembler cannot read a path with a quote in it, be it the working directory's.
-        if !output.accepted && wording::is_unreadable_ptx(&output.log) {
-            (output, _) = self.attempt(Aids { line_info: false, ..aids })?;
-        }
-        Ok(output)
-    }
-
-    fn has_host_code_of_nvidias(&self, log: &str) -> bool {
-        log::errors(self.program, log).iter().any(|error| {
-            let file = error.file.as_deref().unwrap_or_default().replace('\\', "/");
-            error.class() == Class::HostCode
-                && ["/cub/", "/thrust/"].iter().any(|it| file.contains(it))
+        Ok(Outcome {
+            compiled,
+            reproducible: is_verdict && !self.reads_files(&Texts::of(self.program)),
         })
     }
 
-    /// Also tells whether a shortcut applied.
-    fn attempt(&self, aids: Aids) -> Result<(Output, bool), nvrtc::Error> {
-        let mut options = self.nvrtc_options(aids);
-        let mut preamble = String::new();
-        if aids.prelude {
-            preamble = format!("#include <{}>\n", stand_ins::PRELUDE);
+    /// Links the device runtime to a kernel that launches another. For the simulator, which has no
+    /// assembler, this also refuses a call of what was set aside.
+    fn resolve_calls(&self, output: &mut Output, aids: &Aids) -> Result<(), Error> {
+        if !aids.host_code_set_aside && !self.is_relocatable(aids) {
+            return Ok(());
         }
-        if aids.host_as_device {
-            preamble += &format!("#include <{}>\n", stand_ins::HOST_AS_DEVICE);
+        let outline = Outline::parse(&output.ptx).unwrap_or_default();
+        let (of_runtime, others): (Vec<_>, Vec<_>) =
+            outline.unresolved_functions().partition(|name| is_of_device_runtime(name));
+        if let Some(name) = others.first().filter(|_| !self.options.has(&RELOCATABLE)) {
+            output.log += &wording::unresolved(name);
+            output.accepted = false;
+        } else if !of_runtime.is_empty() && others.is_empty() && self.codegen.cubin {
+            let linked = assemble(&output.ptx, self.codegen.arch, &self.options, self.install);
+            let Linked { cubin, log } =
+                linked.map_err(|cause| Error::nvrtc(self.program, cause))?;
+            output.log += &log;
+            output.accepted = cubin.is_some();
+            output.cubin = cubin.unwrap_or_default();
         }
-        let mut headers: Vec<_> =
-            self.headers.iter().map(|(name, text)| (*name, &**text)).collect();
+        Ok(())
+    }
 
-        let precompiled = (aids.shortcut && !self.reads_files())
+    fn is_relocatable(&self, aids: &Aids) -> bool {
+        aids.relocatable || self.options.has(&RELOCATABLE)
+    }
+
+    /// Runs NVRTC once.
+    pub(super) fn attempt(&self, texts: &Texts<'_>, aids: Aids) -> Result<Attempt, nvrtc::Error> {
+        let mut options = self.nvrtc_options(&aids);
+        let mut preamble = aids.preamble();
+        let mut headers: Vec<_> =
+            texts.headers.iter().map(|(name, text)| (*name, &**text)).collect();
+
+        let precompiled = (aids.shortcut && !self.reads_files(texts))
             .then(|| {
                 Precompiled::apply(
                     self.library,
-                    &self.source,
+                    &texts.source,
                     &headers,
                     &mut preamble,
                     &mut options,
                 )
             })
             .flatten();
-        let minimal = aids.shortcut && precompiled.is_none() && self.may_be_minimal();
+        let minimal = aids.shortcut && precompiled.is_none() && self.may_be_minimal(texts);
         if minimal {
             options.push("--minimal".into());
         }
@@ -195,7 +192,7 @@ impl<'a> Invocation<'a> {
         let is_on_disk = |name| self.aliases.is_some() && stand_ins::is_standard_name(name);
         let stand_ins = stand_ins::HEADERS.iter();
         headers.extend(stand_ins.filter(|(name, _)| !own.contains(name) && !is_on_disk(name)));
-        let source = preamble + &source::line_directive(1, &self.program.name) + &self.source;
+        let source = preamble + &source::line_directive(1, &self.program.name) + &texts.source;
         let output = self.library.compile(&Job {
             name: MAIN_FILE,
             source: &source,
@@ -203,16 +200,15 @@ impl<'a> Invocation<'a> {
             options: &options,
             name_expressions: &self.program.name_expressions,
         })?;
-        Ok((output, minimal || precompiled.is_some()))
+        Ok(Attempt { output, aids, took_shortcut: minimal || precompiled.is_some() })
     }
 
-    fn nvrtc_options(&self, aids: Aids) -> Vec<String> {
+    fn nvrtc_options(&self, aids: &Aids) -> Vec<String> {
         let version = self.library.version();
         let debug_info = ["-lineinfo", "--generate-line-info", "-G", "--device-debug"];
         let stack = ["--modify-stack-limit", "-modify-stack-limit"];
-        let default_device = ["-default-device", "--device-as-default-execution-space"];
         let defaults = [
-            ("-std=c++17", !self.options.has(&["-std", "--std"])),
+            ("-std=c++17", aids.newer_standard || !self.options.has(&["-std", "--std"])),
             ("-lineinfo", aids.line_info && !self.options.has(&debug_info)),
             // Registers and spills are reported only in the assembler's log.
             ("-Xptxas=-v", self.codegen.cubin),
@@ -222,25 +218,25 @@ impl<'a> Invocation<'a> {
             ("--modify-stack-limit=false", cfg!(target_os = "linux") && !self.options.has(&stack)),
             // The vector types of 32 bytes still work, and Rust has them.
             ("-D__NV_NO_VECTOR_DEPRECATION_DIAG", version.0 >= 13),
-            ("-default-device", aids.host_as_device && !self.options.has(&default_device)),
+            ("-default-device", aids.host_code_set_aside && !self.options.has(&DEFAULT_DEVICE)),
+            // What only the host used is now unused.
+            ("--diag-suppress=177,550", aids.host_code_set_aside),
+            ("-rdc=true", aids.relocatable),
             ("-fdevice-syntax-only", self.depth == Depth::Syntax && version >= (12, 9)),
         ];
         let mut options = vec![self.codegen.option()];
         options.extend(defaults.iter().filter(|default| default.1).map(|default| default.0.into()));
         options.extend(self.aliases.iter().map(|it| format!("-I{}", it.path().display())));
-        options.extend(self.options.rest.iter().cloned());
-        let folders = self.install.include_dirs().iter();
+        let is_replaced = |option: &&String| aids.newer_standard && names_old_standard(option);
+        options.extend(self.options.rest.iter().filter(|it| !is_replaced(it)).cloned());
+        let folders = self.install.include_dirs().iter().chain(&aids.folders);
         options.extend(folders.map(|folder| format!("-I{}", folder.display())));
         options
     }
 
-    fn texts(&self) -> impl Iterator<Item = &str> {
-        self.headers.iter().map(|header| &*header.1).chain([&*self.source])
-    }
-
     /// Minimal mode saves a fifth of a small kernel's time by leaving out textures, surfaces and
     /// the device runtime. This spares programs that evidently use those a failed attempt.
-    fn may_be_minimal(&self) -> bool {
+    fn may_be_minimal(&self, texts: &Texts<'_>) -> bool {
         const SIGNS: [&str; 7] = [
             "cudaTexture",
             "cudaSurface",
@@ -251,18 +247,18 @@ impl<'a> Invocation<'a> {
             "<cuda/",
         ];
         self.library.version() >= (12, 4)
-            && !self.texts().any(|text| SIGNS.iter().any(|sign| text.contains(sign)))
+            && !texts.all().any(|text| SIGNS.iter().any(|sign| text.contains(sign)))
     }
 
-    fn reads_files(&self) -> bool {
-        let in_memory: HashSet<_> = self.headers.iter().map(|header| header.0).collect();
+    fn reads_files(&self, texts: &Texts<'_>) -> bool {
+        let in_memory: HashSet<_> = texts.headers.iter().map(|header| header.0).collect();
         let stays_inside = |name: &str| {
             in_memory.contains(name)
                 || Path::new(name)
                     .components()
                     .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
         };
-        let mut includes = self.texts().flat_map(directives).filter(|d| d.keyword() == "include");
+        let mut includes = texts.all().flat_map(directives).filter(|d| d.keyword() == "include");
         self.options.read_files()
             || !includes.all(|include| include.header().is_some_and(stays_inside))
     }

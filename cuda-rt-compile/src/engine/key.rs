@@ -10,7 +10,7 @@ use super::invoke::Depth;
 use super::{Program, Target, stand_ins};
 
 /// Raise this with any change to what NVRTC is told, or to what is done with its output.
-const REVISION: u32 = 5;
+const REVISION: u32 = 7;
 
 /// Names a request within this process.
 pub(super) fn in_process(program: &Program, target: &Target, depth: Depth) -> u128 {
@@ -21,7 +21,7 @@ pub(super) fn in_process(program: &Program, target: &Target, depth: Depth) -> u1
 ///
 /// `Hash` may change with Rust's version, which costs a miss and no more.
 pub(super) fn on_disk(program: &Program, choice: Choice, depth: Depth, install: &Install) -> u128 {
-    let Program { name, source, headers, options, name_expressions } = program;
+    let Program { name, source, headers, options, name_expressions, searched: _ } = program;
     let ours = (env!("CARGO_PKG_VERSION"), REVISION, stand_ins::HEADERS);
     let device = (choice.target.arch(), choice.target.is_ptx(), choice.circumstances());
     digest((name, source, headers, options, name_expressions, device, depth, install, ours))

@@ -65,7 +65,7 @@ pub(super) fn failure(program: &Program, log: String, install: &Install) -> Erro
         diagnostics.retain(Diagnostic::is_in_users_code);
         keep_cause_of_misreading(&mut diagnostics);
     }
-    let advice = diagnostics.iter().filter(is_error).find_map(|error| advice(error, install));
+    let advice = advice(&diagnostics.iter().filter(is_error).collect::<Vec<_>>(), program, install);
     Error::Compile { program: program.name.clone(), diagnostics, advice, log }
 }
 
@@ -89,15 +89,9 @@ pub(super) fn is_plain_verdict(program: &Program, log: &str) -> bool {
     !errors.is_empty() && errors.iter().all(is_plain)
 }
 
-/// Whether a line that has an error uses a name that the stand-in headers define.
+/// Whether a line that has an error uses a name that the prelude defines.
 pub(super) fn may_clash_with_prelude(program: &Program, log: &str) -> bool {
-    let is_ours = |word: &str| {
-        let definitions =
-            [format!("#define {word} "), format!("#define {word}("), format!(" {word};\n")];
-        stand_ins::HEADERS
-            .iter()
-            .any(|header| definitions.iter().any(|text| header.1.contains(text)))
-    };
+    let is_ours = |word: &str| stand_ins::prelude_names().any(|name| name == word);
     let errors = errors(program, log);
     let mut words =
         errors.iter().flat_map(|error| tokens(error.source_text.as_deref().unwrap_or("")));

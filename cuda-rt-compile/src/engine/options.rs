@@ -1,10 +1,25 @@
 //! Reads a program's options.
 
+use std::path::Path;
+
 use super::choice::Choice;
 use super::{Arch, Error, Program, Target};
 
 /// Options with which NVRTC succeeds, but gives neither PTX nor a cubin that runs.
 const WITHOUT_CODE: [&str; 4] = ["dlto", "dlink-time-opt", "optix-ir", "fdevice-syntax-only"];
+
+/// The spellings of the option that makes code which can be linked, and of that which gives the
+/// device what has no mark.
+pub(super) const RELOCATABLE: [&str; 4] =
+    ["-rdc", "--relocatable-device-code", "-dc", "--device-c"];
+pub(super) const DEFAULT_DEVICE: [&str; 2] =
+    ["-default-device", "--device-as-default-execution-space"];
+
+/// Whether an option asks for a language before C++17, which CCCL needs.
+pub(super) fn names_old_standard(option: &str) -> bool {
+    option.trim_start_matches('-').starts_with("std")
+        && ["c++03", "c++11", "c++14"].iter().any(|it| option.ends_with(it))
+}
 
 /// What a program's options ask for.
 pub(super) struct Options {
@@ -45,6 +60,15 @@ impl Options {
     pub(super) fn read_files(&self) -> bool {
         self.rest.iter().any(|option| option.starts_with("-I"))
             || self.has(&["--include-path", "-include", "--pre-include"])
+    }
+
+    /// The folders that they have NVRTC search for headers.
+    pub(super) fn include_dirs(&self) -> impl Iterator<Item = &Path> {
+        let values = self
+            .rest
+            .iter()
+            .filter_map(|it| it.strip_prefix("-I").or(it.strip_prefix("--include-path")));
+        values.map(|value| Path::new(value.trim_start_matches(['=', ' '])))
     }
 
     /// What is asked for, unless the device cannot run it.

@@ -116,6 +116,7 @@ fn is_slow(name: &str) -> bool {
     let quick = ["cuda/std/limits", "cuda/std/climits", "cuda/std/cfloat", "cuda/std/cstdint"];
     let slow = ["cub/", "thrust/", "cuda/", "cooperative_groups"];
     stand_ins::FROM_CCCL.contains(&name)
+        || ["complex", "iterator"].contains(&name)
         || (slow.iter().any(|prefix| name.starts_with(prefix)) && !quick.contains(&name))
 }
 

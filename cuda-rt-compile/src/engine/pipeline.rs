@@ -6,10 +6,13 @@ use cuda_rt_sys::nvrtc::{self, Install};
 
 use super::choice::Choice;
 use super::dump::dump;
+use super::image::Compiled;
 use super::invoke::{Depth, Outcome, invoke};
 use super::memo::Memo;
 use super::options::Options;
-use super::{Cache, Diagnostic, Error, Image, Program, Provenance, Target, key, log};
+use super::{
+    Arch, Cache, Diagnostic, Error, Image, Program, Provenance, Target, assembler, key, log,
+};
 
 /// Compiles a program, or finds it compiled.
 ///
@@ -61,9 +64,32 @@ pub(crate) fn request(
     MEMO.get_or_make(key, make)
 }
 
+/// The image of PTX that was changed after NVRTC made it. `program` gives its name and its options.
+pub(crate) fn assembled(
+    mut program: Program,
+    changed: Compiled,
+    from: Provenance,
+    target: &Target,
+) -> Result<Arc<Image>, Error> {
+    if target.is_ptx() {
+        return Ok(Arc::new(Image::new(&program, changed, from)));
+    }
+    program.source = changed.ptx.trim_end_matches('\0').into();
+    program.options.push(format!("-arch={}", changed.arch));
+    let machine = request(&program, target, Depth::Assembly)?;
+    let Compiled { arch, ptx, cubin, log, .. } = machine.compiled().clone();
+    let compiled = Compiled { arch, ptx, cubin, log: format!("{}\n{log}", changed.log), ..changed };
+    Ok(Arc::new(Image::new(&Program::default(), compiled, from)))
+}
+
 /// Refuses options that give no code, or none for `target`.
 pub(crate) fn check_options(program: &Program, target: &Target) -> Result<(), Error> {
     Options::of(program)?.choice(program, target).map(drop)
+}
+
+/// The architecture that a program's options name.
+pub(crate) fn named_arch(program: &Program) -> Result<Option<Arch>, Error> {
+    Ok(Options::of(program)?.arch)
 }
 
 struct Found {
@@ -81,7 +107,10 @@ fn obtain(program: &Program, target: &Target, depth: Depth) -> Result<Found, Err
         let outcome = Outcome { compiled, reproducible: true };
         return Ok(Found { outcome, from: Provenance::Cache, install });
     }
-    let outcome = invoke(program, choice, depth, install)?;
+    let outcome = match depth {
+        Depth::Assembly => assembler::invoke(program, choice, install)?,
+        _ => invoke(program, choice, depth, install)?,
+    };
     if let Some(cache) = cache.filter(|_| outcome.reproducible) {
         // A full or read-only disk costs the next process time, and this one nothing.
         let _ = cache.store(key, &outcome.compiled);

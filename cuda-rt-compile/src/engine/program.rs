@@ -21,6 +21,8 @@ pub struct Program {
     pub options: Vec<String>,
     /// Kernels, template instances and `&variables` whose lowered names are wanted.
     pub name_expressions: Vec<String>,
+    /// The user's folders in which the headers were looked for, to name when one is missing.
+    pub searched: Vec<String>,
 }
 
 impl Program {

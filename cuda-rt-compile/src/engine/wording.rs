@@ -17,6 +17,10 @@ pub enum Class<'a> {
     Undefined(&'a str),
     /// A function or variable is the host's.
     HostCode,
+    /// A function is called, and only declared. The assembler gives its symbol.
+    Unresolved(&'a str),
+    /// A kernel launches another, which needs the device runtime.
+    DeviceLaunch,
     /// A kernel was read as a variable, because its first parameter does not start with a type.
     MisreadKernel,
     /// NVRTC has no such option.
@@ -55,6 +59,10 @@ impl Diagnostic {
             Class::MissingHeader(header)
         } else if let Some((name, " is undefined")) = quoted("identifier \"") {
             Class::Undefined(name)
+        } else if let Some(symbol) = message.strip_prefix("Unresolved extern function '") {
+            Class::Unresolved(symbol.trim_end_matches('\''))
+        } else if starts(&["device-side kernel launch", "kernel launch from __device__"]) {
+            Class::DeviceLaunch
         } else if starts(&["attribute \"__global__\" does not apply"]) {
             Class::MisreadKernel
         } else if has(&["JIT mode"]) {
@@ -82,6 +90,14 @@ impl Diagnostic {
         }
     }
 
+    /// The file and the line of each instantiation that led to it, the outermost first.
+    pub(super) fn instantiations(&self) -> impl Iterator<Item = (&str, u32)> {
+        self.notes.iter().rev().filter_map(|note| {
+            let (line, file) = note.rsplit_once("\" at line ")?.1.split_once(" of ")?;
+            Some((file, line.parse().ok()?))
+        })
+    }
+
     /// The arguments of the template whose first parameter is `first`, where the chain of
     /// instantiations has it: the text after `first=`.
     pub(crate) fn template_arguments(&self, first: &str) -> Option<&str> {
@@ -94,6 +110,34 @@ impl Diagnostic {
 /// Whether a type, as a message spells it, is the remains of an earlier error.
 pub(crate) fn is_error_type(spelling: &str) -> bool {
     spelling.contains("<error")
+}
+
+/// Whether the host's standard headers could have cured an error, as they would under nvcc.
+pub(super) fn may_differ_from_nvcc(error: &Diagnostic) -> bool {
+    let signs = [
+        "more than one instance of overloaded function",
+        "is ambiguous",
+        "namespace \"std\" has no member",
+        "numeric_limits",
+    ];
+    signs.iter().any(|sign| error.message.contains(sign))
+        || error.source_text.as_ref().is_some_and(|line| line.contains("__extension__"))
+}
+
+pub(super) fn is_error_directive(error: &Diagnostic) -> bool {
+    error.message.starts_with("#error directive")
+}
+
+/// The line by which the assembler refuses a call of `symbol`.
+pub(super) fn unresolved(symbol: &str) -> String {
+    format!("\nptxas fatal   : Unresolved extern function '{symbol}'\n")
+}
+
+/// A warning, in the compiler's form, that a header was not found.
+pub(super) fn taken_as_empty(file: &str, line: u32, header: &str) -> String {
+    format!(
+        "\n{file}({line}): warning: the header \"{header}\" was not found, and counts as empty\n"
+    )
 }
 
 pub(super) fn has_warning(log: &str) -> bool {

@@ -6,7 +6,7 @@ use std::error::Error;
 use cuda_rt_ptx::Outline;
 use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, Operation, constants as dw};
 
-use super::{CppType, Declarations, Member, TypeRef};
+use super::{CppType, Declarations, Function, Line, Member, TypeRef, Variable};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 type Entry<'a> = gimli::DebuggingInformationEntry<Bytes<'a>>;
@@ -55,19 +55,26 @@ impl Declarations {
         let name = || source_name(entry).unwrap_or_default();
         let ty = match entry.tag() {
             dw::DW_TAG_subprogram => {
-                self.functions.extend(symbol(entry).map(|symbol| (symbol, Vec::new())));
+                let function =
+                    || Function { name: name(), line: line(entry), parameters: Vec::new() };
+                self.functions.extend(symbol(entry).map(|symbol| (symbol, function())));
                 return;
             }
             dw::DW_TAG_variable => {
-                self.variables.extend(symbol(entry).map(|symbol| (symbol, type_of(entry))));
+                let variable = Variable { line: line(entry), ty: type_of(entry) };
+                self.variables.extend(symbol(entry).map(|symbol| (symbol, variable)));
                 return;
             }
-            dw::DW_TAG_base_type => CppType::Plain { size },
+            dw::DW_TAG_base_type => CppType::Plain { name: name(), size },
+            dw::DW_TAG_unspecified_type if name() == "void" => CppType::Void,
             dw::DW_TAG_typedef
             | dw::DW_TAG_const_type
             | dw::DW_TAG_volatile_type
-            | dw::DW_TAG_restrict_type => CppType::Alias(type_of(entry)),
-            dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type => CppType::Pointer(type_of(entry)),
+            | dw::DW_TAG_restrict_type => {
+                let is_const = entry.tag() == dw::DW_TAG_const_type;
+                CppType::Alias { name: name(), is_const, target: type_of(entry) }
+            }
+            dw::DW_TAG_pointer_type => CppType::Pointer(type_of(entry)),
             dw::DW_TAG_array_type => {
                 CppType::Array { element: type_of(entry), lengths: Vec::new() }
             }
@@ -87,12 +94,16 @@ impl Declarations {
         match (self.types.get_mut(&TypeRef(parent.offset().0)), entry.tag()) {
             (None, dw::DW_TAG_formal_parameter) => {
                 let function = symbol(parent).and_then(|symbol| self.functions.get_mut(&symbol));
-                function.into_iter().for_each(|parameters| parameters.push(type_of(entry)));
+                let name = text(entry, dw::DW_AT_name).unwrap_or_default();
+                if let Some(function) = function {
+                    function.parameters.push((name, type_of(entry)));
+                }
             }
             (Some(CppType::Record { members, .. }), dw::DW_TAG_member | dw::DW_TAG_inheritance) => {
                 let name = text(entry, dw::DW_AT_name).filter(|it| !it.starts_with(BASE_PREFIX));
                 let offset = member_offset(entry, encoding).unwrap_or(0);
-                members.push(Member { name, offset, ty: type_of(entry) });
+                let is_bit_field = number(entry, dw::DW_AT_bit_size).is_some();
+                members.push(Member { name, offset, ty: type_of(entry), is_bit_field });
             }
             (Some(CppType::Array { lengths, .. }), dw::DW_TAG_subrange_type) => {
                 let from_bound = || number(entry, dw::DW_AT_upper_bound).map(|last| last + 1);
@@ -113,6 +124,14 @@ fn number(entry: &Entry<'_>, attribute: DwAt) -> Option<u64> {
     entry.attr_value(attribute)?.udata_value()
 }
 
+fn line(entry: &Entry<'_>) -> Line {
+    let file = match entry.attr_value(dw::DW_AT_decl_file) {
+        Some(AttributeValue::FileIndex(file)) => file,
+        _ => 0,
+    };
+    (file as u32, number(entry, dw::DW_AT_decl_line).unwrap_or(0) as u32)
+}
+
 /// PTX has no section of strings, so each stands in its entry.
 fn text(entry: &Entry<'_>, attribute: DwAt) -> Option<String> {
     let AttributeValue::String(text) = entry.attr_value(attribute)? else { return None };
@@ -128,7 +147,8 @@ fn source_name(entry: &Entry<'_>) -> Option<String> {
     let name = text(entry, dw::DW_AT_name)?;
     let symbol = cpp_demangle::Symbol::new(&name).ok().filter(|_| name.starts_with("_Z"));
     let Some(path) = symbol.and_then(|symbol| symbol.demangle().ok()) else { return Some(name) };
-    path.rsplit("::").next().map(str::to_owned)
+    let scopes = path.split('<').next()?.rfind("::").map_or(0, |last| last + 2);
+    Some(path[scopes..].to_owned())
 }
 
 fn type_of(entry: &Entry<'_>) -> TypeRef {

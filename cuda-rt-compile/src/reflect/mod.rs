@@ -7,8 +7,9 @@
 mod dwarf;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use crate::{Error, Program, Target, compile};
+use crate::{Error, Image, Program, Target, compile};
 
 /// Names a type within one [`Declarations`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,21 +18,46 @@ pub(crate) struct TypeRef(usize);
 /// The kernels, variables and types of a program.
 #[derive(Debug, Default)]
 pub(crate) struct Declarations {
-    /// The parameters of each function, by its symbol.
-    pub(crate) functions: HashMap<String, Vec<TypeRef>>,
-    /// The type of each variable, by its symbol.
-    pub(crate) variables: HashMap<String, TypeRef>,
+    /// Each by its symbol.
+    pub(crate) functions: HashMap<String, Function>,
+    pub(crate) variables: HashMap<String, Variable>,
     types: HashMap<TypeRef, CppType>,
+}
+
+/// The number of a file of the PTX, and a line.
+pub(crate) type Line = (u32, u32);
+
+#[derive(Debug)]
+pub(crate) struct Function {
+    /// Without its scopes.
+    pub(crate) name: String,
+    pub(crate) line: Line,
+    /// The name of each, which may be empty, and its type.
+    pub(crate) parameters: Vec<(String, TypeRef)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Variable {
+    pub(crate) line: Line,
+    pub(crate) ty: TypeRef,
 }
 
 #[derive(Debug)]
 pub(crate) enum CppType {
-    /// A number, or whatever else has no parts.
+    /// A number or a `bool`.
     Plain {
+        name: String,
         size: u64,
     },
-    /// A typedef, or a qualifier such as `const`.
-    Alias(TypeRef),
+    Void,
+    /// A function, a reference, or whatever else no argument can be.
+    Other,
+    /// A typedef, which has a name, or a qualifier.
+    Alias {
+        name: String,
+        is_const: bool,
+        target: TypeRef,
+    },
     Pointer(TypeRef),
     /// Its lengths are outermost first.
     Array {
@@ -57,11 +83,12 @@ pub(crate) struct Member {
     pub(crate) name: Option<String>,
     pub(crate) offset: u64,
     pub(crate) ty: TypeRef,
+    pub(crate) is_bit_field: bool,
 }
 
 impl Declarations {
-    /// Compiles `program` for a debugger. Also gives the symbols of its name expressions.
-    pub(crate) fn of(mut program: Program, target: &Target) -> Result<(Self, Vec<String>), Error> {
+    /// Compiles `program` for a debugger.
+    pub(crate) fn of(mut program: Program, target: &Target) -> Result<(Self, Arc<Image>), Error> {
         if !program.options.iter().any(|option| option == "-G" || option == "--device-debug") {
             program.options.push("-G".into());
         }
@@ -70,31 +97,38 @@ impl Declarations {
             program: program.name,
             cause: cause.to_string(),
         })?;
-        let symbols = image.compiled().lowered_names.iter().map(|(_, symbol)| symbol.clone());
-        Ok((declarations, symbols.collect()))
+        Ok((declarations, image))
+    }
+
+    pub(crate) fn get(&self, ty: TypeRef) -> &CppType {
+        self.types.get(&ty).unwrap_or(&CppType::Other)
     }
 
     /// The type behind any typedefs and qualifiers.
     pub(crate) fn resolve(&self, mut ty: TypeRef) -> &CppType {
-        loop {
-            match self.types.get(&ty) {
-                Some(CppType::Alias(inner)) => ty = *inner,
-                Some(other) => return other,
-                None => return &CppType::Plain { size: 0 },
-            }
+        while let CppType::Alias { target, .. } = self.get(ty) {
+            ty = *target;
         }
+        self.get(ty)
     }
 
     /// How many bytes a value spans. An empty class holds none.
     pub(crate) fn data_bytes(&self, ty: TypeRef) -> u64 {
         match self.resolve(ty) {
             CppType::Record { .. } if self.fields(ty).is_empty() => 0,
-            CppType::Plain { size } | CppType::Record { size, .. } | CppType::Enum { size, .. } => {
-                *size
-            }
-            CppType::Pointer(_) | CppType::Alias(_) => size_of::<u64>() as u64,
+            _ => self.size_of(ty),
+        }
+    }
+
+    pub(crate) fn size_of(&self, ty: TypeRef) -> u64 {
+        match self.resolve(ty) {
+            CppType::Plain { size, .. }
+            | CppType::Record { size, .. }
+            | CppType::Enum { size, .. } => *size,
+            CppType::Void => 0,
+            CppType::Pointer(_) | CppType::Alias { .. } | CppType::Other => size_of::<u64>() as u64,
             CppType::Array { element, lengths } => {
-                self.data_bytes(*element) * lengths.iter().product::<u64>()
+                self.size_of(*element) * lengths.iter().product::<u64>()
             }
         }
     }

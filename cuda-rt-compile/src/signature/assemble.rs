@@ -11,7 +11,8 @@ use super::definitions::{Definitions, pointer, slice};
 use super::function::{cpp_name, definition};
 use super::macros::{self, BareIntegers};
 use crate::description::{Contents, Form, Kernel, Origin, Type, Unit};
-use crate::source::{GENERATED_MARK, Vocabulary, is_qualified_name, line_directive};
+use crate::source::outline::END_MARK;
+use crate::source::{GENERATED_MARK, Vocabulary, is_qualified_name, line_directive, tokens};
 use crate::{Error, Problem, Program};
 
 const SLICE: (&str, &str) = ("cuda_rt/slice.cuh", include_str!("slice.cuh"));
@@ -82,7 +83,11 @@ pub(super) fn assemble<'a>(contents: &Contents<'a>, plan: Plan) -> Result<Assemb
     }
     for variable in variables {
         check_name(variable.name, Site::Variable(variable))?;
-        program.name_expressions.push(claims.variable(variable, &mut definitions));
+        program.name_expressions.push(claims.variable(
+            variable,
+            is_managed(unit, variable.name),
+            &mut definitions,
+        ));
     }
 
     let source = &mut program.source;
@@ -95,13 +100,14 @@ pub(super) fn assemble<'a>(contents: &Contents<'a>, plan: Plan) -> Result<Assemb
     // A declaration that the source leaves open is then an error of its last line, and not of ours.
     if let Some(last) = unit.sources.last() {
         *source += &line_directive(last.last_line(), last.file);
-        source.extend(["static_assert(true, \"\"); ", GENERATED_MARK, "\n"]);
+        source.extend([&END_MARK.concat(), " ", GENERATED_MARK, "\n"]);
     }
     source.extend([GENERATED, &definitions.after_source, &bodies, GENERATED]);
     *source += &includes(claims.headers.difference(&definitions.headers));
     *source += &claims.after_source();
     program.headers = headers(unit, &claims, plan)?;
     program.options = options(contents);
+    program.searched = unit.include_dirs.iter().map(|&folder| folder.to_owned()).collect();
 
     let needs_inspection = needs_inspection(contents, &definitions);
     Ok(Assembly { program, claims, generated_types: definitions.generated_any(), needs_inspection })
@@ -148,6 +154,18 @@ fn options(contents: &Contents<'_>) -> Vec<String> {
         options.push("--device-int128".to_owned());
     }
     options
+}
+
+/// Whether the source declares a `__managed__` variable of this name.
+fn is_managed(unit: &Unit<'_>, name: &str) -> bool {
+    let name = name.rsplit("::").next().unwrap_or(name);
+    unit.texts().filter(|text| text.contains("__managed__")).any(|text| {
+        let mut in_declaration = false;
+        tokens(text).any(|token| {
+            in_declaration = token.text == "__managed__" || (in_declaration && token.text != ";");
+            in_declaration && token.text == name
+        })
+    })
 }
 
 /// Only an enum, or a struct with padding, can pass the proof and still differ.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::assemble::{Assembly, Plan, assemble};
 use super::explain::explain;
 use super::inspect::inspect;
+use super::linking::link;
 use super::macros::BareIntegers;
 use crate::bundle::{self, Lookup};
 use crate::description::Contents;
@@ -54,7 +55,10 @@ pub(super) fn build(
             Err(Error::NotBundled { program: unit.name.into(), reason, cause })
         }
         _ => {
-            let image = prove(contents, target, depth)?;
+            let image = match unit.linked {
+                [] => prove(contents, target, depth)?,
+                _ => link(contents, target, depth)?,
+            };
             bundle::record(contents, target, depth, &image);
             Ok(image)
         }
@@ -75,7 +79,11 @@ fn bundled(
     Arc::new(image)
 }
 
-fn prove(contents: &Contents<'_>, target: &Target, depth: Depth) -> Result<Arc<Image>, Error> {
+pub(super) fn prove(
+    contents: &Contents<'_>,
+    target: &Target,
+    depth: Depth,
+) -> Result<Arc<Image>, Error> {
     let Attempt { assembly, outcome, .. } = best_attempt(contents, target, depth)?;
     let mut problems = Vec::new();
     if let Err(error) = &outcome {

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 use super::definitions::{Definitions, array, pointer, slice};
-use crate::description::{Field, Kernel, Opaque, Struct, Type, Variable};
+use crate::description::{Field, Kernel, Opaque, Origin, Struct, Type, Variable};
 use crate::source::{identifier, tokens};
 
 /// The start of the `#line` path of the statement that names a site. Its number follows.
@@ -20,9 +20,13 @@ pub(super) const KERNEL_PROOF: &str = "cuda_rt_kernel_";
 /// The function that instantiates every proof.
 pub(super) const PROVE: &str = "cuda_rt_prove";
 
+/// The symbol that stands for a managed variable among the lowered names.
+pub(super) const MANAGED: &str = "cuda_rt_managed";
+
 /// The keywords in what follows the user's source, and in the name expressions.
-const KEYWORDS: [&str; 10] = [
+const KEYWORDS: [&str; 11] = [
     "auto",
+    "char",
     "class",
     "decltype",
     "inline",
@@ -119,18 +123,28 @@ impl<'a> Claims<'a> {
     pub(super) fn variable(
         &mut self,
         variable: &'a Variable<'a>,
+        is_managed: bool,
         definitions: &mut Definitions<'_>,
     ) -> String {
         let name = variable.name;
         let site = self.site(Site::Variable(variable), name);
         let expected = self.expected(variable.ty, definitions);
         let expected = self.expect(site, &expected);
+        // A managed variable has no address that is constant, and no type without parentheses.
+        let mut found = format!("decltype({name})");
+        let mut lowered = name;
+        if is_managed {
+            found = format!("cuda_rt_referent<decltype(({name}))>");
+            lowered = MANAGED;
+            if !self.statements.contains(MANAGED) {
+                let _ = writeln!(self.statements, "__device__ char {MANAGED};");
+            }
+        }
         let _ = writeln!(
             self.calls,
-            "#line 1 \"{SITE_PATH}{site}\"\n    \
-             cuda_rt_prove_variable<{site}, {expected}, decltype({name})>();"
+            "#line 1 \"{SITE_PATH}{site}\"\n    cuda_rt_prove_variable<{site}, {expected}, {found}>();"
         );
-        format!("&{name}")
+        format!("&{lowered}")
     }
 
     /// The C++ to put before the user's defines and source.
@@ -190,7 +204,8 @@ impl<'a> Claims<'a> {
                         "struct {tag} : cuda_rt::proof::list<{facts}> {{}};"
                     );
                 }
-                format!("cuda_rt::proof::record<{tag}>")
+                let shape = if definition.origin == Origin::Opaque { "blob" } else { "record" };
+                format!("cuda_rt::proof::{shape}<{tag}>")
             }
             Type::Enum(definition) => {
                 let (tag, _) = self.tag((definition.id)(), definitions.known_name(ty));
@@ -234,7 +249,7 @@ impl<'a> Claims<'a> {
         let claim = self.claim([Claim::Size(owner), Claim::Alignment(owner)]);
         let mut facts =
             vec![format!("cuda_rt::proof::layout<{claim}, {}, {}>", owner.size, owner.align)];
-        for field in owner.fields {
+        for field in owner.fields.iter().filter(|_| owner.origin != Origin::Opaque) {
             let claim = self.claim([
                 Claim::FieldExists(owner, field),
                 Claim::FieldOffset(owner, field),

@@ -77,6 +77,7 @@ impl<'a> Definitions<'a> {
             Type::Pointer { pointee: inner, .. }
             | Type::Slice { element: inner, .. }
             | Type::Array { element: inner, .. } => return self.supply_mentioned(*inner, visited),
+            Type::Struct(Struct { origin: Origin::Opaque, .. }) => return,
             Type::Struct(definition) if visited.insert((definition.id)()) => {
                 definition.fields.iter().for_each(|field| self.supply_mentioned(field.ty, visited));
                 definition.cpp_name
@@ -92,7 +93,7 @@ impl<'a> Definitions<'a> {
     /// The C++ name of a struct or enum, if it is sure to have one at file scope.
     pub(super) fn known_name(&mut self, ty: Type) -> Option<String> {
         let (id, name, is_cudas) = match ty {
-            Type::Struct(it) => ((it.id)(), it.cpp_name, it.origin != Origin::Derived),
+            Type::Struct(it) => ((it.id)(), it.cpp_name, matches!(it.origin, Origin::Cuda { .. })),
             Type::Enum(it) => ((it.id)(), it.cpp_name, false),
             _ => return None,
         };
@@ -102,7 +103,10 @@ impl<'a> Definitions<'a> {
         } else {
             let is_known = match is_cudas {
                 true => self.vocabulary.mentions(name),
-                false => self.vocabulary.defines_at_file_scope(name) && !is_generic,
+                false => {
+                    (name.starts_with("::") || self.vocabulary.defines_at_file_scope(name))
+                        && !is_generic
+                }
             };
             is_known.then(|| name.to_owned())
         }
@@ -147,7 +151,10 @@ impl<'a> Definitions<'a> {
         let arguments = definition.template_arguments;
         if !self.seen.contains_key(&id) {
             let fields = definition.fields.iter().map(|field| field.name).collect();
-            let named = self.claim_name(definition.cpp_name, fields, !arguments.is_empty());
+            let named = match definition.origin {
+                Origin::Opaque => Named { name: definition.cpp_name.to_owned(), generated: false },
+                _ => self.claim_name(definition.cpp_name, fields, !arguments.is_empty()),
+            };
             if named.generated {
                 let _ = writeln!(self.declarations, "{}struct {};", head(arguments), named.name);
                 self.pending.push(definition);
@@ -187,7 +194,8 @@ impl<'a> Definitions<'a> {
     /// A second Rust type with the same name gets a number, unless both are instances of one struct.
     fn claim_name(&mut self, wanted: &str, fields: Vec<&'static str>, generic: bool) -> Named {
         if !self.generate || wanted.contains(':') || self.vocabulary.defines(wanted) {
-            let is_cpp = wanted.chars().all(|character| is_word(character) || character == ':');
+            let is_cpp = wanted.starts_with("::")
+                || wanted.chars().all(|character| is_word(character) || character == ':');
             let name = if is_cpp { wanted.to_owned() } else { identifier(wanted) };
             return Named { name, generated: false };
         }
@@ -261,7 +269,7 @@ impl<'a> Definitions<'a> {
             Type::Pointer { pointee: inner, .. } | Type::Array { element: inner, .. } => {
                 self.comes_late(*inner)
             }
-            Type::Struct(definition @ Struct { origin: Origin::Derived, .. }) => {
+            Type::Struct(definition @ Struct { origin: Origin::Derived | Origin::Opaque, .. }) => {
                 let id = (definition.id)();
                 let is_late = |argument: &TemplateArgument| match argument.value {
                     TemplateValue::Type(ty) => self.comes_late(ty),

@@ -7,6 +7,7 @@ use super::claims::{Claim, Claims, KERNEL_PROOF, SITE_PATH, Site};
 use crate::description::{Kernel, Type};
 use crate::engine::is_error_type;
 use crate::source::is_word;
+use crate::source::outline::{Kind, Outline};
 use crate::{Class, Diagnostic, Problem, Severity};
 
 /// The arguments of a `verdict` that failed.
@@ -130,7 +131,14 @@ fn wrong_function(kernel: &Kernel<'_>, name: &str, count: i64, found: &str) -> S
     let types: Vec<_> = kernel.parameters.iter().map(|it| it.ty.to_string()).collect();
     let ours = types.len();
     let types = types.join(", ");
-    if found.ends_with("::absent") {
+    if let Some(parameters) =
+        template_parameters(kernel, name).filter(|_| found.ends_with("::absent"))
+    {
+        format!(
+            "no overload or instance of `{name}` takes ({types}). It is a template of <{parameters}>: correct the \
+             signature, and give a template's arguments in the `name` option or as generics"
+        )
+    } else if found.ends_with("::absent") {
         format!(
             "no overload or instance of `{name}` takes ({types}); correct the signature, or give \
              a template's arguments in the `name` option"
@@ -144,6 +152,20 @@ fn wrong_function(kernel: &Kernel<'_>, name: &str, count: i64, found: &str) -> S
              `{found}`. Declare each one, including any with a default value"
         )
     }
+}
+
+/// The parameters of the template of kernels that has this name, as the source spells them.
+fn template_parameters(kernel: &Kernel<'_>, name: &str) -> Option<String> {
+    let name = name.split('<').next()?.rsplit("::").next()?;
+    let texts: Vec<_> =
+        kernel.unit.texts().filter(|text| text.contains(name)).map(|text| ("", text)).collect();
+    let outline = Outline::of(&texts, |_| false);
+    let mut kernels =
+        outline.items.iter().filter(|it| it.head.kind == Kind::Kernel && it.head.names == [name]);
+    kernels.find_map(|item| {
+        Some(outline.files[item.file].spelling(item.head.template.clone()?))
+            .filter(|it| !it.is_empty())
+    })
 }
 
 /// What a `number` of `proof.cuh` stands for, in brackets, if `found` hides it behind a typedef.
@@ -198,7 +220,8 @@ fn refuted_claim(claim: Claim, value: i64, found: &str) -> String {
         ),
         Claim::FieldExists(owner, field) => format!(
             "`{}` has a field `{}` in Rust, but `{found}` has no public one of that name in C++; \
-             rename it, or add `#[device_copy(name = \"..\")]` to it",
+             rename it, or add `#[device_copy(name = \"..\")]` to it. If only the device looks into the \
+             type, mark it `#[device_copy(opaque)]`",
             Type::Struct(owner),
             field.name
         ),

@@ -7,9 +7,10 @@ use std::any::TypeId;
 use std::collections::HashSet;
 
 use super::assemble::Assembly;
-use super::claims::{PROVE, Site};
+use super::claims::{MANAGED, PROVE, Site};
 use super::enumerators::disagreements;
-use crate::description::{Contents, Struct, Type};
+use super::symbols::only_symbol;
+use crate::description::{Contents, Origin, Struct, Type};
 use crate::reflect::{CppType, Declarations, Member, TypeRef};
 use crate::{Error, Problem, Target};
 
@@ -23,21 +24,26 @@ pub(super) fn inspect(
     program.source.insert_str(0, "#define CUDA_RT_INSPECTING\n");
     // Only what some kernel can reach is described.
     program.source += &format!("__global__ void cuda_rt_inspect() {{ {PROVE}(); }}\n");
-    let (declarations, symbols) = Declarations::of(program, target)?;
+    let (declarations, image) = Declarations::of(program, target)?;
+    let symbols: Vec<_> =
+        image.compiled().lowered_names.iter().map(|(_, symbol)| symbol.clone()).collect();
     let (kernel_symbols, variable_symbols) = symbols.split_at(contents.kernels.len());
 
     // What the source does not define has no description, and is refused at its first use.
     let mut inspection =
         Inspection { cpp: &declarations, seen: HashSet::new(), problems: Vec::new() };
     for (kernel, symbol) in contents.kernels.iter().zip(kernel_symbols) {
-        let found = declarations.functions.get(symbol).into_iter().flatten();
-        for (position, (parameter, found)) in kernel.parameters.iter().zip(found).enumerate() {
+        let found = declarations.functions.get(symbol).into_iter().flat_map(|it| &it.parameters);
+        for (position, (parameter, (_, found))) in kernel.parameters.iter().zip(found).enumerate() {
             inspection.compare(Site::Parameter(kernel, position), parameter.ty, *found);
         }
     }
     for (variable, symbol) in contents.variables.iter().zip(variable_symbols) {
+        let all = declarations.variables.keys().cloned().collect();
+        let symbol =
+            only_symbol(&all, variable.name).filter(|_| symbol == MANAGED).unwrap_or(symbol);
         if let Some(found) = declarations.variables.get(symbol) {
-            inspection.compare(Site::Variable(variable), variable.ty, *found);
+            inspection.compare(Site::Variable(variable), variable.ty, found.ty);
         }
     }
     Ok(inspection.problems)
@@ -68,7 +74,9 @@ impl Inspection<'_> {
             (Type::Slice { .. } | Type::Array { .. }, CppType::Record { members, .. }) => {
                 members.first().into_iter().for_each(|first| self.compare(site, ours, first.ty));
             }
-            (Type::Struct(definition), CppType::Record { name, .. }) => {
+            (Type::Struct(definition), CppType::Record { name, .. })
+                if definition.origin != Origin::Opaque =>
+            {
                 self.compare_fields(site, definition, name, found);
             }
             (Type::Enum(definition), CppType::Enum { name, enumerators, .. }) => {
@@ -89,7 +97,7 @@ impl Inspection<'_> {
         if !self.seen.insert(((ours.id)(), found)) {
             return;
         }
-        for Member { name: field_name, offset, ty } in self.cpp.fields(found) {
+        for Member { name: field_name, offset, ty, .. } in self.cpp.fields(found) {
             let field_name = field_name.unwrap_or_default();
             let start = offset as usize;
             let twin = ours.fields.iter().find(|it| it.name == field_name && it.offset == start);

@@ -45,6 +45,7 @@ struct with_twin : box<list<Expected, Twin>> {};
 template <class Expected> struct with_twin<Expected, Expected> : box<list<Expected>> {};
 template <class Expected> struct spellings : with_twin<Expected> {};
 template <class Facts> struct spellings<record<Facts>> : box<list<typename cuda_rt_named<Facts>::type>> {};
+template <class Facts> struct spellings<blob<Facts>> : spellings<record<Facts>> {};
 template <class Facts, class Repr>
 struct spellings<enumeration<Facts, Repr>> : box<list<typename cuda_rt_named<Facts>::type, Repr>> {};
 template <class Declared, size_t Size> struct spellings<opaque<Declared, Size>> : box<list<Declared>> {};
@@ -115,6 +116,7 @@ template <class Expected> struct is_shallow<Expected*> : is_shallow<typename bar
 template <class Expected> struct is_shallow<slice<Expected>> : is_shallow<typename bare<Expected>::type> {};
 template <class Expected, size_t Length> struct is_shallow<Expected[Length]> : truth<false> {};
 template <class Facts> struct is_shallow<record<Facts>> : truth<false> {};
+template <class Facts> struct is_shallow<blob<Facts>> : truth<false> {};
 
 template <class Parameters, class Found, bool Needed>
 struct each_parameter {
@@ -123,7 +125,7 @@ struct each_parameter {
 template <int... Site, class... Expected, class... Found>
 struct each_parameter<list<parameter<Site, Expected>...>, list<Found...>, true> {
     __device__ static void prove() {
-        int in_order[] = {0, (proof::prove_type<place<Site>, whole, Expected, Found>(), 0)...};
+        int in_order[] = {0, (proof::prove_type<place<Site>, whole, Expected, Found, fits>(), 0)...};
         (void)in_order;
     }
 };

@@ -15,10 +15,12 @@ mod enumerators;
 mod explain;
 mod function;
 mod inspect;
+pub(crate) mod linking;
 mod macros;
 mod prove;
 mod symbols;
 
+pub(crate) use prove::bare_program;
 pub use prove::{
     Proved, check_unit, compile_kernel, compile_once, compile_variable, program, prove_variable,
 };

@@ -56,6 +56,7 @@ enum : int { whole = -1 };
 
 // The tags. `Facts` is generated, and tells one Rust type from another.
 template <class Facts> struct record;
+template <class Facts> struct blob;
 template <class Facts, class Repr> struct enumeration;
 template <class Part> struct complex;
 template <class Declared, size_t Size> struct opaque;
@@ -65,8 +66,18 @@ template <class Expected, class Found>
 struct shape : truth<same<Expected, Found>::value> {};
 template <class Expected, class Found>
 struct fits : shape<typename bare<Expected>::type, typename bare<Found>::type> {};
+
+// Not every bit pattern is a variant of a Rust enum, so in memory an integer stands for C++'s.
+template <class Other> struct number;
+template <class Expected, class Found, bool = __is_enum(Found) && number<Expected>::value != 0 && number<Expected>::value % 8 < 2>
+struct stored_shape : shape<Expected, Found> {};
 template <class Expected, class Found>
-struct target_fits : all<fits<Expected, Found>::value, is_const<Found>::value || !is_const<Expected>::value> {};
+struct stored_shape<Expected, Found, true> : truth<sizeof(Expected) == sizeof(Found)> {};
+template <class Expected, class Found>
+struct fits_in_memory : stored_shape<typename bare<Expected>::type, typename bare<Found>::type> {};
+
+template <class Expected, class Found>
+struct target_fits : all<fits_in_memory<Expected, Found>::value, is_const<Found>::value || !is_const<Expected>::value> {};
 
 #define CUDA_RT_TWINS(Integer, Twin) \
     template <> struct shape<Integer, Twin> : truth<sizeof(Integer) == sizeof(Twin)> {};
@@ -88,12 +99,16 @@ struct shape<Expected*, Found*> : target_fits<Expected, Found> {};
 template <class Expected, class Found>
 struct shape<slice<Expected>, slice<Found>> : target_fits<Expected, Found> {};
 template <class Expected, class Found, size_t Length>
-struct shape<Expected[Length], Found[Length]> : fits<Expected, Found> {};
+struct shape<Expected[Length], Found[Length]> : fits_in_memory<Expected, Found> {};
 template <class Expected, class Found, size_t Length>
 struct shape<Expected[Length], array<Found, Length>> : fits<Expected, Found> {};
 
 template <class Facts, class Found>
 struct shape<record<Facts>, Found> : truth<__is_class(Found)> {};
+template <class Facts, class Found>
+struct shape<blob<Facts>, Found> : truth<__is_class(Found) || __is_union(Found)> {};
+template <class Facts, class Element>
+struct shape<blob<Facts>, slice<Element>> : truth<false> {};
 // It would pass for a struct of four words, but nobody would fill in the last two.
 template <class Facts, class Element>
 struct shape<record<Facts>, slice<Element>> : truth<false> {};
@@ -188,9 +203,9 @@ CUDA_RT_INTEGERS(long long)
 #undef CUDA_RT_INTEGERS
 
 // Calls are qualified, or a function of the user's with the same name could be chosen.
-template <class Place, int Claim, class Expected, class Found>
+template <class Place, int Claim, class Expected, class Found, template <class, class> class Fits = fits_in_memory>
 __device__ void prove_type() {
-    verdict<fits<Expected, Found>::value, Place::site, Claim, number_in<Found>::value, Found>();
+    verdict<Fits<Expected, Found>::value, Place::site, Claim, number_in<Found>::value, Found>();
     descend<Place, Expected, Found>::prove();
 }
 
@@ -204,6 +219,9 @@ template <class Place, class Facts, class Found>
 struct inside<Place, record<Facts>, Found> {
     __device__ static void prove() { proof::prove_each<Place, Found>(static_cast<Facts*>(nullptr)); }
 };
+
+template <class Place, class Facts, class Found>
+struct inside<Place, blob<Facts>, Found> : inside<Place, record<Facts>, Found> {};
 
 // The facts. Each takes its claims' numbers from `Claim` on.
 
@@ -249,6 +267,10 @@ struct field {
     };
 
 // The names that are used after the user's source.
+
+template <class Reference> struct cuda_rt_reference;
+template <class Referent> struct cuda_rt_reference<Referent&> : cuda_rt::proof::box<Referent> {};
+template <class Reference> using cuda_rt_referent = typename cuda_rt_reference<Reference>::type;
 
 template <int Site, class Expected, class Found>
 __device__ void cuda_rt_prove_variable() {

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 use std::ptr;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
 use super::assemble::{Plan, assemble};
 use super::build::build;
-use super::claims::Site;
+use super::claims::{MANAGED, Site};
 use super::symbols::{Symbols, only_symbol, state_used_by};
 use crate::description::{Contents, Form, Kernel, Unit, Variable, identity};
 use crate::engine::Depth;
-use crate::{Diagnostic, Error, Image, Program, Target};
+use crate::{Diagnostic, Error, Image, Program, Provenance, Target};
 
 /// A kernel or variable whose type is proved: its image, and its name there.
 #[derive(Clone, Debug)]
@@ -28,7 +28,10 @@ pub struct Proved {
 /// with a member of a family. Any other instance of a generic kernel gets an image of its own.
 pub fn compile_kernel(kernel: &'static Kernel<'static>, target: &Target) -> Result<Proved, Error> {
     if let Some(position) = position_in(kernel.unit.kernels, kernel) {
-        return whole_unit(kernel.unit, target)?.kernel(position, kernel);
+        return match whole_unit(kernel.unit, target) {
+            Ok(whole) => whole.kernel(position, kernel),
+            Err(error) => apart_from_its_unit(kernel, target, error),
+        };
     }
     let contents = with_kernel(kernel);
     let naming_instance = |mut error| {
@@ -65,6 +68,35 @@ pub fn compile_kernel(kernel: &'static Kernel<'static>, target: &Target) -> Resu
     ))
 }
 
+/// Compiles a kernel of a file alone, since `error` may be that of another, such as one for a later GPU.
+fn apart_from_its_unit(
+    kernel: &'static Kernel<'static>,
+    target: &Target,
+    error: Error,
+) -> Result<Proved, Error> {
+    let may_be_anothers = matches!(error, Error::Compile { .. } | Error::NotBundled { .. });
+    if !may_be_anothers || kernel.unit.kernels.len() < 2 || matches!(kernel.form, Form::Body(_)) {
+        return Err(error);
+    }
+    let contents = Contents { unit: kernel.unit, kernels: vec![kernel], variables: Vec::new() };
+    let instance = Some(identity(&contents));
+    let alone = match remembered(kernel.unit, instance, target, || Built::new(&contents, target)) {
+        Err(Error::NotBundled { .. }) => return Err(error),
+        alone => alone?,
+    };
+    let proved = alone.kernel(0, kernel)?;
+    // It must not get a copy of its own of what the module's kernels share.
+    let variables = kernel.unit.variables.iter();
+    let declared: Vec<_> = variables
+        .filter_map(|it| only_symbol(&alone.symbols.variables, it.name))
+        .map(str::to_owned)
+        .collect();
+    match state_used_by(proved.image.ptx(), &proved.symbol, &declared) {
+        Some(_) => Err(error),
+        None => Ok(proved),
+    }
+}
+
 /// Compiles and proves a variable that the macros described.
 pub fn compile_variable(
     variable: &'static Variable<'static>,
@@ -82,11 +114,48 @@ pub fn compile_variable(
     Ok(Proved { image: whole.image.clone(), symbol })
 }
 
-/// Compiles and proves a kernel whose description is borrowed, and remembers nothing of it.
+/// Compiles and proves a kernel whose description is borrowed.
+///
+/// An image has all the kernels of its source that are no templates. While one is in use, another
+/// of those is only proved.
 pub fn compile_once(kernel: &Kernel<'_>, target: &Target) -> Result<Proved, Error> {
     let contents = with_kernel(kernel);
     let position = position_in(&contents.kernels, kernel).unwrap_or_default();
-    Built::new(&contents, target)?.kernel(position, kernel)
+    let key = sharing_key(&contents, target);
+    let images = || {
+        static IMAGES: Mutex<Vec<(SharingKey, Weak<Image>)>> = Mutex::new(Vec::new());
+        IMAGES.lock().unwrap_or_else(PoisonError::into_inner)
+    };
+    let shared = images()
+        .iter()
+        .filter(|(known, _)| Some(*known) == key)
+        .find_map(|(_, image)| image.upgrade());
+    if let (Some(image), Form::Declared { cpp_name }) = (shared, kernel.form)
+        && let Some(symbol) =
+            only_symbol(&Symbols::of(&image, kernel.unit)?.kernels, cpp_name.unwrap_or(kernel.name))
+        && build(&contents, target, Depth::Syntax).is_ok()
+    {
+        return Ok(Proved { image, symbol: symbol.to_owned() });
+    }
+    let proved = Built::new(&contents, target)?.kernel(position, kernel)?;
+    if let Some(key) = key.filter(|_| proved.image.provenance() != Provenance::Bundle) {
+        let mut images = images();
+        images.retain(|(_, image)| image.strong_count() > 0);
+        images.push((key, Arc::downgrade(&proved.image)));
+    }
+    Ok(proved)
+}
+
+type SharingKey = (u128, Target);
+
+/// What the kernels of one source have in common, unless this one's image could be another's.
+fn sharing_key(contents: &Contents<'_>, target: &Target) -> Option<SharingKey> {
+    let [kernel] = contents.kernels[..] else { return None };
+    // A bundle has to have each kernel by itself, since they may be used in any order.
+    let is_plain = matches!(kernel.form, Form::Declared { .. }) && target.recorder().is_none();
+    let adds_nothing = is_plain && !assemble(contents, Plan::first(contents)).ok()?.generated_types;
+    let source = Contents { unit: contents.unit, kernels: Vec::new(), variables: Vec::new() };
+    adds_nothing.then(|| (identity(&source), *target))
 }
 
 /// Proves the type of a variable in `image`, which `kernel` was compiled to.
@@ -102,6 +171,12 @@ pub fn prove_variable<'a>(
 /// Proves a unit's kernels and variables without generating code, and returns the warnings.
 pub fn check_unit(unit: &Unit<'_>, target: &Target) -> Result<Vec<Diagnostic>, Error> {
     Ok(build(&Contents::of(unit), target, Depth::Syntax)?.warnings().to_vec())
+}
+
+/// The program of a unit's sources, with nothing to prove.
+pub(crate) fn bare_program(unit: &Unit<'_>) -> Result<Program, Error> {
+    let contents = Contents { unit, kernels: Vec::new(), variables: Vec::new() };
+    Ok(assemble(&contents, Plan::first(&contents))?.program)
 }
 
 /// The program that proves and compiles `kernel`, with the rest of its unit.
@@ -180,8 +255,18 @@ struct Built {
 impl Built {
     fn new(contents: &Contents<'_>, target: &Target) -> Result<Self, Error> {
         let image = build(contents, target, Depth::Code)?;
-        let lowered = image.compiled().lowered_names.iter().map(|(_, symbol)| symbol.clone());
-        Ok(Self { lowered: lowered.collect(), symbols: Symbols::of(&image, contents.unit)?, image })
+        let symbols = Symbols::of(&image, contents.unit)?;
+        let mut lowered: Vec<_> =
+            image.compiled().lowered_names.iter().map(|(_, symbol)| symbol.clone()).collect();
+        for (symbol, variable) in
+            lowered.iter_mut().skip(contents.kernels.len()).zip(&contents.variables)
+        {
+            if symbol.starts_with(MANAGED) {
+                *symbol =
+                    only_symbol(&symbols.variables, variable.name).unwrap_or_default().to_owned();
+            }
+        }
+        Ok(Self { lowered, symbols, image })
     }
 
     fn kernel(&self, position: usize, kernel: &Kernel<'_>) -> Result<Proved, Error> {

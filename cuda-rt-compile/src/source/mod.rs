@@ -6,6 +6,7 @@
 //! - `lexer` splits text into tokens, and `directives` tells directives from code. Whatever reads
 //!   C++ builds on these two.
 //! - `includes` finds the headers that a text names, and `reader` follows them.
+//! - `outline` cuts a program into its declarations, and `host` sets the host's aside.
 //! - `declaration` reads kernels' declarations, and `vocabulary` the names of types. `names` says
 //!   which names are legal, and `pasting` which are pasted into others.
 
@@ -14,9 +15,13 @@ pub mod declaration;
 mod decode;
 mod directives;
 mod error;
+#[cfg(feature = "nvrtc")]
+pub(crate) mod host;
 mod includes;
 mod lexer;
 mod names;
+#[cfg(feature = "nvrtc")]
+pub(crate) mod outline;
 mod pasting;
 mod reader;
 mod vocabulary;
@@ -26,6 +31,8 @@ use std::path::PathBuf;
 
 pub use directives::{Directive, Piece, directives, pieces, with_angle_includes, without_places};
 pub use error::SourceError;
+#[cfg(feature = "nvrtc")]
+pub use host::without_host_code;
 pub use lexer::{Token, TokenKind, tokens};
 pub use names::{identifier, is_identifier, is_qualified_name, is_word};
 pub use pasting::pasted_words;
@@ -59,7 +66,7 @@ pub struct Source {
     /// Every file that was read.
     pub files: Vec<PathBuf>,
     /// Includes that no folder holds and that cannot be CUDA's either, outside any `#if`.
-    /// Compiling fails on them unless a compiler option adds a folder.
+    /// They count as empty unless a compiler option adds a folder.
     pub missing: Vec<SourceError>,
 }
 
@@ -76,6 +83,14 @@ pub struct Header {
 /// The directive, with its line end, that makes the next line count as `line` of `file`.
 pub fn line_directive(line: u32, file: &str) -> String {
     format!("#line {} {}\n", line.max(1), path_literal(file))
+}
+
+/// What C++ calls the function or variable with this symbol, with its scopes but no parameters.
+#[cfg(feature = "nvrtc")]
+pub fn plain_name(symbol: &str) -> String {
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
+    parsed.and_then(|it| it.demangle_with_options(&options).ok()).unwrap_or_else(|| symbol.into())
 }
 
 /// A path as a C++ string literal.

@@ -181,10 +181,20 @@ impl Batch<'_> {
             let replacement = match (sibling, reader.find(&include, unit.dir.as_deref())) {
                 (None, None) => {
                     if must_be_the_users(&include) {
+                        let folders = unit.dir.iter().chain(&reader.include_dirs);
+                        let names = folders.map(|it| {
+                            format!(
+                                "`{}/`",
+                                Some(reader.display_name(it))
+                                    .filter(|it| !it.is_empty())
+                                    .unwrap_or(".".into())
+                            )
+                        });
                         let message = format!(
-                            "cannot find the header `{}`; correct the path, or add its folder to \
+                            "cannot find the header `{}` in {}; correct the path, or add its folder to \
                              `include_dirs`",
-                            include.path
+                            include.path,
+                            names.collect::<Vec<_>>().join(" or "),
                         );
                         self.missing.push(SourceError::new(&unit.name, Some(line), message));
                     }

@@ -50,6 +50,14 @@ pub enum Error {
         /// What failed, with pip's own words.
         cause: String,
     },
+    /// A library that only some kernels need is not there, and could not be installed.
+    #[error("could not get NVIDIA's {name}: {cause}")]
+    Extra {
+        /// Which library.
+        name: &'static str,
+        /// What failed, with pip's own words.
+        cause: String,
+    },
     /// The library is there, but does not load.
     #[error(
         "could not load NVRTC from {}: {cause}. The file may be damaged, or made for another \

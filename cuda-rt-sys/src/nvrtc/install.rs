@@ -68,6 +68,19 @@ impl Install {
         Library::open(self)
     }
 
+    /// The archive with the functions by which a kernel launches another.
+    pub fn device_runtime(&self) -> Option<PathBuf> {
+        let names = [
+            "libcudadevrt.a",
+            "lib/x64/cudadevrt.lib",
+            "lib/cudadevrt.lib",
+            "cuda_runtime/lib/libcudadevrt.a",
+            "cuda_runtime/lib/x64/cudadevrt.lib",
+        ];
+        let folders = self.library.ancestors().skip(1).take(3);
+        folders.flat_map(|folder| names.map(|name| folder.join(name))).find(|path| path.exists())
+    }
+
     /// The installs in a toolkit, a conda environment, pip's `nvidia` folder or a library folder.
     pub(super) fn under<'a>(host: &'a Host, place: &'a Path) -> impl Iterator<Item = Self> + 'a {
         let target_lib = format!("{TARGET}/lib");

@@ -9,16 +9,27 @@ use std::sync::OnceLock;
 use super::host::{Host, entries_starting_with};
 use super::{Error, Install, Needs};
 
-/// The version of NVRTC, and a requirements file with the hash of every wheel.
-fn pins(major: u32) -> (&'static str, &'static str) {
-    match major {
-        12 => ("12.9.86", include_str!("cuda12.txt")),
-        _ => ("13.0.88", include_str!("cuda13.txt")),
-    }
+/// Some wheels, which are installed into a folder of their own.
+#[derive(Clone, Copy)]
+pub(super) struct Pin {
+    pub(super) name: &'static str,
+    pub(super) version: &'static str,
+    /// A requirements file, with the hash of every wheel.
+    pub(super) requirements: &'static str,
 }
 
-pub(super) fn folder(host: &Host, major: u32) -> Option<PathBuf> {
-    Some(host.cache_dir()?.join(format!("nvrtc-{}", pins(major).0)))
+impl Pin {
+    pub(super) fn nvrtc(major: u32) -> Self {
+        let (version, requirements) = match major {
+            12 => ("12.9.86", include_str!("wheels/cuda12.txt")),
+            _ => ("13.0.88", include_str!("wheels/cuda13.txt")),
+        };
+        Self { name: "NVRTC", version, requirements }
+    }
+
+    pub(super) fn folder(self, host: &Host) -> Option<PathBuf> {
+        Some(host.cache_dir()?.join(format!("{}-{}", self.name.to_lowercase(), self.version)))
+    }
 }
 
 /// Installs the pinned NVRTC that suits `needs` best, unless it is there already.
@@ -40,19 +51,29 @@ pub(super) fn install_once(major: u32) -> Result<Install, Error> {
         .map_err(|cause| Error::Install { major, cause })
 }
 
-/// `fetch` takes a folder with `requirements.txt`, and unpacks the wheels into `wheels` in it.
 fn install_with(
     host: &Host,
     major: u32,
     fetch: impl FnOnce(&Path) -> Result<(), String>,
 ) -> Result<Install, String> {
-    let (Some(cache), Some(folder)) = (host.cache_dir(), folder(host, major)) else {
+    let is_complete = |install: &Install| install.missing_headers().is_empty();
+    let find = |folder: &Path| Install::under(host, &folder.join("nvidia")).find(is_complete);
+    unpack(host, Pin::nvrtc(major), find, fetch)
+}
+
+/// Installs `pin`, unless `find` finds what is wanted in its folder.
+///
+/// `fetch` takes a folder with `requirements.txt`, and unpacks the wheels into `wheels` in it.
+pub(super) fn unpack<T>(
+    host: &Host,
+    pin: Pin,
+    find: impl Fn(&Path) -> Option<T>,
+    fetch: impl FnOnce(&Path) -> Result<(), String>,
+) -> Result<T, String> {
+    let (Some(cache), Some(folder)) = (host.cache_dir(), pin.folder(host)) else {
         return Err("there is no home folder to put it in; set HOME or XDG_CACHE_HOME".into());
     };
-    let installed = || {
-        let nvidia = folder.join("nvidia");
-        Install::under(host, &nvidia).find(|install| install.missing_headers().is_empty())
-    };
+    let installed = || find(&folder);
     if let Some(install) = installed() {
         return Ok(install);
     }
@@ -66,9 +87,10 @@ fn install_with(
         return Ok(install);
     }
 
-    let (version, requirements) = pins(major);
+    let Pin { name, version, requirements } = pin;
     // Not `eprintln!`: a test harness would hold that back, and it panics if stderr is closed.
-    let _ = writeln!(io::stderr(), "cuda-rt: installing NVRTC {version} into {}", folder.display());
+    let _ =
+        writeln!(io::stderr(), "cuda-rt: installing {name} {version} into {}", folder.display());
     for abandoned in entries_starting_with(&cache, "installing-") {
         let _ = fs::remove_dir_all(abandoned);
     }
@@ -87,7 +109,7 @@ fn install_with(
     installed().ok_or_else(|| format!("pip left no complete install in {}", folder.display()))
 }
 
-fn run_pip(staging: &Path) -> Result<(), String> {
+pub(super) fn run_pip(staging: &Path) -> Result<(), String> {
     const WAYS: [&[&str]; 5] = [
         &["python3", "-m", "pip"],
         &["python", "-m", "pip"],
@@ -127,7 +149,7 @@ mod tests {
         Host { windows: false, root: home.into(), variables: Some([("HOME", home.into())].into()) }
     }
 
-    fn unpack(staging: &Path) -> Result<(), String> {
+    fn pretend(staging: &Path) -> Result<(), String> {
         let requirements = fs::read_to_string(staging.join("requirements.txt")).unwrap();
         assert!(requirements.contains("nvidia-cuda-nvrtc==13.0.88"));
         for file in [
@@ -150,7 +172,7 @@ mod tests {
         let fetches = AtomicU32::new(0);
         let fetch = |staging: &Path| {
             fetches.fetch_add(1, Ordering::Relaxed);
-            unpack(staging)
+            pretend(staging)
         };
         std::thread::scope(|scope| {
             for _ in 0..16 {
@@ -164,7 +186,7 @@ mod tests {
     fn a_failed_install_leaves_nothing_that_looks_installed() {
         let home = tempfile::tempdir().unwrap();
         let host = host(home.path());
-        let half_done = |staging: &Path| unpack(staging).and(Err("no network".into()));
+        let half_done = |staging: &Path| pretend(staging).and(Err("no network".into()));
         assert_eq!(install_with(&host, 13, half_done).unwrap_err(), "no network");
         let left = entries_starting_with(&host.cache_dir().unwrap(), "");
         assert_eq!(left, [host.cache_dir().unwrap().join("install.lock")]);
@@ -174,11 +196,11 @@ mod tests {
     fn a_damaged_or_abandoned_install_is_replaced() {
         let home = tempfile::tempdir().unwrap();
         let host = host(home.path());
-        let install = install_with(&host, 13, unpack).unwrap();
+        let install = install_with(&host, 13, pretend).unwrap();
         fs::remove_dir_all(&install.include_dirs()[0]).unwrap();
         let abandoned = host.cache_dir().unwrap().join("installing-1");
         fs::create_dir(&abandoned).unwrap();
-        assert!(install_with(&host, 13, unpack).unwrap().missing_headers().is_empty());
+        assert!(install_with(&host, 13, pretend).unwrap().missing_headers().is_empty());
         assert!(!abandoned.exists());
     }
 }

@@ -157,7 +157,10 @@ const SEARCH_ORDER: [(&str, Folders); 9] = [
     ("toolkit", default_toolkits),
     ("conda", |host| host.dir("CONDA_PREFIX").into_iter().collect()),
     ("installed by cuda-rt", |host| {
-        MAJORS.iter().filter_map(|&major| Some(pip::folder(host, major)?.join("nvidia"))).collect()
+        MAJORS
+            .iter()
+            .filter_map(|&major| Some(pip::Pin::nvrtc(major).folder(host)?.join("nvidia")))
+            .collect()
     }),
     ("toolkit", other_toolkits),
     ("pip", pip_folders),

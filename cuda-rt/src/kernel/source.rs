@@ -37,6 +37,7 @@ const TEXT_NAME: &str = "source.cu";
 #[must_use]
 pub struct KernelSource {
     main: Main,
+    linked: Vec<Main>,
     include_dirs: Vec<PathBuf>,
     headers: BTreeMap<String, String>,
     defines: Defines,
@@ -63,11 +64,19 @@ impl KernelSource {
     fn of(main: Main) -> Self {
         Self {
             main,
+            linked: Vec::new(),
             include_dirs: Vec::new(),
             headers: BTreeMap::new(),
             defines: Defines::default(),
             options: Vec::new(),
         }
+    }
+
+    /// Adds a file that is compiled by itself and linked to this source, as `nvcc -rdc=true` does. It has
+    /// the same headers, defines and options, and kernels may come from either.
+    pub fn link(mut self, path: impl Into<PathBuf>) -> Self {
+        self.linked.push(Main::File(path.into()));
+        self
     }
 
     /// Defines a preprocessor macro, in place of any earlier one of that name.
@@ -99,7 +108,8 @@ impl KernelSource {
     }
 
     /// The kernel with this C++ name, such as `scale` or `ops::scale<float>`, and with the parameter
-    /// types in the tuple `Params`. Each kernel made this way is a module of its own.
+    /// types in the tuple `Params`. Each kernel made this way is a module of its own, with its own
+    /// variables, but the source's code is generated once for all that are no templates.
     #[track_caller]
     pub fn kernel<Params: KernelParams>(&self, name: &str) -> Result<TypedKernel<Params>> {
         self.handle(name, Params::TYPES).map(TypedKernel::new)
@@ -116,13 +126,18 @@ impl KernelSource {
         let reader =
             Reader::default().include_dirs(&self.include_dirs).supplied(self.headers.keys());
         let mut batch = reader.batch();
-        let main = match &self.main {
-            Main::Text(text) => batch.text(TEXT_NAME, 1, text),
-            Main::File(path) => batch.file(path),
-        };
-        let main = main.map_err(unreadable)?;
+        let mut texts = Vec::new();
+        let mut included = Vec::new();
+        for main in [&self.main].into_iter().chain(&self.linked) {
+            let source = match main {
+                Main::Text(text) => batch.text(TEXT_NAME, 1, text),
+                Main::File(path) => batch.file(path),
+            };
+            let source = source.map_err(unreadable)?;
+            texts.push(Text { text: source.text, file: source.name, line: source.line });
+            included.extend(source.headers);
+        }
         let mut headers = Vec::new();
-        let mut included = main.headers;
         for (name, text) in &self.headers {
             let header = batch.supplied(name, text).map_err(unreadable)?;
             let text = line_directive(1, name) + &header.text;
@@ -142,7 +157,9 @@ impl KernelSource {
             parameters: parameters.iter().map(unnamed).collect(),
             template_arguments: Vec::new(),
             options: KernelOptions::default(),
-            sources: vec![Text { text: main.text, file: main.name, line: main.line }],
+            linked: texts.split_off(1),
+            sources: texts,
+            include_dirs: self.include_dirs.iter().map(|it| it.display().to_string()).collect(),
             headers,
             defines: self.defines.clone(),
             compiler_options: self.options.clone(),

@@ -129,6 +129,13 @@ impl Context {
 }
 
 fn load(context: &Context, image: &Image) -> Result<Owned<CUmodule>> {
+    load_code(context, image).map_err(|error| match image.unresolved() {
+        Some(advice) => error.note(advice),
+        None => error,
+    })
+}
+
+fn load_code(context: &Context, image: &Image) -> Result<Owned<CUmodule>> {
     const DOING: &str = "load a compiled kernel";
     if image.cubin().is_none() {
         // SAFETY: the compiler's image is whole.

@@ -18,13 +18,8 @@ fn too_few(a: i32) { "__global__ void too_few(int a, const float* b) {}" }
 #[kernel]
 fn misspelled() { "__global__ void mispelled() {} __global__ void other() {}" }
 
-#[kernel]
-fn host_code() {
-    r#"
-    __global__ void host_code() {}
-    int main() { host_code<<<1, 1>>>(); }
-    "#
-}
+#[kernels(source = "", bind_all)]
+mod without_the_feature {}
 
 #[kernel(file = "kernels/absent.cu", include_dirs("absent"))]
 fn no_file();

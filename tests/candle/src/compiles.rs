@@ -18,17 +18,10 @@ compiles! {
     conv: conv::upsample_nearest2d_f32_handle(),
     fill: fill::fill_bf16_handle(),
     indexing: indexing::index_select_handle::<f32>(),
+    mmvq_gguf: mmvq_gguf::mmvq_gguf_quantize_q8_1_f32_handle(),
     quantized: quantized::quantize_q8_1_handle(),
     reduce: reduce::softmax_handle::<f32>(),
     sort: sort::ascending_handle::<f32>(),
     ternary: ternary::where_u8_f16_handle(),
     unary: unary::exp_handle::<f32>(),
-}
-
-/// This file also holds host functions that launch its kernels with `<<<..>>>`.
-#[test]
-fn the_file_with_host_code_is_refused_with_a_pointer_to_the_porting_page() {
-    let kernel = mmvq_gguf::mmvq_gguf_quantize_q8_1_f32_handle();
-    let message = kernel.check("sm_80").unwrap_err().to_string();
-    assert!(message.contains("host code") && message.contains("porting"), "{message}");
 }

@@ -88,7 +88,7 @@ fn what_is_left_open_is_an_error_of_the_users_last_line() -> cuda_rt::Result<()>
 
     for last in ["struct Open { int a; }", "template <class T>", "__device__ int open ="] {
         let source = KernelSource::new(format!("__global__ void k() {{}}\n{last}\n"));
-        let text = source.kernel::<()>("k")?.check("sm_80").unwrap_err().to_string();
+        let text = source.kernel::<()>("k")?.check("sm_80").expect_err(last).to_string();
         assert!(text.contains(&format!("2 | {last}")) && !text.contains("cuda_rt"), "{text}");
     }
     Ok(())

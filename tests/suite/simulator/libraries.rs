@@ -120,7 +120,10 @@ fn double_precision_sine_and_power_are_within_their_stated_error() -> Result<()>
         for (x, (sine, power)) in x.iter().zip(results) {
             // CUDA allows itself 2 ulp in both, and the host's library may be 1 off.
             assert!(sine.to_bits().abs_diff(libm::sin(*x).to_bits()) <= 3, "sin({x}) = {sine}");
-            assert!(power.to_bits().abs_diff(libm::pow(x.abs(), 0.37).to_bits()) <= 3, "{x}: {power}");
+            assert!(
+                power.to_bits().abs_diff(libm::pow(x.abs(), 0.37).to_bits()) <= 3,
+                "{x}: {power}"
+            );
         }
         Ok(())
     })

@@ -8,7 +8,7 @@ mod definitions;
 mod program;
 
 use super::{Bundle, FORMAT_1_CONVENTION, Key, Lookup};
-use crate::description::{Contents, Number};
+use crate::description::{Contents, Number, Origin, Type};
 use crate::engine::format::Writer;
 use crate::engine::{Compiled, Depth};
 use crate::source::without_places;
@@ -26,7 +26,11 @@ pub(super) fn lookups(
     let mut defines = contents.unit.defines.iter();
     let is_exact =
         defines.all(|it| it.number.is_none_or(|number| keeps_its_type(number, it.value)));
-    program::attempts(contents).filter_map(move |program| {
+    // The release had neither, and would take such a unit for another.
+    let is_opaque = |ty| matches!(ty, Type::Struct(it) if it.origin == Origin::Opaque);
+    let existed =
+        contents.unit.linked.is_empty() && !contents.types().any(|ty| ty.any_inside(&is_opaque));
+    program::attempts(contents).filter(move |_| existed).filter_map(move |program| {
         let entry = bundle.programs.get(&key(&program, depth))?;
         Some(match entry.lookup(target, depth) {
             Lookup::Ready(image) if is_exact => Lookup::Ready(in_order(image, &program)),

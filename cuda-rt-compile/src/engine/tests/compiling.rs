@@ -92,8 +92,6 @@ fn warnings_are_data() {
 #[test]
 fn each_kind_of_bad_source_is_named() {
     for (source, words) in [
-        ("int main() { return 0; }", "docs/porting.md"),
-        ("#include <vector>", "docs/porting.md"),
         ("__global__ void k() {", "expected a \"}\""),
         ("__device__ void f(); __global__ void k() { f(); }", "Unresolved extern function"),
         ("__global__ void k() { asm(\"nonsense;\"); }", "'nonsense'"),

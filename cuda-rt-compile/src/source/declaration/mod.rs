@@ -58,8 +58,6 @@ pub struct Index<'a> {
     has_hidden_words: bool,
     /// Each kernel outside any `#if`: its name, and the tokens between its parentheses.
     kernels: HashMap<&'a str, (Position, Vec<Token<'a>>)>,
-    /// Where a host program's `main` is, outside any `#if`.
-    pub main: Option<Position>,
 }
 
 impl<'a> Index<'a> {
@@ -124,19 +122,12 @@ impl<'a> Index<'a> {
         }
 
         let mut parentheses = 0_usize;
-        let mut braces = 0_usize;
         for (at, (token, line)) in code.iter().zip(lines).enumerate() {
             let after = &code[at + 1..];
-            let word = |index: usize| after.get(index).map_or("", |token| token.text);
             let position = line.filter(|_| parentheses == 0).map(|line| Position { source, line });
             match (token.text, position) {
                 ("(", _) => parentheses += 1,
                 (")", _) => parentheses = parentheses.saturating_sub(1),
-                ("{", _) => braces += 1,
-                ("}", _) => braces = braces.saturating_sub(1),
-                ("int", Some(_)) if braces == 0 && word(0) == "main" && word(1) == "(" => {
-                    self.main = position;
-                }
                 ("__global__", Some(position)) => {
                     // Stopping at the next one keeps the cost linear when parentheses do not close.
                     let end = after.iter().position(|token| token.text == "__global__");

@@ -53,7 +53,14 @@ impl Decoder<'_> {
                 if function.body.is_some() && !function.is_kernel {
                     Callee::Function(self.require(index))
                 } else {
-                    let missing = || Refusal::Lacks(format!("the function `{}`", demangle(name)));
+                    // The driver's and the device runtime's functions have the names of C.
+                    let missing = || match name.starts_with("_Z") {
+                        true => Refusal::Invalid(format!(
+                            "`{}` is declared but not defined; define it, or link the file that does",
+                            demangle(name)
+                        )),
+                        false => Refusal::Lacks(format!("the function `{name}`")),
+                    };
                     Callee::Builtin(Builtin::named(name, arguments.len()).ok_or_else(missing)?)
                 }
             }

@@ -1,5 +1,6 @@
-//! The `cuda-rt` command: what this machine has, what is wrong with it, and the kernel cache.
+//! The `cuda-rt` command: what this machine has, what is wrong with it, the kernel cache, and bindings.
 
+mod bind;
 mod doctor;
 
 use std::error::Error;
@@ -37,6 +38,7 @@ fn command() -> Command {
                 .arg(cuda),
         )
         .subcommand(cache)
+        .subcommand(bind::command())
 }
 
 fn main() -> ExitCode {
@@ -54,6 +56,7 @@ fn main() -> ExitCode {
 
 fn run(arguments: &ArgMatches, out: &mut impl Write) -> Result {
     match arguments.subcommand() {
+        Some(("bind", arguments)) => bind::run(arguments, out)?,
         Some(("doctor", _)) => doctor::run(out)?,
         Some(("devices", _)) => writeln!(out, "{}", devices()?)?,
         Some(("install", arguments)) => {
