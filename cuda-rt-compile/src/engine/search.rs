@@ -224,7 +224,7 @@ impl<'a> Search<'a> {
             aids.prelude = true;
             aids.own_names = self.own_names(errors);
             Remedy::OwnNames
-        } else if is_new(Remedy::LikeNvcc) && errors.iter().any(wording::may_differ_from_nvcc) {
+        } else if is_new(Remedy::LikeNvcc) && errors.iter().any(nvcc_may_accept) {
             aids.like_nvcc = true;
             aids.uses_namespace_std = self.separation.uses_namespace("std");
             Remedy::LikeNvcc
@@ -245,6 +245,11 @@ impl<'a> Search<'a> {
             .any(|token| stand_ins::prelude_names().any(|it| it == token.text));
         own.into_iter().filter(|_| is_at_fault).map(str::to_owned).collect()
     }
+}
+
+fn nvcc_may_accept(error: &Diagnostic) -> bool {
+    let line = error.source_text.as_deref().unwrap_or_default();
+    wording::may_differ_from_nvcc(error) || tokens(line).any(|token| token.text == "register")
 }
 
 /// NVRTC declares the runtime's functions for kernels only in code that can be linked.

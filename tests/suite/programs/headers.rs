@@ -58,6 +58,31 @@ fn a_program_may_declare_what_the_prelude_has() -> Result<()> {
 }
 
 #[test]
+fn the_types_of_posix_need_no_include_and_may_be_the_programs_own() -> Result<()> {
+    assert_eq!(
+        result_of(source("", "*x = sizeof(ssize_t) + sizeof(u_int16_t) + u_char(-1);"))?,
+        265.0
+    );
+    assert_eq!(result_of(source("typedef int ssize_t;", "*x = sizeof(ssize_t);"))?, 4.0);
+    Ok(())
+}
+
+#[test]
+fn rand_max_is_the_hosts() -> Result<()> {
+    let expected = if cfg!(windows) { 15.0 } else { 31.0 };
+    assert_eq!(result_of(source("#include <cstdlib>", "*x = __popc(RAND_MAX);"))?, expected);
+    Ok(())
+}
+
+#[test]
+fn register_variables_compile_with_and_without_host_code() -> Result<()> {
+    for top in ["", "int main() {}"] {
+        assert_eq!(result_of(source(top, "register float y = *x; *x = y + 1;"))?, 3.0);
+    }
+    Ok(())
+}
+
+#[test]
 fn type_traits_work_under_an_old_standard() -> Result<()> {
     let traits = source("#include <type_traits>", "*x = std::is_same<int, int>::value;");
     assert_eq!(result_of(traits.option("-std=c++11"))?, 1.0);

@@ -9,6 +9,9 @@
 // It only silences warnings of the host's compiler.
 #define __extension__
 
+// A hint without effect in older code, which C++17 took away.
+#define register
+
 namespace cuda_rt {
 template <class Other> struct promoted {};
 template <> struct promoted<float> { typedef float type; };
