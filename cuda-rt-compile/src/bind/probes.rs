@@ -59,6 +59,25 @@ pub(super) struct TypeFacts {
 
 impl<'a> Probes<'a> {
     pub(super) fn new(original: &'a Program) -> Result<Self, Error> {
+        let exact = Self::with_loose(original, &HashSet::new())?;
+        let templates = exact.kernels.iter().filter(|(_, it)| matches!(it, Some(Ok(_))));
+        let mut failed: HashSet<_> = templates.map(|(position, _)| *position).collect();
+        // A marker that a class refuses takes that class away from every kernel, or ends the compile.
+        // So a probe that fails is replaced, and not just left unanswered.
+        if !failed.is_empty()
+            && let Ok(answers) = exact.ask()
+        {
+            let active = answers.active();
+            failed.retain(|position| {
+                active.contains(position)
+                    && !answers.probes.contains_key(&format!("cuda_rt_template_{position}"))
+            });
+        }
+        if failed.is_empty() { Ok(exact) } else { Self::with_loose(original, &failed) }
+    }
+
+    /// `loose` has the positions of the templates that get their loose probe.
+    fn with_loose(original: &'a Program, loose: &HashSet<usize>) -> Result<Self, Error> {
         let headers = original.headers.iter().map(|(name, text)| (&**name, &**text));
         let texts: Vec<_> =
             [(&*original.name, &*original.source)].into_iter().chain(headers).collect();
@@ -74,7 +93,11 @@ impl<'a> Probes<'a> {
             let mut text = format!("\n{}", line_directive(1, &format!("probe/{position}")));
             let _ = writeln!(text, "__global__ void cuda_rt_active_{position}() {{}}");
             if let Some(Ok(template)) = &template {
-                text += &template.probe(&format!("cuda_rt_template_{position}"));
+                let name = format!("cuda_rt_template_{position}");
+                text += &match loose.contains(&position) {
+                    true => template.loose_probe(&name),
+                    false => template.probe(&name),
+                };
             }
             if let Some(last) = outline.words(item).last() {
                 text += &line_directive(last.place.line, &last.place.path());
@@ -191,7 +214,7 @@ impl<'a> Probes<'a> {
         })
     }
 
-    /// The first error of the program with the kernel of this name.
+    /// The first error of the program with the kernel of this name, and its remedy.
     pub(super) fn why_refused(&self, name: &str) -> Option<String> {
         let program =
             Program { name_expressions: vec![format!("&{name}")], ..self.original.clone() };
@@ -202,7 +225,11 @@ impl<'a> Probes<'a> {
             .find(|it| it.severity == Severity::Error && it.class() != Class::NameExpression)?;
         let place =
             first.file.as_ref().zip(first.line).map(|(file, line)| format!("{file}:{line}: "));
-        Some(place.unwrap_or_default() + &first.message)
+        let reason = place.unwrap_or_default() + &first.message;
+        Some(match &error {
+            Error::Compile { advice: Some(advice), .. } => format!("{reason}\nhelp: {advice}"),
+            _ => reason,
+        })
     }
 }
 
@@ -236,4 +263,17 @@ pub(super) fn demangled(symbol: &str, with_parameters: bool) -> Option<String> {
 /// The types of a function's parameters, in parentheses.
 pub(super) fn parameter_list(symbol: &str) -> Option<String> {
     Some(demangled(symbol, true)?.strip_prefix(&demangled(symbol, false)?)?.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::bind::templates::tests::assert_binds;
+
+    #[test]
+    fn a_kernel_that_is_left_out_names_the_headers_that_count_as_empty() {
+        assert_binds(
+            "#include \"sizes.h\"\n__global__ void k(int* x) { *x = SIZE; }",
+            &["`k` is not bound", "count as empty: `sizes.h`"],
+        );
+    }
 }

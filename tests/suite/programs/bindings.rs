@@ -101,3 +101,26 @@ fn templates_and_kernels_that_macros_make() -> Result<()> {
     assert!(varied::width_handle::<f32, Interval>().check("sm_80").is_err());
     Ok(())
 }
+
+#[test]
+fn a_template_takes_a_type_that_only_cpp_looks_into() -> Result<()> {
+    #[derive(Clone, Copy, DeviceCopy)]
+    #[device_copy(name = "Config<short, 3>", opaque)]
+    #[repr(C)]
+    struct Shorts([u8; 1]);
+
+    #[kernel(name = "scale<{C}, {T}, ({T}){V}>")]
+    fn scale<C: DeviceCopy, T: DeviceCopy, const V: i32, X: DeviceCopy>(x: DevicePtr<X>) {
+        "template <class T, int N> struct Config { typedef T Element; enum { FACTOR = N }; };
+         template <class C, class T, T V>
+         __global__ void scale(typename C::Element* x) { *x = *x * C::FACTOR + V; }"
+    }
+
+    let stream = stream()?;
+    let mut x = stream.upload(&[2_i16])?;
+    // SAFETY: it touches the one element.
+    unsafe { scale::<Shorts, u8, 1, i16>(&stream, one(), &mut x)? };
+    assert_eq!(stream.download(&x)?, [7]);
+    assert!(scale_handle::<Shorts, u8, 1, f32>().check("sm_80").is_err());
+    Ok(())
+}
