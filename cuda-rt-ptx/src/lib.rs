@@ -8,12 +8,14 @@
 //! the spans, so there is no printer: [`Edits`] changes the text itself.
 //!
 //! `tree` is what `parse` makes, `types` are the types of operands, and `quote` spells paths.
-//! [`link`] joins modules.
+//! `source` leads back to the C++. [`link`] joins modules, and [`guard`] makes kernels safe.
 
 mod edit;
+pub mod guard;
 mod link;
 mod parse;
 mod quote;
+mod source;
 mod tree;
 mod types;
 
@@ -21,6 +23,7 @@ pub use edit::Edits;
 pub use link::{LinkError, LinkedModule, link};
 pub use parse::{MAX_NESTING, MAX_TEXT_BYTES, SyntaxError, parse_body};
 pub use quote::quote;
+pub use source::{Files, Origin, Tracker, demangle};
 pub use tree::*;
 pub use types::Type;
 

@@ -104,7 +104,7 @@ pub struct Position {
 }
 
 /// Where a variable lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "each is the space of that name in PTX")]
 pub enum StateSpace {
     Register,

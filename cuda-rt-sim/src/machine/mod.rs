@@ -16,7 +16,6 @@ mod program;
 mod race;
 mod run;
 mod sampling;
-mod source;
 #[cfg(test)]
 mod tests;
 

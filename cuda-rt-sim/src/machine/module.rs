@@ -7,9 +7,9 @@ use cuda_rt_sys::driver::{CUDA_ERROR_INVALID_PTX, CUDA_ERROR_OUT_OF_MEMORY};
 
 use super::address::function_address;
 use super::program::Program;
-use super::source::{Files, demangle};
 use super::{Failure, Launch, decode, run};
 use crate::memory::{Kind, Memory};
+use cuda_rt_ptx::{Files, demangle};
 use cuda_rt_ptx::{Function, Outline, StateSpace, Variable};
 
 /// What a name means at the top level of a module.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::Failure;
 use super::instructions::Op;
-use super::source::{Files, Origin};
 use crate::isa::Register;
+use cuda_rt_ptx::{Files, Origin};
 
 /// Where an operand is: a register of the current call, or one of the program's constants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -20,9 +20,9 @@ use super::address::{MAX_SLOT_BYTES, function_address};
 use super::instructions::Op;
 use super::module::Parameter;
 use super::program::{Function, Guard, Instruction, Program, Slot};
-use super::source::Tracker;
 use super::{Failure, Module};
 use crate::isa::Type;
+use cuda_rt_ptx::Tracker;
 use cuda_rt_ptx::{self as ptx, Operand, Statement, StatementKind};
 
 /// Why an instruction cannot be decoded.

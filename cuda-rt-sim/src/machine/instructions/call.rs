@@ -10,8 +10,8 @@ use crate::machine::decode::{Binding, Decoded, Decoder, MAX_REGISTERS, Modifiers
 use crate::machine::module::Symbol;
 use crate::machine::program::{Area, Slots};
 use crate::machine::run::{Executor, Flow, Frame, Path, Step, lanes};
-use crate::machine::source::demangle;
 use cuda_rt_ptx::Operand;
+use cuda_rt_ptx::demangle;
 
 /// How deep calls may nest.
 const MAX_DEPTH: u32 = 1024;

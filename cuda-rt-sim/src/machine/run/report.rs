@@ -10,8 +10,8 @@ use crate::machine::Failure;
 use crate::machine::address::{Space, slot_of};
 use crate::machine::program::SharedKind;
 use crate::machine::race::Conflict;
-use crate::machine::source::demangle;
 use crate::memory::{Extent, Kind, POISON};
+use cuda_rt_ptx::demangle;
 
 impl Usage {
     fn noun(self) -> &'static str {

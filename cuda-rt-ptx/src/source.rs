@@ -2,25 +2,27 @@
 
 use std::collections::HashMap;
 
-use cuda_rt_ptx::SourcePoint;
+use crate::SourcePoint;
 
 /// Where an instruction came from.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Origin {
+pub struct Origin {
     /// The innermost inlined frame that is the user's, or failing that the innermost.
-    point: Option<SourcePoint>,
-    pub(super) is_users: bool,
+    pub(crate) point: Option<SourcePoint>,
+    /// Whether that frame is the user's.
+    pub is_users: bool,
     /// Whether the innermost frame is in a library's header.
-    pub(super) in_library: bool,
-    pub(super) ptx_line: u32,
+    pub in_library: bool,
+    /// Its line in the PTX, which is for the caller to set.
+    pub ptx_line: u32,
 }
 
 /// A module's source files, by number.
-pub(super) type Files = HashMap<u32, String>;
+pub type Files = HashMap<u32, String>;
 
 impl Origin {
     /// `file:line`
-    pub(super) fn describe(&self, files: &Files) -> String {
+    pub fn describe(&self, files: &Files) -> String {
         match self.point.and_then(|point| Some((files.get(&point.file)?, point.line))) {
             Some((path, line)) => format!("{path}:{line}"),
             None => format!("line {} of the PTX", self.ptx_line),
@@ -38,14 +40,16 @@ fn is_library(path: &str) -> bool {
 
 /// Follows the `.loc` directives of one function.
 #[derive(Default)]
-pub(super) struct Tracker {
-    pub(super) current: Origin,
+pub struct Tracker {
+    /// Where the next instruction comes from.
+    pub current: Origin,
     /// What each point stood for when last seen. `inlined_at` names only the next frame out.
     seen: HashMap<SourcePoint, Origin>,
 }
 
 impl Tracker {
-    pub(super) fn visit(&mut self, point: SourcePoint, caller: Option<SourcePoint>, files: &Files) {
+    /// Takes note of a `.loc`.
+    pub fn visit(&mut self, point: SourcePoint, caller: Option<SourcePoint>, files: &Files) {
         // Line 0 is code that the compiler made up, which belongs with what precedes it.
         if point.line == 0 {
             self.seen.insert(point, self.current);
@@ -65,7 +69,7 @@ impl Tracker {
 }
 
 /// A C++ name as the user wrote it.
-pub(super) fn demangle(name: &str) -> String {
+pub fn demangle(name: &str) -> String {
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
     symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok()).unwrap_or(name.into())

@@ -1,0 +1,191 @@
+//! Rewrites a kernel so that it cannot leave its arguments.
+//!
+//! Each access of the result lies, aligned, inside one region that permits it: an argument, a
+//! variable, shared memory or the thread's own arrays. A thread that would break that rule, or that
+//! traps, reports it and ends. Loops that may be waiting for such a thread notice, and end too.
+//!
+//! | Stage | Modules | Gives |
+//! |---|---|---|
+//! | Read | `lower`, `code` | one function of known instructions, or a [`Refusal`] |
+//! | Understand | `kernel`, with `flow`, `merges`, `evaluate`, `values`, `regions`, `influence` | a formula of `algebra` for each address |
+//! | Decide | `plan`, with `groups` and `sweep` | the tests, and where they go |
+//! | Write | `print`, `sites` | the guarded kernel, and the table that explains its reports |
+//! | Confirm | `verify` | a proof, from the text that was written |
+//!
+//! The verifier runs on every kernel, so a fault in deciding or writing costs a refusal, not safety.
+
+mod algebra;
+mod code;
+mod contract;
+mod evaluate;
+mod flow;
+mod groups;
+mod influence;
+mod kernel;
+mod lower;
+mod merges;
+mod plan;
+mod print;
+mod regions;
+mod sites;
+mod sweep;
+mod values;
+mod verify;
+
+use std::collections::{HashMap, HashSet};
+
+pub use contract::{Contract, Parameter};
+pub use sites::{Fault, Sites};
+
+use crate::{Edits, Files, Function, Origin, Outline, SyntaxError, Variable};
+use kernel::Kernel;
+use lower::{Input, lower};
+use plan::Plan;
+
+/// Why a kernel cannot be guarded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// The file and the line of the cause.
+    pub place: Option<(String, u32)>,
+    /// The cause, and the remedy.
+    pub text: String,
+}
+
+/// A guarded kernel's text and its sites.
+type Outcome = Result<(String, Sites), Refusal>;
+
+/// `ptx` with a guarded kernel for each contract, and without the kernels that `keeps` denies.
+///
+/// A kernel that cannot be guarded is left out, and [`Sites::read`] says why.
+pub fn guard(
+    ptx: &str,
+    contracts: &[Contract],
+    keeps: impl Fn(&str) -> bool,
+) -> Result<String, SyntaxError> {
+    let outline = Outline::parse(ptx)?;
+    let module = Module::new(ptx, &outline);
+    let mut outcomes: Vec<(&Contract, Outcome)> = Vec::new();
+    for contract in contracts {
+        if outcomes.iter().all(|(known, _)| known.guarded_symbol != contract.guarded_symbol) {
+            outcomes.push((contract, module.guard(contract)));
+        }
+    }
+    let assemble = |outcomes: &[(&Contract, Outcome)]| {
+        let tables = outcomes.iter().map(|(contract, outcome)| {
+            sites::table(&contract.guarded_symbol, outcome.as_ref().map(|(_, sites)| sites))
+        });
+        let entries =
+            outcomes.iter().filter_map(|(_, outcome)| Some(outcome.as_ref().ok()?.0.as_str()));
+        tables.collect::<String>() + &module.with_entries(&outline, entries.collect(), &keeps)
+    };
+
+    let guarded = assemble(&outcomes);
+    let written = Outline::parse(&guarded)?;
+    let written = Module::new(&guarded, &written);
+    let mut is_confirmed = true;
+    // The search of all allocations is beyond the verifier, and promises no safety.
+    for (contract, outcome) in
+        outcomes.iter_mut().filter(|(it, outcome)| outcome.is_ok() && !it.allocations)
+    {
+        if let Err(doubt) = written.verify(contract) {
+            *outcome = Err(doubt);
+            is_confirmed = false;
+        }
+    }
+    Ok(if is_confirmed { guarded } else { assemble(&outcomes) })
+}
+
+/// A module's text, and what it declares.
+struct Module<'a> {
+    text: &'a str,
+    files: Files,
+    variables: HashMap<&'a str, &'a Variable>,
+    /// The definition of each function, or else its prototype.
+    functions: HashMap<&'a str, &'a Function>,
+    /// Whether `ldmatrix` ignores the addresses that it does not need, as it does from `sm_80` on.
+    ignores_spare_rows: bool,
+}
+
+impl<'a> Module<'a> {
+    fn new(text: &'a str, outline: &'a Outline) -> Self {
+        let (defined, declared): (Vec<_>, Vec<_>) =
+            outline.functions.iter().partition(|it| it.body.is_some());
+        let (external, own): (Vec<_>, Vec<_>) =
+            outline.variables.iter().partition(|it| it.external);
+        let mut targets = outline.directives.iter().filter(|it| it.name == "target");
+        Self {
+            text,
+            files: outline.files.iter().map(|file| (file.number, file.path.clone())).collect(),
+            variables: external.into_iter().chain(own).map(|it| (it.name.as_str(), it)).collect(),
+            functions: declared
+                .into_iter()
+                .chain(defined)
+                .map(|it| (it.name.as_str(), it))
+                .collect(),
+            ignores_spare_rows: !targets.any(|it| text[it.span.clone()].contains("sm_7")),
+        }
+    }
+
+    fn place(&self, origin: Origin) -> sites::Place {
+        origin.point.and_then(|point| Some((self.files.get(&point.file)?.clone(), point.line)))
+    }
+
+    fn refusal(&self, origin: Origin, text: String) -> Refusal {
+        Refusal { place: self.place(origin), text }
+    }
+
+    fn kernel(&self, symbol: &str) -> Result<&'a Function, Refusal> {
+        let found = self.functions.get(symbol).filter(|it| it.is_kernel && it.body.is_some());
+        found
+            .copied()
+            .ok_or_else(|| Refusal { place: None, text: "the source does not define it".into() })
+    }
+
+    fn guard(&self, contract: &Contract) -> Outcome {
+        let original = self.kernel(&contract.symbol)?;
+        let code = lower(self, original, contract, Input::Original)?;
+        let (kernel, mut algebra) = Kernel::analyse(code, contract);
+        verify::check_handles(self, &kernel, &algebra)?;
+        let plan = Plan::of(&kernel, &mut algebra);
+        Ok(print::print(self, original, &kernel, &mut algebra, &plan))
+    }
+
+    fn verify(&self, contract: &Contract) -> Result<(), Refusal> {
+        verify::verify(self, self.kernel(&contract.guarded_symbol)?, contract)
+    }
+
+    fn with_entries(
+        &self,
+        outline: &Outline,
+        entries: String,
+        keeps: impl Fn(&str) -> bool,
+    ) -> String {
+        let mut edits = Edits::default();
+        let mut dropped: Vec<_> =
+            outline.functions.iter().filter(|it| it.is_kernel && !keeps(&it.name)).collect();
+        // What stays may name a kernel, to launch it or to take its address.
+        let mut others = Edits::default();
+        dropped.iter().for_each(|it| others.replace(it.span.clone(), ""));
+        outline.sections.iter().for_each(|it| others.replace(it.span.clone(), ""));
+        outline.files.iter().for_each(|it| others.replace(it.span.clone(), ""));
+        let others = others.apply(self.text);
+        let lines = others.lines().filter(|line| !line.trim_start().starts_with("//"));
+        let is_between_words = |it: char| !it.is_ascii_alphanumeric() && !"_$".contains(it);
+        let words: HashSet<_> = lines.flat_map(|line| line.split(is_between_words)).collect();
+        dropped.retain(|it| !words.contains(it.name.as_str()));
+        dropped.iter().for_each(|it| edits.replace(it.span.clone(), ""));
+
+        // A debugger's data would describe code that is gone. Lines need only the strings.
+        for section in outline.sections.iter().filter(|it| it.name != "debug_str") {
+            edits.replace(section.span.clone(), "");
+        }
+        for target in outline.directives.iter().filter(|it| it.name == "target") {
+            let words = self.text[target.span.clone()].split(',').filter(|it| it.trim() != "debug");
+            edits.replace(target.span.clone(), words.collect::<Vec<_>>().join(","));
+        }
+        let functions = outline.functions.iter().map(|it| it.span.end);
+        let end = functions.chain(outline.variables.iter().map(|it| it.span.end)).max();
+        edits.insert(end.unwrap_or(self.text.len()), format!("\n{entries}"));
+        edits.apply(self.text)
+    }
+}
