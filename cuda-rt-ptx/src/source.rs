@@ -9,7 +9,9 @@ use crate::SourcePoint;
 pub struct Origin {
     /// The innermost inlined frame that is the user's, or failing that the innermost.
     pub(crate) point: Option<SourcePoint>,
-    /// Whether that frame is the user's.
+    /// The innermost frame.
+    pub(crate) innermost: Option<SourcePoint>,
+    /// Whether `point` is the user's.
     pub is_users: bool,
     /// Whether the innermost frame is in a library's header.
     pub in_library: bool,
@@ -57,13 +59,20 @@ impl Tracker {
         }
         let own = |point: SourcePoint| {
             let is_users = files.get(&point.file).is_some_and(|path| !is_library(path));
-            Origin { point: Some(point), is_users, in_library: !is_users, ptx_line: 0 }
+            Origin {
+                point: Some(point),
+                innermost: Some(point),
+                is_users,
+                in_library: !is_users,
+                ptx_line: 0,
+            }
         };
         let outer =
             caller.map(|point| self.seen.get(&point).copied().unwrap_or_else(|| own(point)));
         let inner = own(point);
         self.current = outer.filter(|outer| outer.is_users && !inner.is_users).unwrap_or(inner);
         self.current.in_library = inner.in_library;
+        self.current.innermost = inner.innermost;
         self.seen.insert(point, self.current);
     }
 }

@@ -1,7 +1,7 @@
 //! A kernel as the pass holds it: one function, in basic blocks, with every name resolved.
 
 use super::Refusal;
-use crate::{Literal, Origin, Span, StateSpace, Type};
+use crate::{Literal, Origin, StateSpace, Type};
 
 pub(super) type RegisterId = usize;
 pub(super) type SymbolId = usize;
@@ -129,8 +129,8 @@ pub(super) struct Step<'a> {
     pub(super) kind: Kind,
     pub(super) accesses: Vec<Access<'a>>,
     pub(super) origin: Origin,
-    /// The `.loc` directives that it comes under.
-    pub(super) locations: Span,
+    /// The label of the name of the function that it was inlined from.
+    pub(super) function_name: Option<&'a str>,
 }
 
 /// What a step does, besides its accesses.

@@ -207,8 +207,9 @@ impl Group {
         }
         let Ends { first, last, length } =
             Ends::of(algebra, region, offset, &span.extent, self.bytes);
+        let may_wrap = algebra.range_as(false, &first).high >= small(width).into();
         let mut tests = vec![algebra.less(false, last, length.clone())];
-        if algebra.range_as(false, &first).high >= small(width).into() {
+        if may_wrap {
             tests.push(algebra.less(false, first, length));
         }
         if width == Width::Narrow {
@@ -236,16 +237,13 @@ impl Ends {
     ) -> Self {
         let last = offset.clone() + &algebra.resized(false, extent, offset.width) + (bytes - 1);
         let unit = i64::from(region.unit);
-        match (offset.divided(unit), last.divided(unit)) {
-            (Some((first, _)), Some((last, _))) => {
-                let length = algebra.resized(false, &region.length, offset.width);
-                Self { first, last, length }
-            }
-            _ => Self {
-                length: algebra.resized(false, &region.bytes(), offset.width),
-                first: offset,
-                last,
-            },
-        }
+        let (first, mut last, length) = match (offset.divided(unit), last.divided(unit)) {
+            (Some((first, _)), Some((last, _))) => (first, last, region.length.clone()),
+            _ => (offset, last, region.bytes()),
+        };
+        // If the length is a multiple of 4, a word that starts inside ends inside.
+        let zeros = algebra.zeros(&last.without_constant()).min(algebra.zeros(&length));
+        last.constant &= -1 << zeros.min(5);
+        Self { length: algebra.resized(false, &length, first.width), first, last }
     }
 }

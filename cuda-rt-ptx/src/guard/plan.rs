@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use super::algebra::{Algebra, Atom, Linear, Test};
+use super::algebra::{Algebra, Atom, Linear, Operation, Test};
 use super::code::{BlockId, Kind, Step, Target};
 use super::flow::LoopId;
 use super::groups::{Group, groups};
@@ -18,6 +18,9 @@ use crate::StateSpace;
 /// With fewer accesses, the test before a loop costs more than it saves, since most such loops are
 /// the tails of unrolled ones or go round only a few times.
 const MIN_COVERED: usize = 4;
+/// Counting the turns of a loop whose stride is not a constant takes a division. Such a loop strides
+/// by the block or the grid, and is either short or bound by memory.
+const MIN_COVERED_WITH_DIVISION: usize = 16;
 /// A loop is copied only if it has at most so many steps for each check that this takes out of it.
 const MAX_STEPS_PER_CHECK: usize = 200;
 /// Each group in a batch keeps its index in a register.
@@ -101,7 +104,15 @@ impl Plan {
         }
         let steps: usize =
             flow.loops[id].blocks.iter().map(|&it| code.blocks[it].steps.len()).sum();
-        if covered.len() >= MIN_COVERED && steps <= tests.len() * MAX_STEPS_PER_CHECK {
+        let is_innermost = flow.loops.iter().all(|it| it.parent != Some(id));
+        let turns = Sweep::new(kernel, algebra, id).turns_of(id).and_then(|it| it.only_atom());
+        let enough = match turns.map(|atom| &algebra[atom]) {
+            Some(Atom::Operation(Operation::Quotient { .. }, ..)) if is_innermost => {
+                MIN_COVERED_WITH_DIVISION
+            }
+            _ => MIN_COVERED,
+        };
+        if covered.len() >= enough && steps <= tests.len() * MAX_STEPS_PER_CHECK {
             self.covered.extend(covered);
             self.loop_tests[id] = Some(Test::all(tests));
         }
@@ -133,6 +144,15 @@ impl Plan {
             for group in groups(kernel, algebra, in_run, true) {
                 let test = group.test(kernel, algebra);
                 let first = group.members[0].0.step;
+                // The copies of a loop share one count of registers, so the slow one is frugal.
+                if slow.is_some() {
+                    batches.push(Batch {
+                        step: first,
+                        groups: vec![(group, test)],
+                        is_deferred: false,
+                    });
+                    continue;
+                }
                 let Batch { step: start, groups: earlier, .. } = &batches[current];
                 let latest = algebra.latest_in(&test).max(algebra.latest(&group.low));
                 let is_known = latest < Some(kernel.values.blocks[block].first_value_at(*start));

@@ -217,6 +217,13 @@ impl Algebra {
         match (operation, right.as_constant()) {
             (Operation::Or, Some(bits)) if fills_zeros(bits) => left + bits,
             (Operation::Quotient { .. }, Some(1)) => left,
+            // The assembler would really divide.
+            (Operation::Quotient { signed: false }, Some(divisor))
+                if divisor > 0 && divisor.count_ones() == 1 =>
+            {
+                let shift = Linear::constant(Width::Narrow, divisor.trailing_zeros().into());
+                self.operation(Operation::ShiftRight { signed: false }, left, shift)
+            }
             _ => self.atom(Atom::Operation(operation, left, right)),
         }
     }

@@ -79,12 +79,10 @@ impl<'a> Lowering<'a> {
         for (formal, &symbol) in formals.into_iter().zip(symbols) {
             scopes.bind(&formal.name, Binding::Symbol(symbol))?;
         }
-        let locations = self.locations.clone();
         let after = self.new_block();
         self.callers.push((name, self.origin));
         let inlined = self.body(function, scopes, Some(after));
         self.callers.pop();
-        self.locations = locations;
         inlined?;
         self.fall_into(after);
         Ok(())

@@ -13,7 +13,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::code::{Block, BlockId, Code, End, Kind, Operand, Register, RegisterId, Step, SymbolId};
 use super::{Contract, Module, Refusal};
-use crate::{Function, Instruction, Origin, Span, StatementKind, Tracker, Type, parse_body};
+use crate::{Function, Instruction, Origin, StatementKind, Tracker, Type, parse_body};
 use names::{Binding, Scopes};
 
 /// The most instructions in a kernel, with its calls inlined.
@@ -52,7 +52,7 @@ pub(super) fn lower<'a>(
         statements: 0,
         window: 0,
         origin: Origin::default(),
-        locations: 0..0,
+        function_name: None,
     };
     let entry = lowering.new_block();
     lowering.enter(entry);
@@ -86,7 +86,7 @@ struct Lowering<'a> {
     statements: usize,
     window: RegisterId,
     origin: Origin,
-    locations: Span,
+    function_name: Option<&'a str>,
 }
 
 impl<'a> Lowering<'a> {
@@ -107,7 +107,6 @@ impl<'a> Lowering<'a> {
         }
         let mut labels = names::labels_of_scopes(&statements).into_iter();
         let mut tracker = Tracker::default();
-        let mut follows_location = false;
         for statement in &statements {
             match &statement.kind {
                 StatementKind::OpenScope => {
@@ -125,8 +124,9 @@ impl<'a> Lowering<'a> {
                 StatementKind::Declaration(variable) => self.declare(variable, &mut scopes)?,
                 StatementKind::Source(point, caller) => {
                     tracker.visit(*point, *caller, &self.module.files);
-                    let first = if follows_location { &self.locations } else { &statement.span };
-                    self.locations = first.start..statement.span.end;
+                    let mut fields = self.module.text[statement.span.clone()].split(',');
+                    self.function_name =
+                        fields.find_map(|it| it.trim().strip_prefix("function_name"));
                 }
                 StatementKind::Directive(_) => {
                     self.current().stays_rolled |=
@@ -141,7 +141,6 @@ impl<'a> Lowering<'a> {
                     }
                 }
             }
-            follows_location = matches!(statement.kind, StatementKind::Source(..));
         }
         self.end(after.map_or(End::Exit, End::Jump));
         Ok(())
@@ -267,7 +266,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn push(&mut self, step: Step<'a>) {
-        let step = Step { origin: self.origin, locations: self.locations.clone(), ..step };
+        let step = Step { origin: self.origin, function_name: self.function_name, ..step };
         self.current().steps.push(step);
     }
 

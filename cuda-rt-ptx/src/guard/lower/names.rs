@@ -183,6 +183,10 @@ impl<'a> Lowering<'a> {
                             StateSpace::Local
                         },
                         is_in_body: true,
+                        // Kernels often read a tile in vectors without asking for their alignment.
+                        alignment: variable
+                            .alignment
+                            .max(1 << (variable.size | 16).trailing_zeros()),
                         ..symbol(variable)
                     });
                 }

@@ -12,13 +12,13 @@ use std::fmt::Write;
 
 use super::Module;
 use super::algebra::{Algebra, Linear, Test, ValueId};
-use super::code::{BlockId, End, Kind};
+use super::code::{BlockId, End, Kind, Target};
 use super::flow::LoopId;
 use super::groups::Group;
 use super::kernel::Kernel;
 use super::plan::{Batch, Plan, Poll};
 use super::sites::{Site, Sites};
-use crate::{Edits, Function, Span, StateSpace};
+use crate::{Edits, Function, SourcePoint, StateSpace};
 
 /// The parameter that is added.
 pub(super) const ADDED_PARAMETER: &str = "cuda_rt_launch";
@@ -65,7 +65,7 @@ pub(super) fn print(
         names: steps::register_names(&kernel.code),
         scratch: [0; 3],
         labels: 0,
-        locations: 0..0,
+        lines: [None; 2],
         point: (0, 0),
         holders: formulas::Holders::of(kernel),
         computed: HashMap::new(),
@@ -99,8 +99,8 @@ struct Printer<'a> {
     /// How many registers of each [`formulas::Class`] are in use.
     scratch: [usize; 3],
     labels: usize,
-    /// The `.loc` directives that were written last.
-    locations: Span,
+    /// The user's line and the innermost one, as they were written last.
+    lines: [Option<SourcePoint>; 2],
     /// The block that is being written, and its first value that is not there yet.
     point: (BlockId, ValueId),
     holders: formulas::Holders,
@@ -156,7 +156,7 @@ impl Printer<'_> {
         let block = &self.kernel.code.blocks[id];
         let facts = &self.kernel.values.blocks[id];
         _ = writeln!(self.text, "{}:", label(id, slow));
-        if block.stays_rolled || (slow.is_some() && self.kernel.flow.loop_headed_by(id).is_some()) {
+        if block.stays_rolled || (slow.is_some() && self.gains_nothing_by_unrolling(id)) {
             emit!(self, ".pragma \"nounroll\";");
         }
         self.define(facts.merges.clone());
@@ -190,6 +190,18 @@ impl Printer<'_> {
         self.point = (id, facts.first_value_at(block.steps.len()));
         self.settle(&mut deferred);
         self.end(id, slow);
+    }
+
+    /// Whether a block of a slow copy heads a loop that is best kept small. One that indexes a local
+    /// array is not: unless it is unrolled, the fast copy cannot have that array in registers either.
+    fn gains_nothing_by_unrolling(&self, header: BlockId) -> bool {
+        let Kernel { code, flow, .. } = self.kernel;
+        flow.loop_headed_by(header).is_some_and(|id| {
+            let steps = flow.loops[id].blocks.iter().flat_map(|&it| &code.blocks[it].steps);
+            steps
+                .flat_map(|step| &step.accesses)
+                .all(|it| it.target != Target::In(StateSpace::Local))
+        })
     }
 
     fn define(&mut self, values: std::ops::Range<ValueId>) {

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use super::formulas::Class;
 use super::{Printer, SCRATCH, emit};
 use crate::guard::code::{Code, Kind, Operand, Register, RegisterId, Step};
-use crate::{Literal, StateSpace};
+use crate::{Literal, SourcePoint, StateSpace};
 
 fn type_name(register: Register) -> String {
     register.ty.map_or("b128".into(), |ty| format!("{ty:?}").to_lowercase())
@@ -65,10 +65,7 @@ impl Printer<'_> {
         if step.opcode.is_empty() {
             return;
         }
-        if step.locations != self.locations && !step.locations.is_empty() {
-            self.locations = step.locations.clone();
-            emit!(self, "{}", &self.module.text[step.locations.clone()]);
-        }
+        self.line_of(step);
         let own = step.guard.map(|(predicate, negated)| {
             format!("{}{}", if negated { "!" } else { "" }, self.names[predicate])
         });
@@ -97,6 +94,20 @@ impl Printer<'_> {
                 let name = [&[step.opcode], &step.modifiers[..]].concat().join(".");
                 emit!(self, "{guard}{name} {};", operands.join(", "));
             }
+        }
+    }
+
+    /// The assembler wants a call's line before those inside it, so no more than two are kept.
+    fn line_of(&mut self, step: &Step<'_>) {
+        let lines = [step.origin.point, step.origin.innermost];
+        let [Some(outer), Some(inner)] = lines else { return };
+        if std::mem::replace(&mut self.lines, lines) == lines {
+            return;
+        }
+        let text = |it: SourcePoint| format!("{} {} {}", it.file, it.line, it.column);
+        emit!(self, ".loc {}", text(outer));
+        if let Some(name) = step.function_name.filter(|_| inner != outer) {
+            emit!(self, ".loc {}, function_name{name}, inlined_at {}", text(inner), text(outer));
         }
     }
 
