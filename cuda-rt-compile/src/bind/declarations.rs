@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::checked::with_bounds;
 use super::names::{camel_case, screaming_case, snake_case, unique};
 use super::probes::{Answers, Probes, demangled, parameter_list};
 use super::templates::Template;
@@ -15,6 +16,7 @@ const MAX_EXPLAINED: usize = 8;
 #[derive(Clone)]
 pub(super) struct Binder<'a> {
     by_hand: &'a ByHand,
+    checked: bool,
     types: Types,
     bindings: Bindings,
     /// The Rust names of the kernels, their handles and the variables.
@@ -22,9 +24,10 @@ pub(super) struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
-    pub(super) fn new(by_hand: &'a ByHand) -> Self {
+    pub(super) fn new(by_hand: &'a ByHand, checked: bool) -> Self {
         Self {
             by_hand,
+            checked,
             types: Types::default(),
             bindings: Bindings::default(),
             names: HashSet::new(),
@@ -206,9 +209,14 @@ impl<'a> Binder<'a> {
         if self.is_by_hand(cpp_name) {
             return Vec::new();
         }
+        let checked = self.checked;
         let mut translation = self.translation(generics, probes, answers);
         let translate = |(position, (_, ty)): (usize, &(String, _))| {
-            translation.parameter(*ty, &format!("cuda_rt_parameter<{position}, {signature}>"))
+            let expression = format!("cuda_rt_parameter<{position}, {signature}>");
+            if checked {
+                translation.refuse_unbounded(*ty, &expression)?;
+            }
+            translation.parameter(*ty, &expression)
         };
         function.parameters.iter().enumerate().map(translate).collect()
     }
@@ -220,6 +228,7 @@ impl<'a> Binder<'a> {
         kernel: Result<Signature, Unknown>,
     ) {
         let own = own_name(cpp_name);
+        let kernel = if self.checked { kernel.and_then(with_slices) } else { kernel };
         // A header that two linked files include brings its templates twice.
         let is_known = |(pattern, generics, parameters): &Signature| {
             self.bindings.kernels.iter().any(|it| {
@@ -311,6 +320,11 @@ impl<'a> Binder<'a> {
 
 /// A kernel's `name` option, its generics and its parameters.
 type Signature = (String, Vec<Generic>, Vec<(String, Rust)>);
+
+fn with_slices((pattern, generics, parameters): Signature) -> Result<Signature, Unknown> {
+    let parameters = parameters.into_iter().map(|(name, ty)| Ok((name, with_bounds(ty)?)));
+    Ok((pattern, generics, parameters.collect::<Result<_, _>>()?))
+}
 
 /// A name without its scopes, but with any template arguments.
 fn own_name(cpp_name: &str) -> &str {

@@ -3,10 +3,11 @@
 //! The facts come from the compiler, by way of `reflect`, so macros and typedefs are no obstacle.
 //! `probes` adds kernels to the source that make it tell what it would not: the signatures of
 //! `templates`, and the names, alignments and fields of types. `declarations` and `types` turn that
-//! into the items of this module, with `names` and `docs`, and `write` prints them.
+//! into the items of this module, with `names`, `docs` and `checked`, and `write` prints them.
 //!
 //! The result is ordinary declarations, which are proved like those written by hand.
 
+mod checked;
 mod declarations;
 mod docs;
 mod names;
@@ -85,10 +86,11 @@ pub fn module_name(stem: &str) -> String {
     names::snake_case(stem)
 }
 
-/// Finds all that the sources and the linked files of `unit` define.
-pub fn bind(unit: &Unit<'_>, by_hand: &ByHand) -> Result<Bindings, Error> {
+/// Finds all that the sources and the linked files of `unit` define. For a module that is
+/// `checked`, pointers become slices.
+pub fn bind(unit: &Unit<'_>, by_hand: &ByHand, checked: bool) -> Result<Bindings, Error> {
     let options = part_options(unit);
-    let mut binder = Binder::new(by_hand);
+    let mut binder = Binder::new(by_hand, checked);
     for position in [None].into_iter().chain((0..unit.linked.len()).map(Some)) {
         let program = bare_program(&part(unit, position, &options))?;
         let mut probes = Probes::new(&program)?;

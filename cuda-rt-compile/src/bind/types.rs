@@ -172,9 +172,8 @@ impl Translation<'_> {
         if let Some((path, alignment)) = of_cuda(name) {
             return Ok((Rust::Imported(path), alignment));
         }
-        if let [first, _, _, last] = members
-            && last.name.as_deref() == Some("site_")
-            && let (Rust::Pointer { pointee, mutable }, _) = self.in_memory(first.ty, expression)?
+        if let Some(address) = slice_address(members)
+            && let (Rust::Pointer { pointee, mutable }, _) = self.in_memory(address, expression)?
         {
             return Ok((Rust::Slice { element: pointee, mutable }, 8));
         }
@@ -311,6 +310,12 @@ impl Translation<'_> {
             other => matches!(other, CppType::Void),
         }
     }
+}
+
+/// The type of the pointer in a `cuda_rt::slice`, if these are the members of one.
+pub(super) fn slice_address(members: &[Member]) -> Option<TypeRef> {
+    let [first, _, _, last] = members else { return None };
+    (last.name.as_deref() == Some("site_")).then_some(first.ty)
 }
 
 fn number(name: &str, size: u64) -> Option<Rust> {

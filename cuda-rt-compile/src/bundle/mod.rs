@@ -34,6 +34,10 @@ const BUNDLE: Format = Format { magic: *b"cudartBN", version: 2 };
 /// tells from the report.
 const CONVENTION: u32 = 2;
 
+/// The convention of an image with checked kernels: that of [`CONVENTION`], and for those the
+/// parameter and the reports that `cuda_rt_ptx::guard::Contract` describes.
+const CHECKED_CONVENTION: u32 = 3;
+
 /// The convention of all that format 1 holds. Such entries have that format's digests too.
 const FORMAT_1_CONVENTION: u32 = 1;
 
@@ -61,7 +65,8 @@ impl Key {
     fn of(contents: &Contents<'_>, depth: Depth) -> Self {
         // One bit keeps a check of the contents apart from their code.
         let digest = identity(contents) ^ u128::from(depth == Depth::Syntax);
-        Self { convention: CONVENTION, digest }
+        let convention = if contents.has_checked() { CHECKED_CONVENTION } else { CONVENTION };
+        Self { convention, digest }
     }
 }
 

@@ -27,12 +27,15 @@ impl Listing {
     }
 
     fn add_options(&mut self, options: KernelOptions) {
-        let KernelOptions { block, shared_bytes, launch_bounds } = options;
+        let KernelOptions { block, shared_bytes, launch_bounds, checked } = options;
         let [x, y, z] = block.unwrap_or_default();
         let bounds = launch_bounds.unwrap_or(LaunchBounds { max_threads: 0, min_blocks: None });
         let threads = bounds.max_threads;
         let blocks = bounds.min_blocks.unwrap_or(0);
         self.add("shape", format_args!("{x} {y} {z} {shared_bytes} {threads} {blocks}"));
+        if checked {
+            self.add("checked", "");
+        }
     }
 
     fn digest(&self) -> u128 {
@@ -143,6 +146,10 @@ pub(crate) fn identity(contents: &Contents<'_>) -> u128 {
     }
     options.iter().for_each(|option| identity.listing.add("option", option));
     kernels.iter().for_each(|kernel| identity.add_kernel(kernel));
+    // Such an image has only that kernel guarded.
+    if contents.has_checked() && contents.sole_kernel().is_some() {
+        identity.listing.add("sole", "");
+    }
     for &&Variable { unit: _, name, file: _, line: _, ty } in variables {
         identity.listing.add("variable", name);
         identity.add_type(ty);

@@ -12,7 +12,7 @@ mod identity;
 mod owned;
 mod types;
 
-use std::fmt;
+use std::{fmt, ptr};
 
 pub use define::{Define, Number};
 pub use identity::Fingerprint;
@@ -151,6 +151,8 @@ pub struct KernelOptions {
     pub shared_bytes: u32,
     /// Its `__launch_bounds__`, in the body form.
     pub launch_bounds: Option<LaunchBounds>,
+    /// Whether its PTX is rewritten so that it cannot leave its arguments.
+    pub checked: bool,
 }
 
 /// A parameter of a [`Kernel`].
@@ -199,6 +201,20 @@ pub(crate) struct Contents<'a> {
 impl<'a> Contents<'a> {
     pub(crate) fn of(unit: &'a Unit<'a>) -> Self {
         Self { unit, kernels: unit.kernels.to_vec(), variables: unit.variables.to_vec() }
+    }
+
+    /// The kernel that alone is ever taken from the image: an instance, a kernel that is made at run
+    /// time, or a lone `#[kernel]`. Any others are only there for the types that they bring.
+    pub(crate) fn sole_kernel(&self) -> Option<&'a Kernel<'a>> {
+        let last = *self.kernels.last()?;
+        let is_listed = self.unit.kernels.iter().any(|listed| ptr::eq(*listed, last));
+        let is_lone = self.unit.kernels.len() == 1 && self.unit.name == last.name;
+        (!is_listed || is_lone).then_some(last)
+    }
+
+    /// Whether any of the kernels is checked.
+    pub(crate) fn has_checked(&self) -> bool {
+        self.kernels.iter().any(|kernel| kernel.options.checked)
     }
 
     /// Every type that the kernels and the variables name.

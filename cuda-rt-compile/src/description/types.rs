@@ -221,7 +221,7 @@ pub struct Opaque {
     pub header: Option<&'static str>,
     /// Its size in bytes.
     pub size: usize,
-    /// Whether it refers to memory without keeping that alive, which bars it from trusted kernels.
+    /// Whether it refers to memory without keeping that alive, which bars it from safe launchers.
     pub holds_pointer: bool,
 }
 
@@ -253,7 +253,7 @@ impl Type {
         }
     }
 
-    /// Whether there is a pointer anywhere inside, which bars the type from trusted kernels.
+    /// Whether there is a pointer anywhere inside, which bars the type from safe launchers.
     #[doc(hidden)]
     pub const fn holds_pointer(&self) -> bool {
         match self {
@@ -309,6 +309,23 @@ impl Type {
         }
     }
 
+    /// Like [`Type::may_be_declared_as`], for a checked kernel, whose slices bind to pointers too.
+    #[doc(hidden)]
+    pub const fn may_be_declared_when_checked(&self, declared: &Type) -> bool {
+        match (self, declared) {
+            (Self::Slice { element, .. }, Self::Pointer { pointee, .. }) => {
+                matches!(pointee, Self::Void) || element.may_be_declared_as(pointee)
+            }
+            _ => self.may_be_declared_as(declared),
+        }
+    }
+
+    /// Whether this is a tensor map.
+    #[doc(hidden)]
+    pub const fn is_tensor_map(&self) -> bool {
+        matches!(self, Self::Opaque(it) if matches!(it.cpp_name.as_bytes(), b"CUtensorMap"))
+    }
+
     /// The type's size in bytes.
     pub fn size(&self) -> usize {
         match *self {
@@ -335,6 +352,16 @@ impl Type {
             Self::Struct(definition) => definition.align,
             Self::Opaque(opaque) => opaque.size.min(2),
             _ => 1,
+        }
+    }
+
+    /// An alignment that every value of the type has in Rust.
+    pub(crate) fn sure_align(&self) -> usize {
+        match self.resolved() {
+            // `num_complex` aligns its numbers like their parts.
+            Self::Complex(part) => part.size(),
+            Self::Array { element, .. } => element.sure_align(),
+            other => other.least_align(),
         }
     }
 

@@ -49,6 +49,11 @@ impl Image {
         Self { compiled, provenance, warnings }
     }
 
+    /// This image, with the warnings of the one that it was made from.
+    pub(crate) fn with_warnings_of(self, original: &Image) -> Self {
+        Self { warnings: original.warnings.clone(), ..self }
+    }
+
     /// What `cuModuleLoadData` takes: the cubin if there is one, or else PTX and a NUL.
     #[doc(hidden)]
     pub fn code(&self) -> &[u8] {

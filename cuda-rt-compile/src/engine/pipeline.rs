@@ -70,16 +70,16 @@ pub(crate) fn assembled(
     changed: Compiled,
     from: Provenance,
     target: &Target,
-) -> Result<Arc<Image>, Error> {
+) -> Result<Image, Error> {
     if target.is_ptx() {
-        return Ok(Arc::new(Image::new(&program, changed, from)));
+        return Ok(Image::new(&program, changed, from));
     }
     program.source = changed.ptx.trim_end_matches('\0').into();
     program.options.push(format!("-arch={}", changed.arch));
     let machine = request(&program, target, Depth::Assembly)?;
     let Compiled { arch, ptx, cubin, log, .. } = machine.compiled().clone();
     let compiled = Compiled { arch, ptx, cubin, log: format!("{}\n{log}", changed.log), ..changed };
-    Ok(Arc::new(Image::new(&Program::default(), compiled, from)))
+    Ok(Image::new(&Program::default(), compiled, from))
 }
 
 /// Refuses options that give no code, or none for `target`.

@@ -149,17 +149,18 @@ pub struct Target {
     /// How many better images the driver has refused.
     refusals: u8,
     recorder: Option<u64>,
+    guards_all: bool,
 }
 
 impl Target {
     /// Machine code for a GPU, or PTX if the GPU is newer than NVRTC.
     pub const fn cubin(arch: Arch) -> Self {
-        Self { arch, ptx_only: false, driver: None, refusals: 0, recorder: None }
+        Self { arch, ptx_only: false, driver: None, refusals: 0, recorder: None, guards_all: false }
     }
 
     /// PTX with line info, which is what the simulator executes.
     pub const fn ptx(arch: Arch) -> Self {
-        Self { arch, ptx_only: true, driver: None, refusals: 0, recorder: None }
+        Self { ptx_only: true, ..Self::cubin(arch) }
     }
 
     /// Chooses an NVRTC whose output this driver can load.
@@ -170,9 +171,21 @@ impl Target {
         Self { driver: Some(version), ..self }
     }
 
+    /// Has kernels guarded even if they are not checked, as far as that can be done.
+    #[must_use]
+    pub const fn guarding_all(self) -> Self {
+        Self { guards_all: true, ..self }
+    }
+
+    pub(crate) const fn guards_all(&self) -> bool {
+        self.guards_all
+    }
+
     /// The same device, with no need for machine code.
     pub(crate) const fn as_ptx(self) -> Self {
-        Self { ptx_only: true, refusals: 0, ..self }
+        // Whoever refuses PTX must run out of images too.
+        let refusals = if self.ptx_only { self.refusals } else { 0 };
+        Self { ptx_only: true, refusals, ..self }
     }
 
     /// Asks for the next best image, after the driver has refused this target's.

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use super::claims::{Claims, Site};
 use super::definitions::{Definitions, pointer, slice};
-use super::function::{cpp_name, definition};
+use super::function::{cpp_name, definition, leaves_slices_to_guards};
 use super::macros::{self, BareIntegers};
 use crate::description::{Contents, Form, Kernel, Origin, Type, Unit};
 use crate::source::outline::END_MARK;
@@ -63,12 +63,15 @@ pub(super) fn assemble<'a>(contents: &Contents<'a>, plan: Plan) -> Result<Assemb
     let mut visited = HashSet::new();
     contents.types().for_each(|ty| definitions.supply_mentioned(ty, &mut visited));
 
+    let guarded_slices = leaves_slices_to_guards(kernels);
     let mut bodies = String::new();
     let mut names = Vec::new();
     for &kernel in kernels {
         let name = cpp_name(kernel, &mut definitions);
         match kernel.form {
-            Form::Body(body) => bodies += &definition(kernel, body, &mut definitions),
+            Form::Body(body) => {
+                bodies += &definition(kernel, body, guarded_slices, &mut definitions)
+            }
             Form::Declared { .. } => check_name(&name, Site::Kernel(kernel))?,
         }
         names.push(name);
@@ -105,7 +108,7 @@ pub(super) fn assemble<'a>(contents: &Contents<'a>, plan: Plan) -> Result<Assemb
     source.extend([GENERATED, &definitions.after_source, &bodies, GENERATED]);
     *source += &includes(claims.headers.difference(&definitions.headers));
     *source += &claims.after_source();
-    program.headers = headers(unit, &claims, plan)?;
+    program.headers = headers(unit, &claims, plan, guarded_slices)?;
     program.options = options(contents);
     program.searched = unit.include_dirs.iter().map(|&folder| folder.to_owned()).collect();
 
@@ -117,10 +120,12 @@ fn headers(
     unit: &Unit<'_>,
     claims: &Claims<'_>,
     plan: Plan,
+    guarded_slices: bool,
 ) -> Result<Vec<(String, String)>, Error> {
     let ours: &[_] = if plan.short_proof { &[SLICE] } else { &[SLICE, PROOF, KERNEL_PROOF] };
     let (outermost, _) = ours[ours.len() - 1];
-    let prologue = format!("#include \"{outermost}\"\n{}", claims.before_source());
+    let switch = if guarded_slices { "#define CUDA_RT_GUARDED_SLICES\n" } else { "" };
+    let prologue = format!("{switch}#include \"{outermost}\"\n{}", claims.before_source());
     let texts: Vec<_> = ours.iter().map(|(_, text)| *text).collect();
     let prologue = format!("#pragma once\n{}", macros::shielded(&prologue, &texts, unit)?);
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::assemble::{Assembly, Plan, assemble};
 use super::explain::explain;
+use super::guarding;
 use super::inspect::inspect;
 use super::linking::link;
 use super::macros::BareIntegers;
@@ -27,10 +28,10 @@ pub(super) fn build(
 
     // The images in order are a bundle's cubin, and then NVRTC's or else the bundle's PTX.
     let mut refusals = if depth == Depth::Code { target.refusals() } else { 0 };
-    // A new bundle must not inherit from an old one.
-    let mut lookup = match target.recorder() {
-        Some(_) => Lookup::NoBundle,
-        None => bundle::lookup(contents, target, depth),
+    // A new bundle must not inherit from an old one, and none has every kernel guarded.
+    let mut lookup = match target.recorder().is_some() || guarding::covers_all(target) {
+        true => Lookup::NoBundle,
+        false => bundle::lookup(contents, target, depth),
     };
     if let Lookup::Ready(compiled) = lookup {
         if refusals == 0 {
@@ -55,14 +56,28 @@ pub(super) fn build(
             Err(Error::NotBundled { program: unit.name.into(), reason, cause })
         }
         _ => {
-            let image = match unit.linked {
-                [] => prove(contents, target, depth)?,
-                _ => link(contents, target, depth)?,
-            };
+            let image = compile(contents, target, depth)?;
             bundle::record(contents, target, depth, &image);
             Ok(image)
         }
     }
+}
+
+fn compile(contents: &Contents<'_>, target: &Target, depth: Depth) -> Result<Arc<Image>, Error> {
+    let as_written = |target: &Target| match contents.unit.linked {
+        [] => prove(contents, target, depth),
+        _ => link(contents, target, depth),
+    };
+    if depth != Depth::Code || !guarding::is_needed(contents, target) {
+        return as_written(target);
+    }
+    let image = guarding::rewrite(contents, &*as_written(&target.as_ptx())?, target)?;
+    dump_as_first_planned(contents, target, &image);
+    Ok(Arc::new(image))
+}
+
+fn dump_as_first_planned(contents: &Contents<'_>, target: &Target, image: &Image) {
+    dump(|| Some(assemble(contents, Plan::first(contents)).ok()?.program), target, Ok(image));
 }
 
 fn bundled(
@@ -73,8 +88,7 @@ fn bundled(
 ) -> Arc<Image> {
     let image = Image::new(&Program::default(), compiled, Provenance::Bundle);
     if depth == Depth::Code {
-        let program = || Some(assemble(contents, Plan::first(contents)).ok()?.program);
-        dump(program, target, Ok(&image));
+        dump_as_first_planned(contents, target, &image);
     }
     Arc::new(image)
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 use super::definitions::{Definitions, array, pointer, slice};
-use crate::description::{Field, Kernel, Opaque, Origin, Struct, Type, Variable};
+use crate::description::{Field, Form, Kernel, Opaque, Origin, Struct, Type, Variable};
 use crate::source::{identifier, tokens};
 
 /// The start of the `#line` path of the statement that names a site. Its number follows.
@@ -37,6 +37,11 @@ const KEYWORDS: [&str; 11] = [
     "typedef",
     "void",
 ];
+
+/// Whether the slices of `kernel` may be pointers in C++.
+pub(super) fn binds_pointers(kernel: &Kernel<'_>) -> bool {
+    kernel.options.checked && matches!(kernel.form, Form::Declared { .. })
+}
 
 /// What a claim is about.
 #[derive(Clone, Copy)]
@@ -85,7 +90,10 @@ impl<'a> Claims<'a> {
         let mut parameters = Vec::new();
         for (position, parameter) in kernel.parameters.iter().enumerate() {
             let site = self.site(Site::Parameter(kernel, position), name);
-            let expected = self.expected(parameter.ty, definitions);
+            let mut expected = self.expected(parameter.ty, definitions);
+            if binds_pointers(kernel) && matches!(parameter.ty, Type::Slice { .. }) {
+                expected = format!("cuda_rt::proof::bounded<{expected}>");
+            }
             parameters.push(format!("\n    cuda_rt::proof::parameter<{site}, {expected}>"));
         }
         let expected =

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fmt::Display;
 
-use super::claims::{Claim, Claims, KERNEL_PROOF, SITE_PATH, Site};
+use super::claims::{Claim, Claims, KERNEL_PROOF, SITE_PATH, Site, binds_pointers};
 use crate::description::{Kernel, Type};
 use crate::engine::is_error_type;
 use crate::source::is_word;
@@ -117,12 +117,12 @@ fn refutation(claims: &Claims<'_>, verdict: &Verdict<'_>) -> Option<Problem> {
         (Some(claim), _) => refuted_claim(*claims.claims.get(claim)?, value, found),
         (None, Site::Kernel(kernel)) => wrong_function(kernel, name, value, found),
         (None, Site::Parameter(kernel, position)) => {
-            wrong_type(kernel.parameters[position].ty, found, value)
+            wrong_type(kernel.parameters[position].ty, found, value, binds_pointers(kernel))
         }
         (None, Site::Variable(_)) if value < 0 => format!(
             "C++ declares it `{found}`, so kernels would not see a new value; remove the `const`"
         ),
-        (None, Site::Variable(variable)) => wrong_type(variable.ty, found, value),
+        (None, Site::Variable(variable)) => wrong_type(variable.ty, found, value, false),
     };
     Some(site.problem(problem))
 }
@@ -183,12 +183,14 @@ fn behind_typedef(found: &str, number: i64) -> String {
     format!(" (based on Rust's `{kind}{}`)", number - number % 8)
 }
 
-fn wrong_type(ours: Type, found: &str, number: i64) -> String {
+fn wrong_type(ours: Type, found: &str, number: i64, binds_pointers: bool) -> String {
     let is_read_only = found.contains("const ");
     let remedy = match ours.resolved() {
-        Type::Slice { .. } if found.contains('*') && !found.contains("slice<") => {
-            "for a C++ pointer declare a `DevicePtr` or `DeviceConstPtr`, or take a \
-             `cuda_rt::slice` in C++"
+        Type::Slice { .. }
+            if !binds_pointers && found.contains('*') && !found.contains("slice<") =>
+        {
+            "for a C++ pointer make the kernel `checked`, declare a `DevicePtr` or \
+             `DeviceConstPtr`, or take a `cuda_rt::slice` in C++"
         }
         Type::Pointer { mutable: false, .. } if found.contains('*') && !is_read_only => {
             "the kernel may write through it, so declare a `DevicePtr` or add `const` in C++"
@@ -233,7 +235,7 @@ fn refuted_claim(claim: Claim, value: i64, found: &str) -> String {
             field.offset
         ),
         Claim::FieldType(owner, field) => {
-            let problem = wrong_type(field.ty, found, value);
+            let problem = wrong_type(field.ty, found, value, false);
             format!("field `{}` of `{}`: {problem}", field.name, Type::Struct(owner))
         }
         Claim::FieldConstant(owner, field) => format!(

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::definitions::{Definitions, head};
-use crate::description::{Form, Kernel, TemplateValue, Text, Type};
+use crate::description::{Form, Kernel, Parameter, TemplateValue, Text, Type};
 use crate::source::{GENERATED_MARK, identifier, is_word, line_directive};
 
 /// Starts the C++ name of a kernel in the body form, and keeps `exp` and `max` clear of CUDA's own.
@@ -45,10 +45,21 @@ pub(super) fn cpp_name(kernel: &Kernel<'_>, definitions: &mut Definitions<'_>) -
     name
 }
 
+/// Whether the slices of checked kernels in the body form skip their own checks.
+///
+/// That puts a test into every `operator[]` of the program, which others should not pay for.
+pub(super) fn leaves_slices_to_guards(kernels: &[&Kernel<'_>]) -> bool {
+    let is_slice = |parameter: &Parameter<&str>| matches!(parameter.ty, Type::Slice { .. });
+    let with_slices = || kernels.iter().filter(|kernel| kernel.parameters.iter().any(is_slice));
+    with_slices().all(|kernel| kernel.options.checked)
+        && with_slices().any(|kernel| matches!(kernel.form, Form::Body(_)))
+}
+
 /// The `__global__` function for a kernel in the body form.
 pub(super) fn definition(
     kernel: &Kernel<'_>,
     body: Text<&str>,
+    leaves_slices_to_guards: bool,
     definitions: &mut Definitions<'_>,
 ) -> String {
     let arguments = kernel.template_arguments;
@@ -64,7 +75,7 @@ pub(super) fn definition(
             ty = format!("cuda_rt_dependent<{ty}, {}>", identifier(argument.name));
         }
         // The copy engine cannot read a tensor map from a thread's own copy of it.
-        let is_map = matches!(parameter.ty, Type::Opaque(it) if it.cpp_name == "CUtensorMap");
+        let is_map = parameter.ty.is_tensor_map();
         let qualifiers =
             if parameter.grid_constant || is_map { " const __grid_constant__" } else { "" };
         let name = if parameter.name == "_" { String::new() } else { identifier(parameter.name) };
@@ -82,8 +93,15 @@ pub(super) fn definition(
         (None, None) => String::new(),
     };
     let head = if arguments.is_empty() { "extern \"C\" ".to_owned() } else { head(arguments) };
+    let is_left = |it: &&Parameter<&str>| {
+        let can_change = !it.grid_constant && it.name != "_";
+        leaves_slices_to_guards && can_change && matches!(it.ty, Type::Slice { .. })
+    };
+    let left = kernel.parameters.iter().filter(is_left);
+    let start: String =
+        left.map(|it| format!("cuda_rt_leave_to_guards({}); ", identifier(it.name))).collect();
     format!(
-        "{}{head}__global__ void {bounds}{}({parameters}) {{ {GENERATED_MARK}\n{}{}\n{}}} {GENERATED_MARK}\n",
+        "{}{head}__global__ void {bounds}{}({parameters}) {{ {start}{GENERATED_MARK}\n{}{}\n{}}} {GENERATED_MARK}\n",
         line_directive(kernel.line, kernel.file),
         generated_name(kernel),
         line_directive(body.line, body.file),

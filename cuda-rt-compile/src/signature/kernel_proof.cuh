@@ -62,6 +62,15 @@ struct wrapped<Wrap, const Target, list<Spelled...>> : box<list<Wrap<const Spell
 template <class Target> struct spellings<Target*> : wrapped<pointer_to, Target> {};
 template <class Target> struct spellings<slice<Target>> : wrapped<slice, Target> {};
 
+template <class Target, class = typename spellings<typename bare<Target>::type>::type> struct bound_as;
+template <class Target, class... Spelled>
+struct bound_as<Target, list<Spelled...>>
+    : box<list<Spelled*..., const Spelled*..., slice<Spelled>..., slice<const Spelled>..., void*>> {};
+template <class Target, class... Spelled>
+struct bound_as<const Target, list<Spelled...>>
+    : box<list<const Spelled*..., Spelled*..., slice<const Spelled>..., const void*>> {};
+template <class Target> struct spellings<bounded<slice<Target>>> : bound_as<Target> {};
+
 // Fixes one parameter after another until a single overload is left. `Budget` is shared among the
 // spellings of each parameter, so that the search stays short. Once it is spent, all the parameters
 // that are still open take their likeliest spelling at once.
@@ -114,6 +123,7 @@ template <int Site, class Expected> struct parameter;
 template <class Expected> struct is_shallow : truth<true> {};
 template <class Expected> struct is_shallow<Expected*> : is_shallow<typename bare<Expected>::type> {};
 template <class Expected> struct is_shallow<slice<Expected>> : is_shallow<typename bare<Expected>::type> {};
+template <class Slice> struct is_shallow<bounded<Slice>> : is_shallow<Slice> {};
 template <class Expected, size_t Length> struct is_shallow<Expected[Length]> : truth<false> {};
 template <class Facts> struct is_shallow<record<Facts>> : truth<false> {};
 template <class Facts> struct is_shallow<blob<Facts>> : truth<false> {};

@@ -98,11 +98,14 @@ pub(super) fn link(
         ..images[0].compiled().clone()
     };
     let is_fresh = images.iter().any(|image| image.provenance() == Provenance::Nvrtc);
-    let program = Program {
-        options: options.iter().map(|&it| it.into()).collect(),
-        ..Program::new(unit.name, "")
-    };
-    assembled(program, joined, if is_fresh { Provenance::Nvrtc } else { Provenance::Cache }, target)
+    let from = if is_fresh { Provenance::Nvrtc } else { Provenance::Cache };
+    assembled(for_assembler(unit), joined, from, target).map(Arc::new)
+}
+
+/// What the assembler has to know of `unit`: its name and its options.
+pub(super) fn for_assembler(unit: &Unit<'_>) -> Program {
+    let options = part_options(unit).into_iter().map(str::to_owned).collect();
+    Program { options, ..Program::new(unit.name, "") }
 }
 
 fn at_home<T: Copy>(all: &[T], homes: &[Option<usize>], position: Option<usize>) -> Vec<T> {

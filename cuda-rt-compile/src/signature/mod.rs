@@ -5,6 +5,7 @@
 //!   `kernel_proof.cuh` must prove.
 //! - `build` takes the image from a bundle or compiles it. `explain` words a failed proof, and
 //!   `inspect` checks what a template cannot see, with `enumerators`.
+//! - `guarding` has the PTX of checked kernels rewritten.
 //! - `prove` decides which image a kernel lives in, and `symbols` finds what is only declared.
 
 mod assemble;
@@ -14,12 +15,14 @@ mod definitions;
 mod enumerators;
 mod explain;
 mod function;
+mod guarding;
 mod inspect;
 pub(crate) mod linking;
 mod macros;
 mod prove;
 mod symbols;
 
+pub use guarding::{Guard, Guarding, check_parameters};
 pub(crate) use prove::bare_program;
 pub use prove::{
     Proved, check_unit, compile_kernel, compile_once, compile_variable, program, prove_variable,

@@ -60,6 +60,8 @@ template <class Facts> struct blob;
 template <class Facts, class Repr> struct enumeration;
 template <class Part> struct complex;
 template <class Declared, size_t Size> struct opaque;
+// A slice of a checked kernel, whose guards keep a plain pointer within it too.
+template <class Slice> struct bounded;
 
 // Whether `Found` has the right shape. What is inside structs and enums is proved by `inside`.
 template <class Expected, class Found>
@@ -98,6 +100,12 @@ template <class Expected, class Found>
 struct shape<Expected*, Found*> : target_fits<Expected, Found> {};
 template <class Expected, class Found>
 struct shape<slice<Expected>, slice<Found>> : target_fits<Expected, Found> {};
+template <class Slice, class Found>
+struct shape<bounded<Slice>, Found> : shape<Slice, Found> {};
+// It need not be `const`, since the guards stop a write to what is only lent for reading.
+template <class Expected, class Found>
+struct shape<bounded<slice<Expected>>, Found*>
+    : truth<fits_in_memory<Expected, Found>::value || same<typename bare<Found>::type, void>::value> {};
 template <class Expected, class Found, size_t Length>
 struct shape<Expected[Length], Found[Length]> : fits_in_memory<Expected, Found> {};
 template <class Expected, class Found, size_t Length>
@@ -176,6 +184,10 @@ template <class Place, class Expected, class Found>
 struct inside<Place, Expected*, Found*> : descend<place<Place::site, is_const<Expected>::value>, Expected, Found> {};
 template <class Place, class Expected, class Found>
 struct inside<Place, slice<Expected>, slice<Found>> : inside<Place, Expected*, Found*> {};
+template <class Place, class Expected, class Found>
+struct inside<Place, bounded<slice<Expected>>, Found*> : descend<Place, Expected, Found> {};
+template <class Place, class Expected, class Found>
+struct inside<Place, bounded<slice<Expected>>, slice<Found>> : descend<Place, Expected, Found> {};
 template <class Place, class Expected, class Found, size_t Length>
 struct inside<Place, Expected[Length], Found[Length]> : descend<Place, Expected, Found> {};
 template <class Place, class Expected, class Found, size_t Length>

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 use super::assemble::{Plan, assemble};
 use super::build::build;
 use super::claims::{MANAGED, Site};
+use super::guarding::{self, Guarding};
 use super::symbols::{Symbols, only_symbol, state_used_by};
 use crate::description::{Contents, Form, Kernel, Unit, Variable, identity};
 use crate::engine::Depth;
@@ -20,6 +21,14 @@ pub struct Proved {
     pub image: Arc<Image>,
     /// What the driver calls it.
     pub symbol: String,
+    /// For a kernel, whether that is a guarded copy.
+    pub guarding: Guarding,
+}
+
+impl Proved {
+    fn as_written(image: &Arc<Image>, symbol: &str) -> Self {
+        Self { image: image.clone(), symbol: symbol.to_owned(), guarding: Guarding::Off }
+    }
 }
 
 /// Compiles and proves a kernel that the macros described.
@@ -29,7 +38,7 @@ pub struct Proved {
 pub fn compile_kernel(kernel: &'static Kernel<'static>, target: &Target) -> Result<Proved, Error> {
     if let Some(position) = position_in(kernel.unit.kernels, kernel) {
         return match whole_unit(kernel.unit, target) {
-            Ok(whole) => whole.kernel(position, kernel),
+            Ok(whole) => whole.kernel(position, kernel, target),
             Err(error) => apart_from_its_unit(kernel, target, error),
         };
     }
@@ -46,7 +55,8 @@ pub fn compile_kernel(kernel: &'static Kernel<'static>, target: &Target) -> Resu
     let instance = Some(identity(&contents));
     let alone = remembered(kernel.unit, instance, target, || Built::new(&contents, target));
     let alone = alone.map_err(naming_instance)?;
-    let proved = alone.kernel(contents.kernels.len() - 1, kernel)?;
+    let position = contents.kernels.len() - 1;
+    let proved = alone.kernel(position, kernel, target)?;
     if kernel.unit.name == kernel.name {
         return Ok(proved);
     }
@@ -55,15 +65,32 @@ pub fn compile_kernel(kernel: &'static Kernel<'static>, target: &Target) -> Resu
         return Ok(proved);
     };
     let whole = whole_unit(kernel.unit, target)?;
-    if whole.symbols.kernels.contains(&proved.symbol) {
-        return Ok(Proved { image: whole.image.clone(), symbol: proved.symbol });
+    let symbol = &alone.lowered[position];
+    let is_guarded_there = guarding::is_wanted(kernel, target)
+        && whole.symbols.kernels.contains(&guarding::guarded_symbol(kernel, symbol)?);
+    if is_guarded_there {
+        return whole.entry(symbol, kernel, target);
     }
+    let remedy = if kernel.options.checked {
+        "Also bind the instance as a checked function that is not generic"
+    } else if whole.symbols.kernels.contains(symbol) {
+        let mut proved = Proved::as_written(&whole.image, symbol);
+        if target.guards_all() {
+            proved.guarding = Guarding::Refused(format!(
+                "it shares `{variable}` with its module; also bind the instance as a function \
+                 that is not generic"
+            ));
+        }
+        return Ok(proved);
+    } else {
+        "Instantiate the template in the source, or also bind the instance as a function that is \
+         not generic"
+    };
     Err(refusal(
         Site::Kernel(kernel),
         &format!(
             "this instance is compiled apart from its module, so it would have its own copy of \
-             the variable `{variable}`. Instantiate the template in the source, or also bind the \
-             instance as a function that is not generic"
+             the variable `{variable}`. {remedy}"
         ),
     ))
 }
@@ -84,7 +111,7 @@ fn apart_from_its_unit(
         Err(Error::NotBundled { .. }) => return Err(error),
         alone => alone?,
     };
-    let proved = alone.kernel(0, kernel)?;
+    let proved = alone.kernel(0, kernel, target)?;
     // It must not get a copy of its own of what the module's kernels share.
     let variables = kernel.unit.variables.iter();
     let declared: Vec<_> = variables
@@ -111,7 +138,7 @@ pub fn compile_variable(
     if !whole.symbols.variables.contains(&symbol) {
         return Err(undefined_variable(variable));
     }
-    Ok(Proved { image: whole.image.clone(), symbol })
+    Ok(Proved::as_written(&whole.image, &symbol))
 }
 
 /// Compiles and proves a kernel whose description is borrowed.
@@ -135,9 +162,9 @@ pub fn compile_once(kernel: &Kernel<'_>, target: &Target) -> Result<Proved, Erro
             only_symbol(&Symbols::of(&image, kernel.unit)?.kernels, cpp_name.unwrap_or(kernel.name))
         && build(&contents, target, Depth::Syntax).is_ok()
     {
-        return Ok(Proved { image, symbol: symbol.to_owned() });
+        return Ok(Proved::as_written(&image, symbol));
     }
-    let proved = Built::new(&contents, target)?.kernel(position, kernel)?;
+    let proved = Built::new(&contents, target)?.kernel(position, kernel, target)?;
     if let Some(key) = key.filter(|_| proved.image.provenance() != Provenance::Bundle) {
         let mut images = images();
         images.retain(|(_, image)| image.strong_count() > 0);
@@ -151,6 +178,10 @@ type SharingKey = (u128, Target);
 /// What the kernels of one source have in common, unless this one's image could be another's.
 fn sharing_key(contents: &Contents<'_>, target: &Target) -> Option<SharingKey> {
     let [kernel] = contents.kernels[..] else { return None };
+    // A guarded copy is made for one list of parameters.
+    if kernel.options.checked || target.guards_all() {
+        return None;
+    }
     // A bundle has to have each kernel by itself, since they may be used in any order.
     let is_plain = matches!(kernel.form, Form::Declared { .. }) && target.recorder().is_none();
     let adds_nothing = is_plain && !assemble(contents, Plan::first(contents)).ok()?.generated_types;
@@ -199,13 +230,14 @@ fn with_kernel<'a>(kernel: &'a Kernel<'a>) -> Contents<'a> {
 }
 
 /// Finds an instance such as `affine_f16` in its unit's image, so that only its proof is compiled.
+/// That image has no guarded copy of it.
 fn family_member(
     kernel: &'static Kernel<'static>,
     contents: &Contents<'_>,
     target: &Target,
 ) -> Result<Option<Proved>, Error> {
     let Form::Declared { cpp_name: Some(pattern) } = kernel.form else { return Ok(None) };
-    if !pattern.contains('{') || pattern.contains('<') {
+    if !pattern.contains('{') || pattern.contains('<') || guarding::is_wanted(kernel, target) {
         return Ok(None);
     }
     build(contents, target, Depth::Syntax)?;
@@ -215,7 +247,7 @@ fn family_member(
     let mut sites = assembly.claims.sites.iter().rev();
     let name = sites.find(|(site, _)| matches!(site, Site::Kernel(_))).map(|(_, name)| name);
     let symbol = name.and_then(|name| only_symbol(&whole.symbols.kernels, name));
-    Ok(symbol.map(|symbol| Proved { image: whole.image.clone(), symbol: symbol.to_owned() }))
+    symbol.map(|symbol| whole.entry(symbol, kernel, target)).transpose()
 }
 
 fn prove_variable_in<'a>(
@@ -227,7 +259,7 @@ fn prove_variable_in<'a>(
     contents.variables.push(variable);
     build(&contents, target, Depth::Syntax)?;
     match only_symbol(&Symbols::of(image, variable.unit)?.variables, variable.name) {
-        Some(symbol) => Ok(Proved { image: image.clone(), symbol: symbol.to_owned() }),
+        Some(symbol) => Ok(Proved::as_written(image, symbol)),
         None => Err(undefined_variable(variable)),
     }
 }
@@ -269,16 +301,36 @@ impl Built {
         Ok(Self { lowered, symbols, image })
     }
 
-    fn kernel(&self, position: usize, kernel: &Kernel<'_>) -> Result<Proved, Error> {
-        let symbol = self.lowered.get(position).cloned().unwrap_or_default();
-        if !self.symbols.kernels.contains(&symbol) {
-            return Err(refusal(
+    fn kernel(
+        &self,
+        position: usize,
+        kernel: &Kernel<'_>,
+        target: &Target,
+    ) -> Result<Proved, Error> {
+        self.entry(self.lowered.get(position).map_or("", String::as_str), kernel, target)
+    }
+
+    /// What runs for `kernel`, for which the compiler gave `symbol`.
+    fn entry(&self, symbol: &str, kernel: &Kernel<'_>, target: &Target) -> Result<Proved, Error> {
+        let undefined = || {
+            refusal(
                 Site::Kernel(kernel),
                 "the source declares it but does not define it; add its body, or name the file \
                  that has it",
-            ));
+            )
+        };
+        if symbol.is_empty() {
+            return Err(undefined());
         }
-        Ok(Proved { image: self.image.clone(), symbol })
+        let guarding = guarding::find(kernel, symbol, &self.image, target)?;
+        let symbol = match &guarding {
+            Guarding::On(guard) => guard.contract.guarded_symbol.clone(),
+            Guarding::Off | Guarding::Refused(_) => symbol.to_owned(),
+        };
+        if !self.symbols.kernels.contains(&symbol) {
+            return Err(undefined());
+        }
+        Ok(Proved { image: self.image.clone(), symbol, guarding })
     }
 }
 

@@ -11,10 +11,17 @@ struct incident_record;
 // ends the thread. A site has its launch's number in its low 40 bits.
 //
 // Every kernel with a slice compiles this. As C++ it would add a quarter to a small kernel's time.
+// In a guarded kernel it is replaced from the label `cuda_rt_report` on, which reads the three
+// registers that are set before it.
 [[noreturn]] __device__ __forceinline__ void report_bad_index(incident_record* record, unsigned long long site,
                                                               unsigned long long index, unsigned long long length,
                                                               const char* file, unsigned line) {
     asm volatile(R"({
+        .reg .b64 cuda_rt_site, cuda_rt_index, cuda_rt_length;
+        mov.b64 cuda_rt_site, %1;
+        mov.b64 cuda_rt_index, %2;
+        mov.b64 cuda_rt_length, %3;
+    cuda_rt_report:
         .reg .pred yes;
         .reg .b64 slot, end, owner, flag, count, address;
         .reg .b32 word, bx, by, bz, tx, ty, tz;
@@ -115,6 +122,9 @@ struct slice {
     unsigned long long site_;
 
     __device__ __forceinline__ Element& operator[](located_index index) const {
+#ifdef CUDA_RT_GUARDED_SLICES
+        if (!record_) return address_[index.position];
+#endif
         if (__builtin_expect(index.position >= length_ || index.is_truncated, 0)) {
             cuda_rt::report_bad_index(record_, site_, index.position, length_, index.place.file, index.place.line);
         }
@@ -123,7 +133,27 @@ struct slice {
 
     __device__ __forceinline__ size_t size() const { return length_; }
 
-    // The first element. Access through the pointer is not checked.
+    // The `count` elements from `start` on. If they are not all there, the first that is missing is
+    // a bad index.
+    __device__ __forceinline__ slice subslice(located_index start, located_index count) const {
+        const bool starts_inside = start.position <= length_ && !start.is_truncated;
+        if (__builtin_expect(!starts_inside || count.position > length_ - start.position || count.is_truncated, 0)) {
+            cuda_rt::report_bad_index(record_, site_, starts_inside ? length_ : start.position, length_,
+                                      start.place.file, start.place.line);
+        }
+#ifdef CUDA_RT_GUARDED_SLICES
+        // The guards know only the whole argument, so a part checks its own indices.
+        if (!record_) return {address_ + start.position, count.position, reinterpret_cast<incident_record*>(1), site_};
+#endif
+        return {address_ + start.position, count.position, record_, site_};
+    }
+
+    // The elements from `start` on.
+    __device__ __forceinline__ slice subslice(located_index start) const {
+        return subslice(start, length_ - start.position);
+    }
+
+    // The first element. Access through the pointer is checked only in a checked kernel.
     __device__ __forceinline__ Element* data() const { return address_; }
 
     __device__ __forceinline__ Element* begin() const { return address_; }
@@ -157,6 +187,12 @@ struct identity {
 template <class Element> using cuda_rt_slice = cuda_rt::slice<Element>;
 template <class Element, size_t Length> using cuda_rt_array = cuda_rt::array<Element, Length>;
 template <class Element, size_t Length> using cuda_rt_elements = Element[Length];
+
+// Has a parameter of a checked kernel leave its indices to the guards, which need no record.
+template <class Element>
+__device__ __forceinline__ void cuda_rt_leave_to_guards(cuda_rt::slice<Element>& parameter) {
+    parameter.record_ = nullptr;
+}
 
 // `Named`, made to depend on a template's parameter so that `if constexpr` can discard its uses.
 template <class Named, class Parameter>

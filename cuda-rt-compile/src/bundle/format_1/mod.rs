@@ -26,10 +26,11 @@ pub(super) fn lookups(
     let mut defines = contents.unit.defines.iter();
     let is_exact =
         defines.all(|it| it.number.is_none_or(|number| keeps_its_type(number, it.value)));
-    // The release had neither, and would take such a unit for another.
+    // The release had none of these, and would take such a unit for another.
     let is_opaque = |ty| matches!(ty, Type::Struct(it) if it.origin == Origin::Opaque);
-    let existed =
-        contents.unit.linked.is_empty() && !contents.types().any(|ty| ty.any_inside(&is_opaque));
+    let existed = contents.unit.linked.is_empty()
+        && !contents.has_checked()
+        && !contents.types().any(|ty| ty.any_inside(&is_opaque));
     program::attempts(contents).filter(move |_| existed).filter_map(move |program| {
         let entry = bundle.programs.get(&key(&program, depth))?;
         Some(match entry.lookup(target, depth) {
