@@ -6,8 +6,8 @@ use syn::parse::discouraged::Speculative;
 use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, Expr, FnArg, Ident, Item, Meta, Pat, Signature, Token, Type, Visibility, braced,
-    token,
+    Attribute, Expr, FnArg, GenericArgument, Ident, Item, Meta, Pat, PathArguments, Safety,
+    Signature, Token, Type, Visibility, braced, token,
 };
 
 use crate::errors::Errors;
@@ -21,6 +21,8 @@ pub(crate) struct Annotated {
     pub options: UnitOptions,
     /// Whether one of `options` was lost to an error.
     pub incomplete: bool,
+    /// A module's option `checked`, which its functions inherit unless they are `unsafe`.
+    pub checked: Option<Span>,
     pub functions: Vec<Function>,
     pub variables: Vec<Variable>,
     pub module: Option<Module>,
@@ -53,6 +55,8 @@ pub(crate) struct Parameter {
     pub name: Ident,
     pub ty: Type,
     pub grid_constant: Option<Span>,
+    /// The output whose memory a caller may have this input share.
+    pub in_place: Option<Ident>,
 }
 
 /// `static NAME: Type;`
@@ -85,6 +89,7 @@ impl Annotated {
             name: function.signature.ident.clone(),
             options: unit,
             incomplete,
+            checked: None,
             functions: vec![function],
             variables: Vec::new(),
             module: None,
@@ -96,7 +101,7 @@ impl Annotated {
         item: TokenStream,
         errors: &mut Errors,
     ) -> syn::Result<Self> {
-        let Options { unit, incomplete, .. } = Options::parse(options, Place::Module, errors);
+        let Options { unit, kernel, incomplete } = Options::parse(options, Place::Module, errors);
         let parser = |input: ParseStream<'_>| {
             let mut attributes = Attribute::parse_outer(input)?;
             let visibility = input.parse()?;
@@ -114,6 +119,7 @@ impl Annotated {
                 name,
                 options: unit,
                 incomplete,
+                checked: kernel.checked,
                 functions: Vec::new(),
                 variables: Vec::new(),
                 module: None,
@@ -155,7 +161,11 @@ impl Annotated {
         let visibility = ahead.parse()?;
         if is_function(&ahead) {
             let options = self.take_options(&mut attributes, Place::FunctionInModule, errors);
-            self.functions.push(Function::parse(&ahead, attributes, visibility, options, errors)?);
+            let mut function = Function::parse(&ahead, attributes, visibility, options, errors)?;
+            if !matches!(function.signature.safety, Safety::Unsafe(_)) {
+                function.options.checked = function.options.checked.or(self.checked);
+            }
+            self.functions.push(function);
         } else if let Ok((mutability, name, ty)) = static_without_value(&ahead) {
             if let Some(mutability) = mutability {
                 errors
@@ -288,15 +298,26 @@ impl Parameter {
             }
         };
         let mut grid_constant = None;
+        let mut in_place = None;
         for attribute in &typed.attrs {
             match &attribute.meta {
                 Meta::Path(path) if path.is_ident("grid_constant") => {
                     grid_constant = Some(path.span());
                 }
-                _ => errors.on(attribute, "a kernel's parameter takes only `#[grid_constant]`"),
+                meta if meta.path().is_ident("in_place") && in_place.is_none() => {
+                    in_place = attribute.parse_args().ok();
+                    if in_place.is_none() {
+                        errors.on(attribute, "name the output, as in `#[in_place(out)]`");
+                    }
+                }
+                _ => {
+                    let message = "a kernel's parameter takes only `#[grid_constant]` and one \
+                                   `#[in_place(..)]`";
+                    errors.on(attribute, message);
+                }
             }
         }
-        Some(Self { name, ty: (*typed.ty).clone(), grid_constant })
+        Some(Self { name, ty: (*typed.ty).clone(), grid_constant, in_place })
     }
 }
 
@@ -304,6 +325,22 @@ impl Parameter {
 pub(crate) fn conditions(attributes: &[Attribute]) -> TokenStream {
     let conditions = attributes.iter().filter(|attribute| attribute.path().is_ident("cfg"));
     conditions.map(ToTokens::to_token_stream).collect()
+}
+
+/// The `mut` and the element of `&[T]` or `&mut [T]`.
+pub(crate) fn as_slice(ty: &Type) -> Option<(Option<Token![mut]>, &Type)> {
+    let Type::Reference(reference) = bare(ty) else { return None };
+    let Type::Slice(slice) = bare(&reference.elem) else { return None };
+    Some((reference.mutability, &slice.elem))
+}
+
+/// The slice of `Option<&[T]>` or `Option<&mut [T]>`.
+pub(crate) fn optional_slice(ty: &Type) -> Option<&Type> {
+    let Type::Path(path) = bare(ty) else { return None };
+    let last = path.path.segments.last().filter(|last| last.ident == "Option")?;
+    let PathArguments::AngleBracketed(list) = &last.arguments else { return None };
+    let GenericArgument::Type(inner) = list.args.first()? else { return None };
+    as_slice(inner).map(|_| inner)
 }
 
 /// The type inside parentheses, or the invisible group that `macro_rules` puts around it.

@@ -44,12 +44,9 @@ pub(crate) fn signatures(
     let readable = errors.is_empty() && !unit.partly_hidden;
     let comparison = Comparison { index, unit, runtime: annotated.options.runtime() };
     let functions = annotated.functions.iter().zip(&unit.bodies);
-    let assertions = functions.map(|(function, body)| {
-        let mut assertions = comparison.no_pointers_if_trusted(function);
-        if readable && body.is_none() {
-            assertions.extend(comparison.with_declaration(function, errors));
-        }
-        assertions
+    let assertions = functions.map(|(function, body)| match readable && body.is_none() {
+        true => comparison.with_declaration(function, errors),
+        false => Vec::new(),
     });
     assertions.collect()
 }
@@ -65,20 +62,6 @@ impl Comparison<'_> {
         format!("{}:{}", self.unit.sources[position.source].file, position.line)
     }
 
-    fn no_pointers_if_trusted(&self, function: &Function) -> Vec<Assertion> {
-        let parameters = function.parameters.iter().filter(|_| function.options.trusted.is_some());
-        let assertions = parameters.map(|parameter| {
-            let ty = described(&self.runtime, &parameter.ty);
-            let message = format!(
-                "`{}` holds a device pointer, which a safe caller could aim anywhere; take a \
-                 slice, or remove `unsafe(trusted)`",
-                names::plain(&parameter.name)
-            );
-            Assertion::new(&parameter.ty, quote!(!#ty.holds_pointer()), message)
-        });
-        assertions.collect()
-    }
-
     fn with_declaration(&self, function: &Function, errors: &mut Errors) -> Vec<Assertion> {
         let option = function.options.name.as_ref();
         let name = option.map_or_else(|| function.name(), |name| name.value.clone());
@@ -89,8 +72,9 @@ impl Comparison<'_> {
                 Ok(()) => {
                     let pairs = function.parameters.iter().zip(&declaration.parameters);
                     let place = self.place(declaration.position);
+                    let checked = function.options.checked.is_some();
                     return pairs
-                        .filter_map(|(rust, cpp)| self.same_type(rust, cpp, &place))
+                        .filter_map(|(rust, cpp)| self.same_type(rust, cpp, &place, checked))
                         .collect();
                 }
                 Err(error) if certain => errors.push(error),
@@ -143,17 +127,22 @@ impl Comparison<'_> {
         rust: &Parameter,
         cpp: &declaration::Parameter,
         place: &str,
+        checked: bool,
     ) -> Option<Assertion> {
         let declared = cpp.ty.as_ref()?;
         let message = format!(
             "`{}` does not match `{}` at {place}; declare it as `{}`, or change the C++",
             names::plain(&rust.name),
             cpp.spelling,
-            rust_spelling(declared),
+            rust_spelling(declared, checked),
         );
         let ours = described(&self.runtime, &rust.ty);
         let theirs = self.description(declared);
-        Some(Assertion::new(&rust.ty, quote!(#ours.may_be_declared_as(&#theirs)), message))
+        let fits = match checked {
+            true => quote!(#ours.may_be_declared_when_checked(&#theirs)),
+            false => quote!(#ours.may_be_declared_as(&#theirs)),
+        };
+        Some(Assertion::new(&rust.ty, fits, message))
     }
 
     /// The expression that describes a C++ type.
@@ -181,12 +170,16 @@ impl Comparison<'_> {
     }
 }
 
-fn rust_spelling(declared: &CppType) -> String {
+fn rust_spelling(declared: &CppType, checked: bool) -> String {
     let base = match declared.base {
         Base::Known("bool") if !declared.pointers.is_empty() => "Bool",
         Base::Known(name) => name,
         Base::Unknown => "_",
     };
+    if checked && let [is_const] = declared.pointers[..] {
+        let element = if base == "c_void" { "_" } else { base };
+        return format!("&{}[{element}]", if is_const { "" } else { "mut " });
+    }
     declared.pointers.iter().fold(base.to_owned(), |pointee, is_const| match is_const {
         true => format!("DeviceConstPtr<{pointee}>"),
         false => format!("DevicePtr<{pointee}>"),

@@ -32,13 +32,16 @@ use crate::errors::Errors;
 
 /// Turns a function whose body is CUDA C++ into a typed launcher.
 ///
-/// `fn saxpy(..)` becomes `unsafe fn saxpy(&Stream, LaunchConfig, ..) -> Result<()>`, and
-/// `saxpy_handle()` gives everything but a launch. The body is one string: either the kernel's
+/// `fn saxpy(..)` becomes `fn saxpy(&Stream, LaunchConfig, ..) -> Result<()>`, which is `unsafe`
+/// unless the kernel is `checked` or trusted, and `saxpy_handle()` gives everything but a launch.
+///
+/// The body is one string: either the kernel's
 /// statements, or a whole source with its own `__global__` function. `#include` lines at the top
 /// of the statements are moved out of the function. With `file`, the function has no body.
 ///
 /// | Option | Meaning |
 /// |---|---|
+/// | `checked` | The kernel is rewritten so that it cannot leave its arguments; the launcher is safe. Slices bind to C++ pointers too. |
 /// | `name = "ns::scan<float>"` | The C++ name or template instance. `{T}` stands for a generic argument. |
 /// | `file = "kernels/ops.cu"` | The file that defines the kernel. Those of a list are compiled apart and linked. |
 /// | `helpers = "..."` | C++ to put before the kernel, such as `__device__` functions. |
@@ -53,7 +56,8 @@ use crate::errors::Errors;
 ///
 /// Paths start at the folder of the crate's manifest. Numbers may be constant expressions, and may
 /// use the function's generics. Strings may be built with `concat!`, `stringify!` and `env!`.
-/// `#[grid_constant]` on a parameter declares it `const __grid_constant__`.
+/// `#[grid_constant]` on a parameter declares it `const __grid_constant__`. `#[in_place(out)]` on a
+/// `&[T]` lets a caller pass `InPlace` for it, which stands for the memory of the parameter `out`.
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     run(Annotated::of_function, options, item)
@@ -66,6 +70,7 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 /// `include_dirs`, `defines`, `options` and `crate` of [`macro@kernel`]. Each function in the module
 /// is a kernel, and may have the other options in a `#[kernel(..)]` of its own. A function without
 /// a body names a kernel of the source; one with a body adds a kernel to it.
+/// `checked` on the module holds for each function that is not an `unsafe fn`.
 /// `static NAME: Type;` names a `__constant__` or `__device__` variable. Other items are kept.
 #[proc_macro_attribute]
 pub fn kernels(options: TokenStream, item: TokenStream) -> TokenStream {

@@ -36,6 +36,7 @@ const OPTIONS: &[(&str, &str, &[Place])] = {
         ("launch_bounds", "launch_bounds(256, 2)", KERNEL),
         ("block", "block = (16, 16)", KERNEL),
         ("shared_bytes", "shared_bytes = 4096", KERNEL),
+        ("checked", "checked", &[Function, Module, FunctionInModule]),
         ("unsafe", "unsafe(trusted)", KERNEL),
         ("crate", "crate = path", UNIT),
     ]
@@ -66,6 +67,7 @@ pub(crate) struct KernelOptions {
     pub block: Vec<Expr>,
     pub shared_bytes: Option<Expr>,
     pub trusted: Option<Span>,
+    pub checked: Option<Span>,
 }
 
 pub(crate) struct Define {
@@ -168,6 +170,7 @@ impl Options {
                 unit.file = Some(files.pop().ok_or_else(malformed)?);
             }
             "bind_all" => unit.bind_all = Some(key.span()),
+            "checked" => kernel.checked = Some(key.span()),
             "source" => unit.source = string()?,
             "helpers" => unit.helpers = string()?,
             "include_dirs" => unit.include_dirs = strings()?,
@@ -207,7 +210,8 @@ fn example_of(key: &Ident, place: Place) -> syn::Result<&'static str> {
             format!("`{key}` applies to the whole module; move it to `#[kernels(..)]`")
         }
         (None, _) if key == "trusted" => {
-            "nothing can check that a kernel is safe to launch; write `unsafe(trusted)`".to_owned()
+            "a promise needs the keyword; write `unsafe(trusted)`, or `checked` to need none"
+                .to_owned()
         }
         (None, _) => {
             let known = OPTIONS.iter().filter(|(.., places)| places.contains(&place));

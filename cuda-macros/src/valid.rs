@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use cuda_rt_compile::source::is_identifier;
 use syn::{ReturnType, Safety, Type};
 
-use crate::ast::{Annotated, Body, Function, bare};
+use crate::ast::{Annotated, Body, Function, Parameter, as_slice, bare};
 use crate::errors::Errors;
 use crate::names;
 use crate::string::RustString;
@@ -70,6 +70,13 @@ fn check_signature(function: &Function, errors: &mut Errors) {
     if let (Safety::Unsafe(keyword), Some(_)) = (&signature.safety, function.options.trusted) {
         errors.on(keyword, "`unsafe(trusted)` makes the launcher safe; remove one of the two");
     }
+    if let (Safety::Unsafe(keyword), Some(_)) = (&signature.safety, function.options.checked) {
+        errors.on(keyword, "`checked` makes the launcher safe; remove one of the two");
+    }
+    if let (Some(trusted), Some(_)) = (function.options.trusted, function.options.checked) {
+        errors
+            .at(trusted, "a `checked` kernel is safe without your word; remove `unsafe(trusted)`");
+    }
     if let ReturnType::Type(_, ty) = &signature.output
         && !matches!(bare(ty), Type::Tuple(unit) if unit.elems.is_empty())
     {
@@ -83,6 +90,18 @@ fn check_signature(function: &Function, errors: &mut Errors) {
         if let Some(objection) = type_objection(&parameter.ty) {
             errors.on(&parameter.ty, objection);
         }
+        check_in_place(function, parameter, errors);
+    }
+}
+
+fn check_in_place(function: &Function, input: &Parameter, errors: &mut Errors) {
+    let Some(name) = &input.in_place else { return };
+    if !matches!(as_slice(&input.ty), Some((None, _))) {
+        errors.on(&input.ty, "`#[in_place(..)]` goes on an input; declare it as `&[T]`");
+    }
+    let output = function.parameters.iter().find(|parameter| parameter.name == *name);
+    if !matches!(output.and_then(|output| as_slice(&output.ty)), Some((Some(_), _))) {
+        errors.on(name, format!("`{name}` is no output; name a parameter of type `&mut [T]`"));
     }
 }
 

@@ -17,6 +17,15 @@ use crate::trace::{is_tracing, trace};
 use crate::{Context, Stream};
 
 const SYNCHRONOUS_VARIABLE: &str = "CUDA_RT_SYNCHRONOUS";
+/// Has every kernel that is compiled from source guarded.
+pub(crate) const CHECK_VARIABLE: &str = "CUDA_RT_CHECK";
+
+/// Whether the environment variable with this name turns something on.
+pub(crate) fn is_switched_on(variable: &str) -> bool {
+    let setting = std::env::var_os(variable).unwrap_or_default();
+    let setting = setting.to_string_lossy().trim().to_ascii_lowercase();
+    !["", "0", "false", "no", "off"].contains(&&*setting)
+}
 
 /// Calls `hook` with the name and status of every driver call of this process, on the calling
 /// thread, as the call returns. It replaces any earlier hook.
@@ -56,11 +65,8 @@ impl Debugging {
     }
 
     pub(crate) fn from_environment() -> Self {
-        let setting = std::env::var_os(SYNCHRONOUS_VARIABLE).unwrap_or_default();
-        let setting = setting.to_string_lossy().trim().to_ascii_lowercase();
-        let on = !["", "0", "false", "no", "off"].contains(&&*setting);
         Self {
-            synchronous: on.into(),
+            synchronous: is_switched_on(SYNCHRONOUS_VARIABLE).into(),
             streams: 0.into(),
             events: 0.into(),
             recorded: Mutex::default(),

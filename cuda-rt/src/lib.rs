@@ -3,7 +3,7 @@
 //! ```
 //! use cuda_rt::prelude::*;
 //!
-//! #[kernel(unsafe(trusted))]
+//! #[kernel(checked)]
 //! fn scale(factor: f32, data: &mut [f32]) {
 //!     r#"
 //!     size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;
@@ -101,7 +101,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 #[doc(hidden)]
 pub use kernel::expansion as __private;
-pub use kernel::{DeviceVariable, KernelHandle, TypedKernel};
+pub use kernel::{CheckedKernel, DeviceVariable, KernelHandle, TypedKernel};
 pub use launch::{Dim3, LaunchConfig};
 #[doc(inline)]
 pub use memory::{DeviceBuffer, DeviceSlice, DeviceView, DeviceViewMut};

@@ -18,7 +18,8 @@ pub(crate) fn run(annotated: &mut Annotated, unit: &mut Unit, option: Span, erro
         return errors.on(&define.name, message);
     }
     let by_hand = by_hand(annotated);
-    let bindings = match describe_unit(annotated, unit, |unit| bind(&unit, &by_hand)) {
+    let checked = annotated.checked.is_some();
+    let bindings = match describe_unit(annotated, unit, |unit| bind(&unit, &by_hand, checked)) {
         Ok(bindings) => bindings,
         Err(error) => return errors.at(option, error),
     };

@@ -174,6 +174,7 @@ impl Kernel<'_> {
         parameters: &'a [description::Parameter<&'a str>],
     ) -> description::Kernel<'a> {
         let cpp_name = self.function.options.name.as_ref().map(|name| name.value.as_str());
+        let checked = self.function.options.checked.is_some();
         description::Kernel {
             unit,
             name: &self.name,
@@ -185,7 +186,7 @@ impl Kernel<'_> {
                 .map_or(Form::Declared { cpp_name }, |it| Form::Body(borrowed(it))),
             parameters,
             template_arguments: &[],
-            options: KernelOptions::default(),
+            options: KernelOptions { checked, ..KernelOptions::default() },
         }
     }
 }

@@ -5,7 +5,7 @@
 use cuda_rt_compile::description::{Opaque, Scalar, Type};
 use syn::{GenericArgument, PathArguments};
 
-use crate::ast::bare;
+use crate::ast::{bare, optional_slice};
 
 const STAND_IN: Type = Type::Scalar(Scalar::F32);
 
@@ -37,7 +37,7 @@ impl Types {
 
     fn recognize(&mut self, ty: &syn::Type) -> Option<Type> {
         let mut inner = |ty| &*Box::leak(Box::new(self.of(ty)));
-        let last = match bare(ty) {
+        let last = match bare(optional_slice(ty).unwrap_or(ty)) {
             syn::Type::Reference(reference) => {
                 let syn::Type::Slice(slice) = bare(&reference.elem) else { return None };
                 let mutable = reference.mutability.is_some();

@@ -2,9 +2,11 @@
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::{Expr, Ident};
+use syn::{Expr, Ident, Path};
 
+use super::described;
 use crate::ast::Function;
+use crate::names;
 
 /// The most threads in a block, on every GPU that CUDA 12 supports.
 const MAX_BLOCK_THREADS: i128 = 1024;
@@ -50,6 +52,44 @@ fn mentions(tokens: TokenStream, names: &[&Ident]) -> bool {
         TokenTree::Group(group) => mentions(group.stream(), names),
         _ => false,
     })
+}
+
+/// That a safe launcher takes nothing through which its caller could reach other memory.
+pub(super) fn no_pointers_if_safe(runtime: &Path, function: &Function) -> Vec<Assertion> {
+    let mut assertions = Vec::new();
+    for parameter in &function.parameters {
+        let name = names::plain(&parameter.name);
+        let ty = described(runtime, &parameter.ty);
+        let mut refuse = |condition: TokenStream, message: String| {
+            assertions.push(Assertion::new(&parameter.ty, quote!(!(#condition)), message));
+        };
+        if function.options.trusted.is_some() {
+            refuse(
+                quote!(#ty.holds_pointer()),
+                format!(
+                    "`{name}` holds a device pointer, which a safe caller could aim anywhere; take a \
+                     slice, or remove `unsafe(trusted)`"
+                ),
+            );
+        } else if function.options.checked.is_some() {
+            refuse(
+                quote!(#ty.is_tensor_map()),
+                format!(
+                    "`{name}` is a tensor map, whose copies cannot be checked; take a slice, or \
+                     make this an `unsafe fn` without `checked`"
+                ),
+            );
+            refuse(
+                quote!(#ty.holds_pointer() && !#ty.is_tensor_map()),
+                format!(
+                    "`{name}` holds a device pointer, whose bounds nobody knows; take a slice of \
+                     values, which binds to a C++ pointer too, or make this an `unsafe fn` without \
+                     `checked`"
+                ),
+            );
+        }
+    }
+    assertions
 }
 
 /// That the numbers in a function's options are ones that some GPU can launch.

@@ -166,8 +166,11 @@ fn kernel_options(private: &TokenStream, options: &KernelOptions) -> TokenStream
         let blocks = optional(options.launch_bounds.get(1).map(number));
         quote!(#private::LaunchBounds { max_threads: #threads, min_blocks: #blocks })
     }));
+    let checked = options.checked.is_some();
     quote! {
-        #private::KernelOptions { block: #block, shared_bytes: #shared_bytes, launch_bounds: #launch_bounds }
+        #private::KernelOptions {
+            block: #block, shared_bytes: #shared_bytes, launch_bounds: #launch_bounds, checked: #checked,
+        }
     }
 }
 

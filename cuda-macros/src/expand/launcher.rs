@@ -4,10 +4,10 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Attribute, GenericParam, Generics, Ident, Path, Type, WherePredicate};
+use syn::{Attribute, GenericParam, Generics, Ident, Path, WherePredicate};
 
-use super::{StaticLifetimes, as_slice, described, with_static_lifetimes};
-use crate::ast::{Function, conditions};
+use super::{StaticLifetimes, described, with_static_lifetimes};
+use crate::ast::{Function, Parameter, as_slice, conditions, optional_slice};
 use crate::valid;
 
 /// The launcher, and the handle function with `handle` as its body.
@@ -26,7 +26,12 @@ pub(super) fn functions(runtime: &Path, function: &Function, handle: TokenStream
     let handle_name = handle_name(function);
     let generics = function.generic_names();
     let kernel = quote!(&#handle_name::<#(#generics),*>());
+    let inputs = function.parameters.iter().filter_map(|Parameter { name, in_place, .. }| {
+        let output = in_place.as_ref()?;
+        Some(quote!(let #name = #runtime::types::InputArg::or_output(&#name, #output);))
+    });
     let launch = quote! {
+        #(#inputs)*
         unsafe { #private::launch(#stream, #config, #kernel, &mut [#(#arguments),*]) }
     };
     let names = function.parameters.iter().map(|parameter| parameter.name.clone());
@@ -54,7 +59,7 @@ fn write(
     let handle_name = handle_name(function);
     let stream = hidden("stream");
     let config = hidden("config");
-    let types = function.parameters.iter().map(|parameter| argument_type(runtime, &parameter.ty));
+    let types = function.parameters.iter().map(|parameter| argument_type(runtime, parameter));
     let generics = without_lifetimes(&signature.generics);
     let where_clause = &generics.where_clause;
 
@@ -63,7 +68,7 @@ fn write(
     let inline = (!has("inline")).then(|| quote!(#[inline]));
     let summary = format!(" Launches the kernel `{}`.", function.name());
     let summary = (!has("doc")).then(|| quote!(#[doc = #summary]));
-    let (safety_doc, unsafety) = match function.options.trusted {
+    let (safety_doc, unsafety) = match function.options.trusted.or(function.options.checked) {
         Some(_) => (None, None),
         None => (safety_doc(attributes), Some(quote!(unsafe))),
     };
@@ -106,14 +111,21 @@ fn safety_doc(attributes: &[Attribute]) -> Option<TokenStream> {
     (!written).then(|| quote!(#(#[doc = #section])*))
 }
 
-/// What a caller passes for a parameter of type `ty`.
-fn argument_type(runtime: &Path, ty: &Type) -> TokenStream {
+/// What a caller passes for a parameter.
+fn argument_type(runtime: &Path, Parameter { ty, in_place, .. }: &Parameter) -> TokenStream {
     if valid::type_objection(ty).is_some() {
         return quote!(impl ::core::marker::Sized);
     }
     // A real reference reborrows, so that one `&mut` buffer can be launched twice.
-    if let Some((mutability, element)) = as_slice(ty) {
-        return quote!(&#mutability #runtime::DeviceSlice<#element>);
+    let optional = optional_slice(ty);
+    if let Some((mutability, element)) = as_slice(optional.unwrap_or(ty)) {
+        let element = with_static_lifetimes(element);
+        let reference = quote!(&#mutability #runtime::DeviceSlice<#element>);
+        return match (optional, in_place) {
+            (Some(_), _) => quote!(::core::option::Option<#reference>),
+            (None, Some(_)) => quote!(impl #runtime::types::InputArg<#element>),
+            (None, None) => reference,
+        };
     }
     let ty = with_static_lifetimes(ty);
     let span = Span::call_site().located_at(ty.span());

@@ -9,11 +9,11 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{AttrStyle, Lifetime, Path, Token, Type, TypeReference};
+use syn::{AttrStyle, Lifetime, Path, Type, TypeReference};
 
 pub(crate) use assertion::Assertion;
 
-use crate::ast::{Annotated, Module, Variable, bare};
+use crate::ast::{Annotated, Module, Variable, as_slice};
 use crate::unit::Unit;
 
 pub(crate) fn items(
@@ -31,7 +31,9 @@ pub(crate) fn items(
     let mut items = TokenStream::new();
     for (index, function) in annotated.functions.iter().enumerate() {
         let limits = assertion::limits(function);
-        let checks = assertions[index].iter().chain(&limits).map(|check| check.expand(function));
+        let no_pointers = assertion::no_pointers_if_safe(runtime, function);
+        let checks = no_pointers.iter().chain(&assertions[index]).chain(&limits);
+        let checks = checks.map(|check| check.expand(function));
         let kernel = description::reference(runtime, function, index, unit);
         let handle = quote!(#private #(#checks)* #runtime::__private::handle(#kernel));
         items.extend(launcher::functions(runtime, function, handle));
@@ -83,6 +85,7 @@ fn enclose(annotated: &Annotated, items: TokenStream) -> TokenStream {
 pub(crate) fn described(runtime: &Path, ty: &Type) -> TokenStream {
     // For a slice it is on the element, and says that a struct lacks its derive.
     if let Some((mutability, element)) = as_slice(ty) {
+        let element = with_static_lifetimes(element);
         let mutable = mutability.is_some();
         let kind = quote!(#runtime::__private::Type);
         let element = quote_spanned!(element.span()=> <#element as #runtime::DeviceCopy>::TYPE);
@@ -90,13 +93,6 @@ pub(crate) fn described(runtime: &Path, ty: &Type) -> TokenStream {
     }
     let ty = with_static_lifetimes(ty);
     quote_spanned!(ty.span()=> <#ty as #runtime::KernelParam>::PARAM_TYPE)
-}
-
-/// The `mut` and the element of `&[T]` or `&mut [T]`.
-fn as_slice(ty: &Type) -> Option<(Option<Token![mut]>, Type)> {
-    let Type::Reference(reference) = bare(ty) else { return None };
-    let Type::Slice(slice) = bare(&reference.elem) else { return None };
-    Some((reference.mutability, with_static_lifetimes(&slice.elem)))
 }
 
 /// A signature's types only describe the kernel, so their lifetimes mean nothing.

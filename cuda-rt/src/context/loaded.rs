@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU32;
 use cuda_rt_compile::description::{KernelOptions, Type};
 use cuda_rt_sys::driver::{CUfunction, CUmodule};
 
-use crate::order::{Access, Label, Resource};
+use crate::order::{Access, Label, Legend, Resource};
 
 /// All that a launch needs of a kernel.
 pub(crate) struct Loaded {
@@ -34,6 +34,16 @@ pub(crate) struct Signature {
     /// For each parameter that is a slice, its label, and for the others the kernel's.
     pub(crate) slice_labels: Vec<Label>,
     pub(crate) pointers: Vec<Pointer>,
+    pub(crate) guard: Option<Guard>,
+}
+
+/// What a guarded kernel needs for the parameter that it has after its own.
+pub(crate) struct Guard {
+    pub(crate) label: Label,
+    /// Whether it is also told of live allocations, as one that is not checked is.
+    pub(crate) knows_allocations: bool,
+    /// Keeps the label's meaning.
+    pub(crate) _legend: Arc<Legend>,
 }
 
 /// A pointer that is a parameter, or lies inside one.
@@ -75,6 +85,7 @@ impl Signature {
             types,
             slice_labels,
             pointers,
+            guard: None,
         }
     }
 }

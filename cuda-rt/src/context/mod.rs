@@ -27,10 +27,10 @@ pub use open::{ContextOptions, Waiting};
 
 pub(crate) use self::allocator::Allocator;
 use self::captures::Captures;
-pub(crate) use self::loaded::{Loaded, Signature};
+pub(crate) use self::loaded::{Guard, Loaded, Signature};
 use self::module_cache::ModuleCache;
 pub(crate) use self::staging::{Part, SLAB_BYTES};
-use crate::debug::Debugging;
+use crate::debug::{CHECK_VARIABLE, Debugging, is_switched_on};
 use crate::device::{Device, LaunchLimits, Platform};
 use crate::error::Result;
 use crate::host_function::{may_call_cuda, outside_host_function};
@@ -78,10 +78,13 @@ impl Context {
         let platform = &device.platform;
         let raw_context = RawContext::new(platform.driver.clone(), raw, tenure);
         let (major, minor) = device.compute_capability()?;
-        let target = match platform.driver.image_kind() {
+        let mut target = match platform.driver.image_kind() {
             ImageKind::Cubin => Target::cubin(Arch::new(major, minor)).for_driver(platform.version),
             ImageKind::PtxWithLineInfo => Target::ptx(Arch::new(major, minor)),
         };
+        if is_switched_on(CHECK_VARIABLE) {
+            target = target.guarding_all();
+        }
         let records = Records::default();
         let holdings = Holdings {
             modules: ModuleCache::default(),

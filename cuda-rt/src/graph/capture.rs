@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::error::Result;
 use crate::order::{Access, Capture, Label, Ledger, Resource};
 use crate::raw::{Owned, out};
-use crate::stream::Recording;
+use crate::stream::{AllocationTable, Recording};
 use crate::sync::lock;
 use crate::{Context, Stream};
 
@@ -22,6 +22,8 @@ pub(super) struct Footprint {
     /// Each resource once.
     pub(super) resources: Vec<(Arc<Resource>, Access)>,
     pub(super) kernels: FxHashSet<Label>,
+    /// Those that its kernels read, which each replay brings up to date first.
+    pub(super) tables: Vec<Arc<AllocationTable>>,
     /// Whether any of it was empty, so that the same calls may give other nodes the next time.
     pub(super) has_gaps: bool,
 }
@@ -30,8 +32,10 @@ impl Footprint {
     pub(super) fn union<'a>(parts: impl Iterator<Item = &'a Footprint>) -> Self {
         let mut resources = FxHashMap::default();
         let mut kernels = FxHashSet::default();
+        let mut tables = Vec::new();
         let mut has_gaps = false;
         for part in parts {
+            tables.extend(part.tables.iter().cloned());
             has_gaps |= part.has_gaps;
             kernels.extend(&part.kernels);
             for (resource, access) in &part.resources {
@@ -42,7 +46,7 @@ impl Footprint {
         }
         let resources =
             resources.into_values().map(|(resource, access)| (resource.clone(), access));
-        Self { resources: resources.collect(), kernels, has_gaps }
+        Self { resources: resources.collect(), kernels, tables, has_gaps }
     }
 
     /// Whether one of the two writes what the other uses.
@@ -91,13 +95,16 @@ impl Session<'_> {
         let first = self.stream.raw();
         let forks = lock(&self.recording.forks).take().unwrap_or_default();
         let mut kernels = FxHashSet::default();
+        let mut tables = Vec::new();
         for stream in forks.iter().chain([self.stream]) {
+            tables.extend(lock(stream.allocation_table()).take());
             let mut state = stream.timeline().lock();
             state.stream = None;
             kernels.extend(state.launched.iter().map(|(kernel, _)| kernel));
         }
         let has_gaps = self.recording.has_gaps.load(Ordering::Relaxed);
-        let footprint = Footprint { resources: self.recording.capture.take(), kernels, has_gaps };
+        let footprint =
+            Footprint { resources: self.recording.capture.take(), kernels, tables, has_gaps };
 
         // SAFETY: the streams are alive. A graph may be destroyed at any time, since an
         // instantiated one does not refer to it.

@@ -139,6 +139,7 @@ impl Graph {
                 "could not {DOING} inside a capture: issue its work there instead"
             )));
         }
+        self.footprint.tables.iter().try_for_each(|table| stream.refresh_table(table))?;
         let mut raw = lock(&self.raw);
         raw.has_run = true;
         let uses = self.footprint.resources.iter().map(|(resource, access)| resource.used(*access));

@@ -8,6 +8,7 @@ use cuda_rt_compile::signature::{self, Proved};
 use cuda_rt_compile::{Image, Target};
 
 use super::DeviceVariable;
+use super::checked::guard_of;
 use super::runtime::RuntimeKernel;
 use crate::context::{Loaded, Signature};
 use crate::launch::Argument;
@@ -157,9 +158,7 @@ fn key(kernel: &'static Kernel<'static>) -> usize {
 fn load_static(kernel: &'static Kernel<'static>, context: &Context) -> Result<Arc<Loaded>> {
     let Function { loaded, .. } = context.with_accepted_image(|target| {
         let proved = signature::compile_kernel(kernel, target)?;
-        context
-            .cached_module(&proved.image)?
-            .load_function(&proved.symbol, launch_signature(kernel))
+        load_proved(&context.cached_module(&proved.image)?, kernel, &proved)
     })?;
     // The user has never seen the C++ name that a body is given.
     if let Form::Body(_) = kernel.form {
@@ -168,7 +167,24 @@ fn load_static(kernel: &'static Kernel<'static>, context: &Context) -> Result<Ar
     Ok(loaded)
 }
 
-pub(super) fn launch_signature(kernel: &Kernel<'_>) -> Signature {
+/// Finds `kernel` in `module`, which was loaded from the image of `proved`.
+pub(super) fn load_proved(
+    module: &Module,
+    kernel: &Kernel<'_>,
+    proved: &Proved,
+) -> Result<Function> {
+    let mut signature = launch_signature(kernel);
+    signature.guard = guard_of(kernel, &signature, &proved.guarding);
+    let is_guarded = signature.guard.is_some();
+    let function = module.load_function(&proved.symbol, signature)?;
+    // Nor has the user seen the name of a guarded copy.
+    if is_guarded {
+        module.context().raw_context().driver.name_kernel(function.loaded.raw, function.name());
+    }
+    Ok(function)
+}
+
+fn launch_signature(kernel: &Kernel<'_>) -> Signature {
     let name = |(position, name): (usize, &str)| match name {
         "" | "_" => format!("#{}", position + 1),
         name => name.to_owned(),

@@ -8,7 +8,7 @@ use cuda_rt_compile::description::OwnedKernel;
 use cuda_rt_compile::signature::{self, Proved};
 
 use super::define::define;
-use super::handle::launch_signature;
+use super::handle::load_proved;
 use super::{KernelHandle, TypedKernel};
 use crate::launch::comma_separated;
 use crate::module::{Function, Module};
@@ -21,18 +21,19 @@ impl KernelHandle {
     ///
     /// `Params` repeats the kernel's parameter types. The new kernel has its own copy of the
     /// source's variables. Values are taken as by [`KernelSource::define`](crate::compile::KernelSource::define).
+    /// A checked kernel stays checked, and [`TypedKernel::checked`] gives it a safe launch.
     ///
     /// ```
     /// # use cuda_rt::prelude::*;
-    /// #[kernel(defines(STEP = 1))]
+    /// #[kernel(checked, defines(STEP = 1))]
     /// fn advance(data: &mut [u32]) {
     ///     "data[threadIdx.x] += STEP;"
     /// }
     ///
     /// let stream = Context::auto()?.new_stream()?;
     /// let mut data = stream.zeros(1)?;
-    /// let leap = advance_handle().with_defines::<(&mut [u32],)>([("STEP", 10)])?;
-    /// unsafe { leap.launch(&stream, LaunchConfig::new(1, 1), (&mut data,))? };
+    /// let leap = advance_handle().with_defines::<(&mut [u32],)>([("STEP", 10)])?.checked()?;
+    /// leap.launch(&stream, LaunchConfig::new(1, 1), (&mut data,))?;
     /// assert_eq!(stream.download(&data)?, [10]);
     /// # Ok::<(), cuda_rt::Error>(())
     /// ```
@@ -95,8 +96,8 @@ impl RuntimeKernel {
         let load = context.with_accepted_image(|target| {
             let proved = self.compile(target)?;
             let module = Module::from_image(context, &proved.image)?;
-            let signature = self.description.describe(launch_signature);
-            let function = module.load_function(&proved.symbol, signature)?;
+            let function =
+                self.description.describe(|kernel| load_proved(&module, kernel, &proved))?;
             Ok((module, function))
         })?;
         let mut loads = lock(&self.loads);

@@ -25,11 +25,11 @@ const TEXT_NAME: &str = "source.cu";
 ///
 /// let text = "__global__ void map(float a, float* x) { x[threadIdx.x] OPERATOR a; }";
 /// let source = KernelSource::new(text).define("OPERATOR", "*=");
-/// let map = source.kernel::<(f32, DevicePtr<f32>)>("map")?;
+/// let map = source.kernel::<(f32, &mut [f32])>("map")?.checked()?;
 ///
 /// let stream = Context::auto()?.new_stream()?;
 /// let mut x = stream.upload(&[1.0_f32, 2.0])?;
-/// unsafe { map.launch(&stream, LaunchConfig::new(1, 2), (3.0, &mut x))? };
+/// map.launch(&stream, LaunchConfig::new(1, 2), (3.0, &mut x))?;
 /// assert_eq!(stream.download(&x)?, [3.0, 6.0]);
 /// # Ok::<(), cuda_rt::Error>(())
 /// ```

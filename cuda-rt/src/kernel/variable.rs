@@ -29,7 +29,7 @@ use crate::{Context, DeviceCopy, Error, Result, Stream};
 /// mod audio {
 ///     pub static GAIN: f32;
 ///
-///     #[kernel(unsafe(trusted))]
+///     #[kernel(checked)]
 ///     pub fn amplify(samples: &mut [f32]) {
 ///         "samples[threadIdx.x] *= GAIN;"
 ///     }
@@ -81,11 +81,11 @@ impl Module {
     /// The variable with this symbol name, which must have the size of `T`. For one of a
     /// `#[kernel]`, see [`KernelHandle::variable`].
     pub fn variable<T: DeviceCopy>(&self, name: &str) -> Result<DeviceVariable<T>> {
-        // A trusted kernel relies on the types of its variables, and on the compiler's own tables.
-        if self.is_cached() {
+        // A safe kernel relies on the types of its variables, and on the compiler's own tables.
+        if self.has_safe_launches() {
             return Err(Error::invalid(format_args!(
-                "could not use the variable `{name}`: it belongs to a `#[kernel]`; call `variable` \
-                 on that kernel's handle, which proves the type"
+                "could not use the variable `{name}`: it belongs to a `#[kernel]` or a checked \
+                 kernel; call `variable` on that kernel's handle, which proves the type"
             )));
         }
         let Span { address, len: bytes, .. } = self.variable_span(name)?;

@@ -109,9 +109,29 @@ impl Function {
         }
         let arguments: SmallVec<[_; INLINE]> =
             arguments.values.iter_mut().map(|held| held.argument()).collect();
-        let mut values: SmallVec<[_; INLINE]> = arguments.iter().map(|it| it.value).collect();
+        let values = arguments.iter().map(|it| it.value).chain([std::ptr::null_mut()]);
+        let mut values: SmallVec<[_; INLINE + 1]> = values.collect();
         // SAFETY: the arguments match the signature, and the caller vouches for the rest.
         unsafe { stream.launch_values(&self.loaded, &config, &arguments, &mut values) }
+    }
+
+    /// Like [`Function::launch_list`], for a kernel that is [checked](crate::KernelHandle::checked).
+    /// Any other is refused.
+    pub fn launch_checked(
+        &self,
+        stream: &Stream,
+        config: LaunchConfig,
+        arguments: &mut ArgumentList<'_>,
+    ) -> Result<()> {
+        if !self.loaded.signature.options.checked {
+            return Err(Error::invalid(format_args!(
+                "could not launch `{}` safely: it is not checked; load what `checked` on its \
+                 handle gives",
+                self.name()
+            )));
+        }
+        // SAFETY: its parameters are proved, and its guards keep it within its arguments.
+        unsafe { self.launch_list(stream, config, arguments) }
     }
 }
 

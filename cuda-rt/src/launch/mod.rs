@@ -1,10 +1,13 @@
 //! The path from a launcher's arguments to `cuLaunchKernel`. It allocates nothing.
 //!
-//! `tuples` and `list` gather the arguments of kernels that have no launcher.
+//! `tuples` and `list` gather the arguments of kernels that have no launcher, and `guarded` adds the
+//! one that a guarded kernel needs.
 
 mod argument;
 mod config;
 mod extended;
+mod guarded;
+mod in_place;
 mod list;
 mod passing;
 mod quick;
@@ -17,6 +20,7 @@ pub use argument::Layout;
 pub(crate) use argument::{Argument, RawSlice};
 pub use config::{Dim3, LaunchConfig};
 pub(crate) use extended::Extended;
+pub use in_place::{InPlace, InputArg};
 pub use list::ArgumentList;
 pub(crate) use list::comma_separated;
 pub(crate) use passing::Tracked;
@@ -25,7 +29,9 @@ pub(crate) use shape::Shape;
 pub use tuples::{KernelArgs, KernelParams};
 
 use cuda_rt_sys::driver::DriverError;
+use smallvec::SmallVec;
 
+use self::guarded::{REPORT_WORDS, Values};
 use crate::Stream;
 use crate::context::Loaded;
 use crate::error::{Error, Result};
@@ -51,9 +57,9 @@ impl Stream {
                 // Copies keep the originals out of memory on the quick path.
                 let config = *config;
                 let arguments = *arguments;
-                let mut values = arguments.map(|argument| argument.value);
+                let mut values = Values::of(&arguments, std::ptr::null_mut());
                 // SAFETY: the caller's duty.
-                unsafe { self.launch_values(kernel, &config, &arguments, &mut values) }
+                unsafe { self.launch_values(kernel, &config, &arguments, values.as_mut_slice()) }
             }
         }
     }
@@ -63,7 +69,8 @@ impl Stream {
         self.context().failure(&format_args!("launch `{}`", kernel.signature.name), error)
     }
 
-    /// The general path of [`Stream::launch`], which does everything.
+    /// The general path of [`Stream::launch`], which does everything. `values` has the address of
+    /// each argument, and room for one more.
     #[cold]
     unsafe fn launch_values(
         &self,
@@ -86,13 +93,25 @@ impl Stream {
         }
 
         let signature = &kernel.signature;
+        let mut added = SmallVec::from_buf([0; REPORT_WORDS]);
+        let mut table = None;
+        if signature.guard.as_ref().is_some_and(|guard| guard.knows_allocations) {
+            // SAFETY: the arguments match the signature.
+            table = Some(unsafe { self.describe_allocations(arguments, &mut added)? });
+        }
         // SAFETY: the arguments match the signature.
         let uses = unsafe { uses(kernel, arguments) };
+        let uses = uses.chain(table.iter().map(|table| (None, table.resource.used(Access::Read))));
         let launched =
             self.try_enqueue(uses.clone().map(|(_, used)| used), |driver, stream, state| {
                 for (position, argument) in arguments.iter().enumerate() {
                     // SAFETY: the arguments match the signature.
                     unsafe { argument.report_to(self.timeline(), state, signature, position) };
+                }
+                if let Some(guard) = &signature.guard {
+                    added[..REPORT_WORDS]
+                        .copy_from_slice(&guard.report_words(self.timeline(), state));
+                    values[arguments.len()] = added.as_mut_ptr().cast();
                 }
                 state.launched.note(signature.label, state.issued);
                 let [gx, gy, gz] = grid;

@@ -18,6 +18,7 @@ use crate::types::{DeviceConstPtr, DeviceCopy, DevicePtr};
 /// | `DeviceConstPtr<T>` | either kind of pointer, or a reference to a buffer or a view |
 /// | `&mut [T]` | `&mut` a buffer or a mutable view |
 /// | `&[T]` | a reference to a buffer or a view |
+/// | `Option<&[T]>`, `Option<&mut [T]>` | `Some` of the same, or `None` |
 ///
 /// A pointer to `c_void` takes a buffer of any type. For a type of your own that dereferences to a
 /// [`DeviceSlice`], pass `&*it` or `&mut *it`.
@@ -142,6 +143,32 @@ writing_parameter!(DevicePtr<c_void> => u64 where T: DeviceCopy);
 // A slice does not ask for `DeviceCopy` here, or a missing derive would be reported again.
 reading_parameter!(&[T] => RawSlice where T: 'static);
 writing_parameter!(&mut [T] => RawSlice where T: 'static);
+
+/// Lets an `Option` of each argument for `$slice` be passed for an `Option` of that.
+macro_rules! optional_parameter {
+    ($slice:ty) => {
+        #[diagnostic::do_not_recommend]
+        // SAFETY: it passes what the argument inside does, or a slice with no memory.
+        unsafe impl<'s, T, A: KernelArg<$slice, Raw = RawSlice>> KernelArg<Option<$slice>>
+            for Option<A>
+        {
+            type Raw = RawSlice;
+
+            #[inline]
+            fn raw(&self) -> RawSlice {
+                self.as_ref().map_or(RawSlice::new(0, 0), A::raw)
+            }
+
+            #[inline]
+            fn tracked(&self) -> Tracked<'_> {
+                self.as_ref().map_or(Tracked(None), A::tracked)
+            }
+        }
+    };
+}
+
+optional_parameter!(&'s [T]);
+optional_parameter!(&'s mut [T]);
 
 /// The two forms in which a kernel receives memory.
 trait OfMemory {

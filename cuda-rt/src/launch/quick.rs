@@ -4,11 +4,13 @@
 //! therefore inlined into each launcher, where the kinds of the arguments and most of the shape are
 //! constants. Whatever it cannot do, or would have to refuse, it leaves to the general path.
 
+use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
 use cuda_rt_sys::driver::*;
 
 use super::argument::Layout;
+use super::guarded::{REPORT_WORDS, Values};
 use super::{Argument, Extended, LaunchConfig, Shape};
 use crate::Stream;
 use crate::context::Loaded;
@@ -34,27 +36,36 @@ impl Stream {
             return None;
         }
 
-        let mut values = arguments.map(|argument| argument.value);
-        let values = values.as_mut_ptr();
+        let mut added = MaybeUninit::<[u64; REPORT_WORDS]>::uninit();
+        let added = added.as_mut_ptr();
+        let mut values = Values::of(arguments, added.cast());
+        let values = values.as_mut_slice().as_mut_ptr();
         let extra = null_mut();
         let mut state = self.timeline().lock();
+        // SAFETY: the caller vouches for the arguments.
+        if !unsafe { stamp_all(self.timeline(), &mut state, kernel, arguments) } {
+            return None;
+        }
+        if let Some(guard) = &kernel.signature.guard {
+            if guard.knows_allocations {
+                return None;
+            }
+            // SAFETY: it points to a local of that type.
+            unsafe { added.write(guard.report_words(self.timeline(), &state)) };
+        }
         // SAFETY: the caller vouches for the kernel and its arguments.
         let launched = unsafe {
-            stamp_all(self.timeline(), &mut state, kernel, arguments).then(|| {
-                driver.cuLaunchKernel(
-                    kernel.raw, gx, gy, gz, bx, by, bz, bytes, stream, values, extra,
-                )
-            })
+            driver.cuLaunchKernel(kernel.raw, gx, gy, gz, bx, by, bz, bytes, stream, values, extra)
         };
         drop(state);
-        match launched?.map_err(|error| error.code) {
+        match launched.map_err(|error| error.code) {
             // Recent drivers take the context from the stream. One that wants it bound says so.
             Err(
                 CUDA_ERROR_INVALID_CONTEXT
                 | CUDA_ERROR_INVALID_HANDLE
                 | CUDA_ERROR_CONTEXT_IS_DESTROYED,
             ) => None,
-            _ => launched,
+            _ => Some(launched),
         }
     }
 }

@@ -84,8 +84,15 @@ impl Function {
 
     /// The module that the kernel is in.
     pub fn module(&self) -> Module {
-        let Loaded { raw_module, module, .. } = &*self.loaded;
-        Module { context: self.context.clone(), raw: *raw_module, resource: module.clone() }
+        let Loaded { raw_module, module, signature, .. } = &*self.loaded;
+        // Only the context's cache has no keeper, and that holds the `#[kernel]` functions.
+        let has_safe_launches = module.keeper().is_none() || signature.options.checked;
+        Module {
+            context: self.context.clone(),
+            raw: *raw_module,
+            resource: module.clone(),
+            has_safe_launches,
+        }
     }
 
     /// The context that the kernel is loaded into.

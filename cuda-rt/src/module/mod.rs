@@ -40,6 +40,8 @@ pub struct Module {
     raw: CUmodule,
     /// Each launch reads it and each access to a variable writes it, which orders the two.
     resource: Arc<Resource>,
+    /// Whether it holds kernels whose launches may be safe.
+    has_safe_launches: bool,
 }
 
 impl Module {
@@ -51,7 +53,7 @@ impl Module {
     pub(crate) fn from_raw(context: &Context, module: Owned<CUmodule>) -> Self {
         let raw = module.raw;
         let resource = Resource::object(context.keeper(), module, None);
-        Self { context: context.clone(), raw, resource }
+        Self { context: context.clone(), raw, resource, has_safe_launches: false }
     }
 
     /// The driver's handle, which is valid while this module is alive.
@@ -72,7 +74,7 @@ impl Context {
             let module = load(self, image)?;
             Ok((module.raw, Resource::cached(&*self.keeper(), module)))
         })?;
-        Ok(Module { context: self.clone(), raw, resource })
+        Ok(Module { context: self.clone(), raw, resource, has_safe_launches: true })
     }
 
     /// Loads PTX. It is unloaded after the last use of the module and its kernels.

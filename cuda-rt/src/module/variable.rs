@@ -8,9 +8,9 @@ use crate::memory::Span;
 use crate::{DeviceCopy, DevicePtr};
 
 impl Module {
-    /// Whether it holds `#[kernel]` functions, whose launchers may be safe.
-    pub(crate) fn is_cached(&self) -> bool {
-        self.resource.keeper().is_none()
+    /// Whether it holds `#[kernel]` functions or a checked kernel.
+    pub(crate) fn has_safe_launches(&self) -> bool {
+        self.has_safe_launches
     }
 
     /// The address of a variable, and how many `T`s it holds, for other code or

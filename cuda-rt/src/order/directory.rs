@@ -1,6 +1,7 @@
 //! Every resource of one driver, by address, and the streams that hold leases on it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use cuda_rt_sys::driver::CUdevice;
@@ -9,7 +10,7 @@ use smallvec::SmallVec;
 use super::host::HostUse;
 use super::rank::{HasRank, Rank};
 use super::resource::Key;
-use super::{Reach, Resource, Timeline};
+use super::{Reach, Resource, Target, Timeline};
 use crate::error::Error;
 
 /// Freed allocations are remembered up to this number, or that of the live ones if it is larger.
@@ -41,6 +42,17 @@ pub(super) struct Entry {
     pub(super) holders: Holders,
     /// The incident of the launch that wrote it last, if a read of something else reported that.
     pub(super) spoilt: Option<Error>,
+}
+
+impl Entry {
+    /// Its addresses that have memory behind them.
+    fn memory(&self, key: Key) -> Range<u64> {
+        let mapped = match &self.reach {
+            Reach::Mapped(mapping) => mapping.mapped_bytes(),
+            _ => None,
+        };
+        key..mapped.map_or(self.end, |bytes| key + bytes as u64)
+    }
 }
 
 /// What an address refers to.
@@ -117,6 +129,23 @@ impl Directory {
             _ if freed.is_some_and(|(_, end)| address <= end) => Place::Freed,
             _ => Place::Unknown,
         }
+    }
+
+    /// The memory of each live allocation, in ascending order.
+    pub(crate) fn allocations(&self) -> impl Iterator<Item = Range<u64>> {
+        self.live.iter().map(|(&key, entry)| entry.memory(key)).filter(|memory| !memory.is_empty())
+    }
+
+    /// The memory of the allocation that a pointer belongs to.
+    pub(crate) fn allocation_of(&self, target: Target<'_>) -> Option<Range<u64>> {
+        let key = match target {
+            Target::Resource(resource) | Target::Copied(resource) => resource.key(),
+            Target::Address(address) => match self.locate(address) {
+                Place::Inside(key) | Place::End { key, .. } => key,
+                Place::Freed | Place::Unknown => return None,
+            },
+        };
+        Some(self.live.get(&key)?.memory(key))
     }
 
     /// Takes away the leases of a dropped stream whose work is done. Returns false, and keeps

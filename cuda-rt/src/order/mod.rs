@@ -29,7 +29,7 @@ pub(crate) use capture::Capture;
 pub(crate) use directory::Directory;
 pub(crate) use host::HostLease;
 pub(crate) use incident::{Coverage, Ledger, Reading, Records, Scope};
-pub(crate) use label::Label;
+pub(crate) use label::{Label, Legend};
 pub(crate) use rank::{Guard, Ranked, assert_unlocked};
 pub(crate) use reach::{Mapping, Reach};
 pub(crate) use reaper::Reaper;

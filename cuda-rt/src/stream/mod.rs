@@ -6,11 +6,12 @@ mod host;
 mod ipc;
 mod options;
 mod recording;
+mod table;
 
 use std::fmt::{self, Display};
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 
 use cuda_rt_sys::driver::*;
 pub use event::{Event, EventOptions};
@@ -20,6 +21,7 @@ pub use ipc::IpcEventHandle;
 pub use options::StreamOptions;
 pub(crate) use recording::Recording;
 use recording::{BYPASSES_CAPTURE, CAPTURE_ENDED};
+pub(crate) use table::AllocationTable;
 
 use crate::Context;
 use crate::error::{Error, Result};
@@ -46,6 +48,7 @@ struct Shared {
     recording: Option<Arc<Recording>>,
     /// Set for a running stream that cuda-rt owns, whose handle alone says what its context is.
     plain: Option<(Arc<Driver>, CUstream)>,
+    allocation_table: Mutex<Option<Arc<AllocationTable>>>,
 }
 
 impl Context {
@@ -81,6 +84,7 @@ impl Stream {
             raw: Some(raw),
             recording,
             plain,
+            allocation_table: Mutex::default(),
         })))
     }
 
@@ -257,6 +261,10 @@ impl Stream {
 
     pub(crate) fn recording(&self) -> Option<&Arc<Recording>> {
         self.0.recording.as_ref()
+    }
+
+    pub(crate) fn allocation_table(&self) -> &Mutex<Option<Arc<AllocationTable>>> {
+        &self.0.allocation_table
     }
 
     pub(crate) fn raw(&self) -> CUstream {

@@ -36,7 +36,7 @@ use crate::{Device, Error, KernelHandle, Result, Stream};
 /// use cuda_rt::tune::Tuner;
 /// use cuda_rt::prelude::*;
 ///
-/// #[kernel(unsafe(trusted))]
+/// #[kernel(checked)]
 /// fn double(data: &mut [f32]) {
 ///     r#"
 ///     size_t i = blockIdx.x * (size_t)blockDim.x + threadIdx.x;

@@ -17,4 +17,4 @@ pub use fp8::{F8E4M3, F8E5M2};
 pub use param::KernelParam;
 pub use pointer::{DeviceConstPtr, DevicePtr, Pointee};
 
-pub use crate::launch::{KernelArg, KernelArgs, KernelParams};
+pub use crate::launch::{InPlace, InputArg, KernelArg, KernelArgs, KernelParams};

@@ -10,7 +10,8 @@ use super::DeviceCopy;
 /// |---|---|
 /// | integers, floats, `bool` | the same kind and width |
 /// | `DevicePtr<T>`, `DeviceConstPtr<T>` | `T*`, `const T*` |
-/// | `&mut [T]`, `&[T]` | `cuda_rt::slice<T>`, `cuda_rt::slice<const T>` |
+/// | `&mut [T]`, `&[T]` | `cuda_rt::slice<T>`, `cuda_rt::slice<const T>`, or in a checked kernel a pointer |
+/// | `Option<&mut [T]>`, `Option<&[T]>` | the same, which for `None` is null and empty |
 /// | any other [`DeviceCopy`] type | a type with the same layout |
 /// | an enum that derives `DeviceCopy` | an enum or an integer of the same width |
 ///
@@ -48,4 +49,14 @@ unsafe impl<T: DeviceCopy> KernelParam for &[T] {
 // SAFETY: arguments for a slice pass the layout of `cuda_rt::slice`.
 unsafe impl<T: DeviceCopy> KernelParam for &mut [T] {
     const PARAM_TYPE: Type = Type::Slice { element: &<T as DeviceCopy>::TYPE, mutable: true };
+}
+
+// SAFETY: arguments for it pass a slice, which is empty for `None`.
+unsafe impl<T: DeviceCopy> KernelParam for Option<&[T]> {
+    const PARAM_TYPE: Type = <&[T]>::PARAM_TYPE;
+}
+
+// SAFETY: arguments for it pass a slice, which is empty for `None`.
+unsafe impl<T: DeviceCopy> KernelParam for Option<&mut [T]> {
+    const PARAM_TYPE: Type = <&mut [T]>::PARAM_TYPE;
 }

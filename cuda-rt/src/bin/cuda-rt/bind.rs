@@ -32,6 +32,12 @@ pub(crate) fn command() -> Command {
                 .allow_hyphen_values(true)
                 .help("An option for NVRTC"),
         )
+        .arg(
+            Arg::new("checked")
+                .long("checked")
+                .action(ArgAction::SetTrue)
+                .help("Makes the launchers safe, with slices in place of pointers"),
+        )
 }
 
 pub(crate) fn run(arguments: &ArgMatches, out: &mut impl Write) -> Result {
@@ -83,17 +89,19 @@ pub(crate) fn run(arguments: &ArgMatches, out: &mut impl Write) -> Result {
         kernels: &[],
         variables: &[],
     };
-    let bindings = bind(&unit, &ByHand::default())?;
+    let checked = arguments.get_flag("checked");
+    let bindings = bind(&unit, &ByHand::default(), checked)?;
     for warning in &bindings.warnings {
         writeln!(io::stderr(), "{warning}")?;
     }
     for left_out in &bindings.left_out {
         writeln!(io::stderr(), "warning: {}", left_out.reason)?;
     }
-    Ok(write!(out, "{}\npub mod {name} {{\n{}}}\n", attribute(&files, &unit), bindings.tidy())?)
+    let attribute = attribute(&files, &unit, checked);
+    Ok(write!(out, "{attribute}\npub mod {name} {{\n{}}}\n", bindings.tidy())?)
 }
 
-fn attribute(files: &[&str], unit: &Unit<'_>) -> String {
+fn attribute(files: &[&str], unit: &Unit<'_>, checked: bool) -> String {
     let quoted =
         |all: &[&str]| all.iter().map(|it| format!("{it:?}")).collect::<Vec<_>>().join(", ");
     let defines: Vec<_> =
@@ -113,6 +121,7 @@ fn attribute(files: &[&str], unit: &Unit<'_>) -> String {
             .filter(|(_, list)| !list.is_empty())
             .map(|(name, list)| format!("{name}({list})")),
     );
+    options.extend(checked.then(|| "checked".to_owned()));
     let line = format!("#[cuda_rt::kernels({})]", options.join(", "));
     if line.len() <= WIDTH {
         line

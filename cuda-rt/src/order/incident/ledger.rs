@@ -105,6 +105,10 @@ impl Ledger {
     pub(super) fn count_replay(&self, timeline: &Arc<Timeline>, operation: u64) -> u64 {
         let mut state = self.state.lock();
         let number = state.replay.map_or(0, |(latest, _)| latest) + 1;
+        // Each replay passes the same numbers. No other can start while the lock is held.
+        if state.checked + 1 >= number {
+            self.record.forget_abort();
+        }
         state.replay = Some((number, operation));
         state.issuer = Arc::downgrade(timeline);
         number

@@ -1,4 +1,5 @@
-//! The pinned memory in which kernels report a bad index, with the code in `slice.cuh`.
+//! The pinned memory in which kernels report a bad index, with the code in `slice.cuh` or with
+//! that of their guards.
 
 use std::ffi::c_void;
 use std::mem::offset_of;
@@ -6,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
+use cuda_rt_ptx::guard::Fault;
 use cuda_rt_sys::driver::*;
 
 use crate::error::{Error, ErrorKind};
@@ -25,7 +27,10 @@ struct Layout {
     raised: AtomicU32,
     /// Whether a launch found every slot taken.
     overflowed: AtomicU32,
-    unused: [AtomicU64; 11],
+    /// The highest number of a guarded launch that has failed. In launches up to that one, a loop
+    /// gives up waiting for other threads.
+    aborted: AtomicU64,
+    unused: [AtomicU64; 10],
     slots: [LaunchReport; SLOTS],
 }
 
@@ -40,6 +45,9 @@ struct Report {
 }
 
 /// The first bad index of one launch. It is free while its site is zero.
+///
+/// A guard has its [`Fault`]'s offset as the index, its code as the line and its address as the
+/// start of the path, and gives no `path_bytes`.
 #[repr(C)]
 struct LaunchReport {
     report: Report,
@@ -58,6 +66,7 @@ struct LaunchReport {
 // The offsets that kernels use.
 const _: () = assert!(
     offset_of!(Layout, raised) == 32
+        && offset_of!(Layout, aborted) == 40
         && offset_of!(Layout, slots) == 128
         && offset_of!(LaunchReport, path) == 64
         && size_of::<Layout>() == 128 + 1920
@@ -147,6 +156,14 @@ impl Record {
         layout.raised.load(Acquire) != 0 || layout.old_state.load(Acquire) == OLD_COMPLETE
     }
 
+    /// Lets launches with any number wait again. None that knows the record may be running.
+    pub(super) fn forget_abort(&self) {
+        let aborted = &self.layout().aborted;
+        if aborted.load(Relaxed) != 0 {
+            aborted.store(0, SeqCst);
+        }
+    }
+
     /// Takes all that kernels have finished writing. They may be running meanwhile.
     pub(super) fn drain(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
@@ -182,18 +199,42 @@ impl LaunchReport {
                 error: error(),
             });
         }
-        let finding = Finding { again, ..self.report.finding(&self.place()) };
+        let finding = match self.path_bytes.load(Relaxed) {
+            0 => self.guards_finding(),
+            _ => self.report.finding(&self.place()),
+        };
         self.complete.store(0, Release);
         self.report.site.store(0, Release);
-        Some(finding)
+        Some(Finding { again, ..finding })
     }
 
-    fn place(&self) -> String {
+    fn guards_finding(&self) -> Finding {
+        let site = Site(self.report.site.load(Relaxed));
+        let fault = Fault {
+            code: self.line.load(Relaxed),
+            offset: self.report.index.load(Relaxed).cast_signed(),
+            length: self.report.length.load(Relaxed),
+            address: u64::from_le_bytes(std::array::from_fn(|at| self.path[at].load(Relaxed))),
+        };
+        let what = match site.label().legend() {
+            Some(legend) => legend.sites.describe(&fault, &legend.parameters),
+            None => "a check failed".to_owned(),
+        };
+        let message = format!("kernel `{}`: {what} in {}", site.label().text(), self.thread());
+        let error = Error::new(ErrorKind::BadIndex, message);
+        Finding { site: Some(site), again: false, hides_later: false, error }
+    }
+
+    fn thread(&self) -> String {
         let point = |axes: &[AtomicU32; 3]| {
             let [x, y, z] = axes.each_ref().map(|axis| axis.load(Relaxed));
             format!("({x}, {y}, {z})")
         };
-        let threads = format!("block {}, thread {}", point(&self.block), point(&self.thread));
+        format!("block {}, thread {}", point(&self.block), point(&self.thread))
+    }
+
+    fn place(&self) -> String {
+        let threads = self.thread();
         let written = self.path_bytes.load(Relaxed) as usize;
         let kept = written.saturating_sub(self.path.len())..written.saturating_sub(1);
         let cut = if kept.start > 0 { "..." } else { "" };
