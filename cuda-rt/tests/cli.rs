@@ -75,3 +75,13 @@ fn bind_prints_the_module_that_the_suite_runs() {
     assert_eq!(String::from_utf8(output.stdout).unwrap(), expected);
     assert!(String::from_utf8(output.stderr).unwrap().contains("warning: `apply` is not bound"));
 }
+
+#[test]
+fn bind_with_checked_prints_slices_and_leaves_out_what_has_no_bounds() {
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cuda-rt"));
+    command.args(["bind", "--checked", "tests/kernels/bounded.cu"]).current_dir(&workspace);
+    let expected =
+        std::fs::read_to_string(workspace.join("tests/suite/checked/bounded.rs")).unwrap();
+    assert_eq!(String::from_utf8(command.output().unwrap().stdout).unwrap(), expected);
+}

@@ -3,6 +3,7 @@
 mod acceptance;
 mod api;
 mod buffers;
+mod checked;
 mod deployment;
 mod differential;
 mod failing_calls;

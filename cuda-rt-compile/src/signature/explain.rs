@@ -189,8 +189,8 @@ fn wrong_type(ours: Type, found: &str, number: i64, binds_pointers: bool) -> Str
         Type::Slice { .. }
             if !binds_pointers && found.contains('*') && !found.contains("slice<") =>
         {
-            "for a C++ pointer make the kernel `checked`, declare a `DevicePtr` or \
-             `DeviceConstPtr`, or take a `cuda_rt::slice` in C++"
+            "for a C++ pointer declare a `DevicePtr` or `DeviceConstPtr`, make the kernel \
+             `checked`, or take a `cuda_rt::slice` in C++"
         }
         Type::Pointer { mutable: false, .. } if found.contains('*') && !is_read_only => {
             "the kernel may write through it, so declare a `DevicePtr` or add `const` in C++"
