@@ -22,7 +22,7 @@ const STRIPS: u64 = 1 << 26;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Each thread adds up some of the strips under `4 / (1 + x * x)`, from 0 to 1.
-#[kernel(unsafe(trusted))]
+#[kernel(checked)]
 fn integrate(rank: usize, ranks: usize, strips: u64, sums: &mut [f64]) {
     r#"
     size_t thread = blockIdx.x * size_t(blockDim.x) + threadIdx.x;

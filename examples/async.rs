@@ -7,7 +7,7 @@ use cuda_rt::prelude::*;
 use futures_util::future::try_join_all;
 
 /// How many steps each number from `first` on takes to reach 1, by halving or by 3n + 1.
-#[kernel(unsafe(trusted))]
+#[kernel(checked)]
 fn collatz(first: u64, steps: &mut [u32]) {
     r#"
     size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;

@@ -13,7 +13,7 @@ use cuda_rt::Result;
 use cuda_rt::compile::Bundle;
 use cuda_rt::prelude::*;
 
-#[kernel(unsafe(trusted))]
+#[kernel(checked)]
 fn scale<T: DeviceCopy>(factor: T, data: &mut [T]) {
     r#"
     size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;

@@ -12,7 +12,7 @@ use cudarc::driver::CudaContext;
 
 const N: usize = 96;
 
-#[kernel(unsafe(trusted))]
+#[kernel(checked)]
 fn relu(input: &[f32], output: &mut [f32]) {
     r#"
     size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;

@@ -15,7 +15,7 @@ const SIDE: usize = 250;
 /// How far the centre is turned, in radians.
 const TWIST: f32 = 4.0;
 
-#[kernel]
+#[kernel(checked)]
 fn swirl(picture: Texture<Float4, 2>, result: Surface<UChar4, 2>, side: u32, twist: f32) {
     r#"
     unsigned x = blockIdx.x * blockDim.x + threadIdx.x;
@@ -67,8 +67,7 @@ fn run(path: &Path) -> Result<(), Box<dyn Error>> {
     let texture = stream.upload_array(&before, [SIDE, SIDE])?.texture(sampling)?;
     let mut result = context.alloc_array_with([SIDE, SIDE], ArrayOptions::new().surface(true))?;
     let config = LaunchConfig::cover([SIDE, SIDE], [16, 16]);
-    // SAFETY: the surface is as large as `side` says.
-    unsafe { swirl(&stream, config, &texture, &result.surface()?, SIDE as u32, TWIST)? };
+    swirl(&stream, config, &texture, &result.surface()?, SIDE as u32, TWIST)?;
     let after = stream.download_array(&result)?;
 
     for ((x, y), &pixel) in pixels().zip(&after) {

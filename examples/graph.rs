@@ -2,7 +2,7 @@
 
 use cuda_rt::prelude::*;
 
-#[kernel(unsafe(trusted))]
+#[kernel(checked)]
 fn diffuse(rate: f32, before: &[f32], after: &mut [f32]) {
     r#"
     size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x, n = before.size();

@@ -3,18 +3,9 @@
 use cuda_rt::prelude::*;
 
 /// `c = a * b` for row-major matrices of `m x k`, `k x n` and `m x n` elements.
-///
-/// # Safety
-/// The matrices must have those sizes.
-#[kernel(block = (16, 16))]
-fn matmul(
-    a: DeviceConstPtr<f32>,
-    b: DeviceConstPtr<f32>,
-    c: DevicePtr<f32>,
-    m: i32,
-    n: i32,
-    k: i32,
-) {
+/// Each slice binds to a pointer, and a matrix that is too small is an error.
+#[kernel(checked, block = (16, 16))]
+fn matmul(a: &[f32], b: &[f32], c: &mut [f32], m: i32, n: i32, k: i32) {
     r#"
     constexpr int TILE = 16;
 
@@ -49,8 +40,7 @@ fn main() -> cuda_rt::Result<()> {
     let b_on_device = stream.upload(&b)?;
     let mut c = stream.alloc::<f32>((m * n) as usize)?;
     let config = LaunchConfig::cover((n, m), (16, 16));
-    // SAFETY: the three buffers have the sizes that `m`, `n` and `k` say.
-    unsafe { matmul(&stream, config, &a_on_device, &b_on_device, &mut c, m, n, k)? };
+    matmul(&stream, config, &a_on_device, &b_on_device, &mut c, m, n, k)?;
 
     let element = |row, column| -> f32 {
         (0..k).map(|i| a[(row * k + i) as usize] * b[(i * n + column) as usize]).sum()

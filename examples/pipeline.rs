@@ -11,7 +11,7 @@ use cuda_rt::prelude::*;
 const CHUNKS: usize = 12;
 const ROUNDS: u32 = 100;
 
-#[kernel(unsafe(trusted))]
+#[kernel(checked)]
 fn scramble(rounds: u32, values: &mut [u32]) {
     r#"
     size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;

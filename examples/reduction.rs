@@ -4,7 +4,7 @@ use cuda_rt::prelude::*;
 
 /// Adds the sum of `values` to `total[0]`. The `block` option is enforced at each launch, so the
 /// kernel can rely on it for the size of its shared array.
-#[kernel(unsafe(trusted), block = 256)]
+#[kernel(checked, block = 256)]
 fn sum(values: &[u32], total: &mut [u64]) {
     r#"
     __shared__ unsigned long long partial[256];

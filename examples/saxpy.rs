@@ -2,7 +2,7 @@
 
 use cuda_rt::prelude::*;
 
-#[kernel(unsafe(trusted))]
+#[kernel(checked)]
 fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
     r#"
     size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;

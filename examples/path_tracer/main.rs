@@ -12,7 +12,7 @@ use cuda_rt::prelude::*;
 use cuda_rt::vector::Float3;
 use scene::{Camera, Sky, Sphere};
 
-#[kernel(unsafe(trusted), file = "examples/path_tracer/trace.cu")]
+#[kernel(checked, file = "examples/path_tracer/trace.cu")]
 fn trace(camera: Camera, sky: Sky, scene: &[Sphere], pass: u32, film: &mut [Float3]);
 
 /// The mean light at each pixel over `passes` paths.

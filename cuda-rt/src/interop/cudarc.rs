@@ -4,7 +4,7 @@
 //! # use cuda_rt::prelude::*;
 //! use cuda_rt::interop::cudarc::Bridge;
 //!
-//! #[kernel(unsafe(trusted))]
+//! #[kernel(checked)]
 //! fn double(x: &mut [f32]) {
 //!     "x[threadIdx.x] *= 2;"
 //! }

@@ -25,14 +25,14 @@ const INLINE: usize = 16;
 /// let stream = Context::auto()?.new_stream()?;
 /// let mut sum = stream.zeros::<i32>(1)?;
 /// let mut arguments = ArgumentList::new();
-/// arguments.push::<DevicePtr<i32>>(&mut sum);
+/// arguments.push::<&mut [i32]>(&mut sum);
 /// for term in [20, 22] {
 ///     arguments.push::<i32>(term);
 /// }
 ///
 /// let source = KernelSource::new("__global__ void add(int* sum, int a, int b) { *sum = a + b; }");
-/// let add = source.handle("add", arguments.types())?.load(stream.context())?;
-/// unsafe { add.launch_list(&stream, LaunchConfig::new(1, 1), &mut arguments)? };
+/// let add = source.handle("add", arguments.types())?.checked()?.load(stream.context())?;
+/// add.launch_checked(&stream, LaunchConfig::new(1, 1), &mut arguments)?;
 /// drop(arguments);
 /// assert_eq!(stream.download(&sum)?, [42]);
 /// # Ok::<(), cuda_rt::Error>(())

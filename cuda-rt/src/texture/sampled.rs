@@ -26,7 +26,7 @@ const DOING: &str = "make a texture";
 /// ```
 /// # use cuda_rt::texture::{Filter, Sampling, Texture};
 /// # use cuda_rt::prelude::*;
-/// #[kernel(unsafe(trusted))]
+/// #[kernel(checked)]
 /// fn look_up(curve: Texture<f32, 1>, values: &mut [f32]) {
 ///     "values[threadIdx.x] = tex1D<float>(curve, values[threadIdx.x] + 0.5f);"
 /// }

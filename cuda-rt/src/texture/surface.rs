@@ -17,14 +17,14 @@ use crate::error::{Error, Result};
 /// ```
 /// # use cuda_rt::texture::{ArrayOptions, Surface};
 /// # use cuda_rt::prelude::*;
-/// #[kernel]
+/// #[kernel(checked)]
 /// fn number(image: Surface<u32, 2>) {
 ///     "surf2Dwrite(10 * threadIdx.y + threadIdx.x, image, 4 * threadIdx.x, threadIdx.y);"
 /// }
 ///
 /// # let stream = Context::auto()?.new_stream()?;
 /// let mut image = stream.context().alloc_array_with([2, 2], ArrayOptions::new().surface(true))?;
-/// unsafe { number(&stream, LaunchConfig::new(1, [2, 2]), &image.surface()?)? };
+/// number(&stream, LaunchConfig::new(1, [2, 2]), &image.surface()?)?;
 /// assert_eq!(stream.download_array(&image)?, [0, 1, 10, 11]);
 /// # Ok::<(), cuda_rt::Error>(())
 /// ```

@@ -7,7 +7,7 @@ use cuda_rt::prelude::*;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-#[kernel(unsafe(trusted))]
+#[kernel(checked)]
 fn add_scaled(a: f32, x: &[f32], y: &mut [f32]) {
     r#"
     size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;
