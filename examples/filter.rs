@@ -29,7 +29,7 @@ fn swirl(picture: Texture<Float4, 2>, result: Surface<UChar4, 2>, side: u32, twi
 
     auto byte = [](float level) { return (unsigned char)(255 * level + 0.5f); };
     uchar4 pixel = {byte(colour.x), byte(colour.y), byte(colour.z), byte(colour.w)};
-    surf2Dwrite(pixel, result, x * sizeof pixel, y);
+    surf2Dwrite(pixel, result, x * sizeof pixel, y, cudaBoundaryModeZero);
     "#
 }
 

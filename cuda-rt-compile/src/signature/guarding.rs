@@ -95,16 +95,8 @@ pub(super) fn rewrite(
     let symbols = lowered_names.iter().map(|(_, symbol)| symbol.as_str());
     let bound = contents.kernels.iter().copied().zip(symbols);
     let bound: Vec<_> = bound.skip(sole.map_or(0, |_| contents.kernels.len() - 1)).collect();
-    let mut contracts = Vec::new();
-    for &(kernel, symbol) in &bound {
-        if is_wanted(kernel, target)
-            && !symbol.is_empty()
-            && let Ok(contract) = contract(kernel, symbol)
-            && !contracts.contains(&contract)
-        {
-            contracts.push(contract);
-        }
-    }
+    let contracts: Vec<_> =
+        bound.iter().filter_map(|(kernel, symbol)| wanted_copy(kernel, symbol, target)).collect();
 
     // A kernel may launch any other, and a generic function may stand for one that is not bound yet.
     let launches_kernels = outline.unresolved_functions().any(is_of_device_runtime);
@@ -149,9 +141,12 @@ pub(super) fn find(
     }
 }
 
-/// The symbol of the guarded copy of `kernel`, for which the compiler gave `symbol`.
-pub(super) fn guarded_symbol(kernel: &Kernel<'_>, symbol: &str) -> Result<String, Error> {
-    Ok(contract(kernel, symbol)?.guarded_symbol)
+/// What the pass is asked to make of `kernel`, for which the compiler gave `symbol`.
+pub(super) fn wanted_copy(kernel: &Kernel<'_>, symbol: &str, target: &Target) -> Option<Contract> {
+    if symbol.is_empty() || !is_wanted(kernel, target) {
+        return None;
+    }
+    contract(kernel, symbol).ok()
 }
 
 fn contract(kernel: &Kernel<'_>, symbol: &str) -> Result<Contract, Error> {

@@ -66,9 +66,12 @@ pub fn compile_kernel(kernel: &'static Kernel<'static>, target: &Target) -> Resu
     };
     let whole = whole_unit(kernel.unit, target)?;
     let symbol = &alone.lowered[position];
-    let is_guarded_there = guarding::is_wanted(kernel, target)
-        && whole.symbols.kernels.contains(&guarding::guarded_symbol(kernel, symbol)?);
-    if is_guarded_there {
+    // The module's own symbols prove nothing here, since a source can give a kernel any name.
+    let copy = guarding::wanted_copy(kernel, symbol, target);
+    let mut listed = kernel.unit.kernels.iter().zip(&whole.lowered);
+    if copy.is_some()
+        && listed.any(|(it, symbol)| guarding::wanted_copy(it, symbol, target) == copy)
+    {
         return whole.entry(symbol, kernel, target);
     }
     let remedy = if kernel.options.checked {

@@ -9,7 +9,7 @@ use super::object::{Object, parameter};
 use crate::error::{Error, Result};
 
 /// An array that a kernel writes and reads with `surf2Dwrite`, `surf2Dread<T>` and their kin, which
-/// take `x` in bytes.
+/// take `x` in bytes. A checked kernel has to give them a boundary mode that does not trap.
 ///
 /// In a kernel's signature it is a `cudaSurfaceObject_t`, and callers pass `&surface`. It keeps its
 /// array's memory alive, and a launch with it is ordered as a write of that array.
@@ -19,7 +19,10 @@ use crate::error::{Error, Result};
 /// # use cuda_rt::prelude::*;
 /// #[kernel(checked)]
 /// fn number(image: Surface<u32, 2>) {
-///     "surf2Dwrite(10 * threadIdx.y + threadIdx.x, image, 4 * threadIdx.x, threadIdx.y);"
+///     r#"
+///     unsigned x = threadIdx.x, y = threadIdx.y;
+///     surf2Dwrite(10 * y + x, image, 4 * x, y, cudaBoundaryModeZero);
+///     "#
 /// }
 ///
 /// # let stream = Context::auto()?.new_stream()?;

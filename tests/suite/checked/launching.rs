@@ -8,7 +8,7 @@ use cuda_rt::tune::Tuner;
 use cuda_rt::{Device, ErrorKind, Result};
 
 use super::{assert_caught, assert_fails, threads};
-use crate::support::{own_context, stream};
+use crate::support::{Gate, isolated, own_context, stream};
 
 #[kernel(checked)]
 fn add(amount: u32, totals: &mut [u32]) {
@@ -142,6 +142,23 @@ fn a_wait_gives_up_in_a_failed_launch_and_in_no_later_one() -> Result<()> {
 }
 
 #[test]
+fn a_wait_gives_up_even_when_there_is_no_room_for_another_report() -> Result<()> {
+    isolated(&[], || {
+        let stream = stream()?;
+        let keys = stream.upload(&[2, 6])?;
+        let mut out = stream.zeros(1)?;
+        hand_over_handle().load(stream.context())?;
+        let gate = Gate::close(&stream)?;
+        for _ in 0..20 {
+            hand_over(&stream, threads(64), &keys, &mut out)?;
+        }
+        gate.open();
+        assert_caught(stream.synchronize(), &["`hand_over`"]);
+        Ok(())
+    })
+}
+
+#[test]
 fn a_thread_that_leaves_shared_memory_unwritten_ruins_nothing() -> Result<()> {
     #[kernel(checked, block = 32)]
     fn count(keys: &[u32], out: &mut [u32]) {
@@ -224,17 +241,12 @@ fn the_tuner_passes_over_a_candidate_that_leaves_its_arguments() -> Result<()> {
 fn textures_and_surfaces_are_arguments_too() -> Result<()> {
     #[kernel(checked)]
     fn double(image: Texture<f32, 2>, out: Surface<f32, 2>) {
-        "surf2Dwrite(2 * tex2D<float>(image, threadIdx.x, 0), out, 4 * threadIdx.x, 0);"
+        "surf2Dwrite(2 * tex2D<float>(image, threadIdx.x, 0), out, 4 * threadIdx.x, 0, cudaBoundaryModeZero);"
     }
     let stream = stream()?;
     let image = stream.upload_array(&[1.0_f32, 2.0], [2, 1])?.texture(Sampling::new())?;
     let mut out = stream.context().alloc_array_with([2, 1], ArrayOptions::new().surface(true))?;
-    double(&stream, threads(2), &image, &out.surface()?)?;
-    assert_eq!(stream.download_array(&out)?, [2.0, 4.0]);
-
-    // Whether or not a write beside the surface is reported, the context outlives it.
     double(&stream, threads(64), &image, &out.surface()?)?;
-    assert!(stream.synchronize().err().is_none_or(|error| error.context_is_usable()));
     assert_eq!(stream.download_array(&out)?, [2.0, 4.0]);
     Ok(())
 }
