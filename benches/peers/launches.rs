@@ -36,6 +36,11 @@ fn checked_axpy(a: u32, x: &[u32], y: &mut [u32]) {
     "if (threadIdx.x < y.size()) y[threadIdx.x] += a * x[threadIdx.x];"
 }
 
+#[kernel(checked)]
+fn guarded_axpy(a: u32, x: &[u32], y: &mut [u32]) {
+    "if (threadIdx.x < y.size()) y[threadIdx.x] += a * x[threadIdx.x];"
+}
+
 fn config() -> LaunchConfig {
     LaunchConfig::new(ONE_WARP.0, ONE_WARP.1)
 }
@@ -158,8 +163,8 @@ fn single(context: &Context, cubin: &[u8]) -> Outcome {
     const ROUNDS: usize = 300;
     let raw = Raw::new(context, cubin)?;
     // Streams differ by a percent or so, so these use the raw driver's.
-    let [mut plain, mut generic, mut checked, mut pointers] =
-        [(); 4].map(|()| Lane::on(raw.operands.stream.clone()).unwrap());
+    let [mut plain, mut generic, mut checked, mut guarded, mut pointers] =
+        [(); 5].map(|()| Lane::on(raw.operands.stream.clone()).unwrap());
     let crowd: Vec<_> =
         (0..100_000).map(|_| pointers.stream.alloc::<u32>(LEN)).collect::<Result<_, _>>()?;
     let mut inside = pointers.stream.upload(&[1_u32; 2 * LEN])?;
@@ -199,6 +204,7 @@ fn single(context: &Context, cubin: &[u8]) -> Outcome {
     let pointer_launch =
         |l: &mut Lane| unsafe { axpy(&l.stream, config(), 1, inside, l.y.ptr(), n) };
     let checked_launch = |l: &mut Lane| checked_axpy(&l.stream, config(), 1, &l.x, &mut l.y);
+    let guarded_launch = |l: &mut Lane| guarded_axpy(&l.stream, config(), 1, &l.x, &mut l.y);
     compare(
         "One launch, in bursts of 200",
         ROUNDS,
@@ -208,12 +214,13 @@ fn single(context: &Context, cubin: &[u8]) -> Outcome {
             ("cuda-rt", &mut || plain.burst(Lane::launch)),
             ("cuda-rt, generic", &mut || generic.burst(generic_launch)),
             ("cuda-rt, checked slices", &mut || checked.burst(checked_launch)),
+            ("cuda-rt, a checked kernel", &mut || guarded.burst(guarded_launch)),
             ("cuda-rt, pointers among 100,000 buffers", &mut || pointers.burst(pointer_launch)),
         ],
     )?;
     let launches = (ROUNDS + 1) * BURST as usize;
     assert_eq!(stream.clone_dtoh(&y)?, [launches as u32; LEN]);
-    for lane in [&raw.operands, &plain, &generic, &checked, &pointers] {
+    for lane in [&raw.operands, &plain, &generic, &checked, &guarded, &pointers] {
         lane.expect_launches(launches)?;
     }
 
@@ -221,8 +228,9 @@ fn single(context: &Context, cubin: &[u8]) -> Outcome {
     plain.burst(Lane::launch)?;
     generic.burst(generic_launch)?;
     checked.burst(checked_launch)?;
+    guarded.burst(guarded_launch)?;
     pointers.burst(pointer_launch)?;
-    println!("  heap allocations in {} launches of cuda-rt: {}", 4 * BURST, allocations() - before);
+    println!("  heap allocations in {} launches of cuda-rt: {}", 5 * BURST, allocations() - before);
     drop(crowd);
     Ok(())
 }

@@ -8,6 +8,7 @@ use cuda_rt_ptx::guard::{Contract, Parameter, Refusal, Sites, guard};
 
 use super::claims::Site;
 use super::linking::for_assembler;
+use super::registers;
 use crate::description::{Contents, Kernel, Type};
 use crate::engine::format::Writer;
 use crate::engine::{Compiled, assembled, is_of_device_runtime};
@@ -107,9 +108,19 @@ pub(super) fn rewrite(
     let keeps = |symbol: &str| {
         launches_kernels || is_bound(symbol, false) || (serves_others && !is_bound(symbol, true))
     };
-    let ptx = guard(original.ptx(), &contracts, keeps).map_err(unreadable)? + "\0";
-    let changed = Compiled { ptx, lowered_names, ..original.compiled().clone() };
-    let image = assembled(for_assembler(contents.unit), changed, original.provenance(), target)?;
+    let assemble = |ptx: &str| {
+        let ptx = format!("{}\0", ptx.trim_end_matches('\0'));
+        let lowered_names = lowered_names.clone();
+        let changed = Compiled { ptx, lowered_names, ..original.compiled().clone() };
+        assembled(for_assembler(contents.unit), changed, original.provenance(), target)
+    };
+    let ptx = guard(original.ptx(), &contracts, keeps).map_err(unreadable)?;
+    let mut image = assemble(&ptx)?;
+    if registers::may_be_too_many(&contracts, &image)
+        && let Some(ptx) = registers::limited(&ptx, &contracts, &image, &assemble(original.ptx())?)
+    {
+        image = assemble(&ptx)?;
+    }
     Ok(image.with_warnings_of(original))
 }
 

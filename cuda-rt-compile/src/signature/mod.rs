@@ -5,7 +5,7 @@
 //!   `kernel_proof.cuh` must prove.
 //! - `build` takes the image from a bundle or compiles it. `explain` words a failed proof, and
 //!   `inspect` checks what a template cannot see, with `enumerators`.
-//! - `guarding` has the PTX of checked kernels rewritten.
+//! - `guarding` has the PTX of checked kernels rewritten, and `registers` keeps their occupancy.
 //! - `prove` decides which image a kernel lives in, and `symbols` finds what is only declared.
 
 mod assemble;
@@ -20,6 +20,7 @@ mod inspect;
 pub(crate) mod linking;
 mod macros;
 mod prove;
+mod registers;
 mod symbols;
 
 pub use guarding::{Guard, Guarding, check_parameters};

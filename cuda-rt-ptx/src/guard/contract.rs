@@ -14,8 +14,9 @@ pub(super) const SLICE_BYTES: usize = 32;
 /// | 0 | the address of the record that a [`Fault`](super::Fault) is written to |
 /// | 1 | the launch's site, which is not zero, with the launch's number in its low 40 bits |
 /// | 2 | the launch's whole number, which is not zero |
-/// | 3 | only with `allocations`: the address of their table |
-/// | 4 and on | for each [`Parameter::Pointer`], the start and the size in bytes of what it may reach |
+/// | 3 | the address of the launch's slot in that record |
+/// | 4 | only with `allocations`: the address of their table |
+/// | 5 and on | for each [`Parameter::Pointer`], the start and the size in bytes of what it may reach |
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Contract {
     /// The kernel's symbol.
@@ -58,6 +59,6 @@ impl Contract {
     /// The size of the parameter that is added, in 64-bit words.
     pub fn added_words(&self) -> usize {
         let is_pointer = |it: &&Parameter| matches!(it, Parameter::Pointer { .. });
-        3 + usize::from(self.allocations) + 2 * self.parameters.iter().filter(is_pointer).count()
+        4 + usize::from(self.allocations) + 2 * self.parameters.iter().filter(is_pointer).count()
     }
 }

@@ -70,7 +70,7 @@ impl Regions {
         const ENOUGH: usize = 32;
         aligned(algebra, Atom::Window, ENOUGH);
         let added = contract.parameters.len();
-        let mut bounds = (4..).map(|word| Atom::Parameter(added, 8 * word, Width::Wide));
+        let mut bounds = (5..).map(|word| Atom::Parameter(added, 8 * word, Width::Wide));
         for (position, parameter) in contract.parameters.iter().enumerate() {
             let name = Name::Parameter(position);
             let pointer = Atom::Parameter(position, 0, Width::Wide);

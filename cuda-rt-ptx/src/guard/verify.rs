@@ -29,10 +29,13 @@ pub(super) fn verify(
         module.refusal(origin, format!("{what} could not be confirmed; this is a fault of cuda-rt"))
     };
     let text = &module.text[entry.span.clone()];
-    if text
-        .split_once(&format!("{REPORT_LABEL}:\n"))
-        .is_none_or(|(_, rest)| rest != [REPORT, "}"].concat())
-    {
+    // What follows such a label is not read, so it must be the report, and that ends the thread.
+    let mut after_labels = text.split(REPORT_LABEL).skip(1);
+    let is_known = |rest: &str| {
+        let rest = rest.trim_start_matches(|it: char| it.is_ascii_digit());
+        rest.starts_with(';') || rest.strip_prefix(":\n").is_some_and(|it| it.starts_with(REPORT))
+    };
+    if !after_labels.all(is_known) {
         return Err(doubt(Default::default(), "the code that reports"));
     }
     let (kernel, mut algebra) =

@@ -8,12 +8,12 @@ use crate::Stream;
 use crate::context::Guard;
 use crate::error::Result;
 use crate::memory::Span;
-use crate::order::{Access, Timeline, TimelineState};
+use crate::order::{Access, Timeline, TimelineState, guards_slot};
 use crate::stream::AllocationTable;
 use crate::sync::lock;
 
 /// The words that every guarded kernel is given.
-pub(super) const REPORT_WORDS: usize = 3;
+pub(super) const REPORT_WORDS: usize = 4;
 
 /// A table has room for this many allocations at least. That of a graph cannot grow later.
 const MIN_CAPACITY: usize = 4096;
@@ -46,7 +46,9 @@ impl Guard {
         timeline: &Timeline,
         state: &TimelineState,
     ) -> [u64; REPORT_WORDS] {
-        [timeline.ledger.device_address(), self.label.site(state.issued).0, state.issued]
+        let record = timeline.ledger.device_address();
+        let number = state.issued;
+        [record, self.label.site(number).0, number, guards_slot(record, number)]
     }
 }
 

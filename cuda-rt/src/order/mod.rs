@@ -28,7 +28,7 @@ pub(crate) use acquire::{Refusal, Target, Use, acquire, follow};
 pub(crate) use capture::Capture;
 pub(crate) use directory::Directory;
 pub(crate) use host::HostLease;
-pub(crate) use incident::{Coverage, Ledger, Reading, Records, Scope};
+pub(crate) use incident::{Coverage, Ledger, Reading, Records, Scope, guards_slot};
 pub(crate) use label::{Label, Legend};
 pub(crate) use rank::{Guard, Ranked, assert_unlocked};
 pub(crate) use reach::{Mapping, Reach};

@@ -212,7 +212,7 @@ fn a_thread_that_misses_a_barrier_of_the_grid_hangs_nothing() -> Result<()> {
 fn the_simulator_still_finds_races() -> Result<()> {
     #[kernel(checked)]
     fn reverse(out: &mut [u32]) {
-        "__shared__ unsigned tile[64]; tile[threadIdx.x] = 1; out[threadIdx.x] = tile[63 - threadIdx.x];"
+        "__shared__ unsigned tile[64]; tile[threadIdx.x] = threadIdx.x; out[threadIdx.x] = tile[63 - threadIdx.x];"
     }
     let simulator = Simulator::builder().build().unwrap();
     let stream = Device::simulated(&simulator, 0)?.primary_context()?.new_stream()?;

@@ -5,10 +5,6 @@ use super::{Input, Lowered, Lowering, format};
 use crate::guard::code::{Access, End, Kind, Operand, RegisterId, Size, Step, SymbolId, Target};
 use crate::{Function, Instruction, MAX_NESTING, StateSpace, Type, demangle};
 
-pub(super) fn is_print(instruction: &Instruction<'_>) -> bool {
-    instruction.opcode == "call" && instruction.operands.contains(&crate::Operand::Name("vprintf"))
-}
-
 impl<'a> Lowering<'a> {
     pub(super) fn call(&mut self, operands: &[crate::Operand<'a>], scopes: &mut Scopes) -> Lowered {
         use crate::Operand::{List, Name};
@@ -24,22 +20,26 @@ impl<'a> Lowering<'a> {
                         anywhere; use a template or a `switch`"
                 .into());
         };
-        let mut symbols = Vec::new();
+        let mut passed = Vec::new();
         for operand in results.iter().chain(arguments) {
-            match self.operand(operand, scopes)? {
-                Operand::Symbol(id, 0) if self.code.symbols[id].space == StateSpace::Local => {
-                    symbols.push(id);
-                }
+            passed.push(match operand {
+                Name(name) => self.argument(name, scopes)?,
                 _ => return Err("the arguments of a call must be `.param` variables".into()),
-            }
+            });
         }
-        match (name, &symbols[..]) {
+        use Binding::Argument;
+        match (name, &passed[..]) {
             _ if function.body.is_some() && self.input == Input::Original => {
-                self.inline(function, &symbols)
+                self.inline(function, passed)
             }
-            ("vprintf", &[result, format, arguments]) => self.print(result, format, arguments),
-            ("__assertfail", [condition, ..]) => {
-                let texts = self.literals_in(*condition);
+            ("vprintf", &[Argument(count), Argument(format), Argument(packed)])
+                if [count, format, packed].map(|it| self.code.registers[it].bits())
+                    == [32, 64, 64] =>
+            {
+                self.print(count, format, packed)
+            }
+            ("__assertfail", &[Argument(condition), ..]) => {
+                let texts = self.literals_in(condition);
                 let text = |&id: &SymbolId| self.code.symbols[id].text.as_deref();
                 self.end(End::Fail(match texts.first().and_then(text) {
                     Some(text) if texts.len() == 1 => {
@@ -59,8 +59,8 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// `symbols` are the caller's variables for the results and the arguments.
-    fn inline(&mut self, function: &'a Function, symbols: &[SymbolId]) -> Lowered {
+    /// `passed` are the caller's variables for the results and the arguments.
+    fn inline(&mut self, function: &'a Function, passed: Vec<Binding>) -> Lowered {
         let name = function.name.as_str();
         if self.callers.iter().any(|&(caller, _)| caller == name) {
             return Err(format!(
@@ -72,12 +72,12 @@ impl<'a> Lowering<'a> {
             return Err(format!("its calls nest deeper than the limit of {MAX_NESTING}"));
         }
         let formals: Vec<_> = function.results.iter().chain(&function.parameters).collect();
-        if function.is_kernel || formals.len() != symbols.len() {
+        if function.is_kernel || formals.len() != passed.len() {
             return Err(format!("the call of `{:.120}` does not match it", demangle(name)));
         }
         let mut scopes = Scopes::new();
-        for (formal, &symbol) in formals.into_iter().zip(symbols) {
-            scopes.bind(&formal.name, Binding::Symbol(symbol))?;
+        for (formal, binding) in formals.into_iter().zip(passed) {
+            scopes.bind(&formal.name, binding)?;
         }
         let after = self.new_block();
         self.callers.push((name, self.origin));
@@ -88,50 +88,77 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    /// Follows string literals through registers, and 64-bit values into the arguments of calls.
-    ///
-    /// The literals are only a guess at what a register holds. A format is compared before its use.
-    pub(super) fn note_arguments(&mut self, step: &Step<'a>) {
-        let mut literals = Vec::new();
-        for operand in step.operands.iter().skip(1) {
-            match *operand {
-                Operand::Symbol(id, 0) if self.code.symbols[id].text.is_some() => literals.push(id),
-                Operand::Register(id, 0) => {
-                    literals.extend(self.literals.get(&id).into_iter().flatten());
-                }
-                _ => {}
-            }
+    /// The move that a load or a store of an argument of a call is, if that lives in a register.
+    pub(super) fn move_of_argument(
+        &mut self,
+        instruction: &Instruction<'a>,
+        scopes: &mut Scopes,
+    ) -> Lowered<Option<Step<'a>>> {
+        use crate::Operand::{Address, Name, Offset};
+        let (address, value, ty) =
+            match (instruction.opcode, &instruction.operands[..], &instruction.modifiers[..]) {
+                ("ld", [value, Address(address)], [_, ty])
+                | ("st", [Address(address), value], [_, ty]) => (address, value, *ty),
+                _ => return Ok(None),
+            };
+        let [Name(name) | Offset(name, 0)] = address[..] else { return Ok(None) };
+        let Ok(Binding::Argument(argument)) = self.argument(name, scopes) else { return Ok(None) };
+        let mut operands = vec![Operand::register(argument), self.operand(value, scopes)?];
+        if instruction.opcode == "ld" {
+            operands.reverse();
         }
-        let output = match (step.opcode, &step.operands[..], &step.accesses[..]) {
-            ("mov" | "selp", [Operand::Register(output, _), ..], _) => *output,
-            ("st", [_, value], [Access { address: Operand::Symbol(id, 0), .. }])
-                if step.modifiers == ["local", "b64"] || step.modifiers == ["local", "u64"] =>
-            {
-                let copy = self.compute("mov", &["b64"], Type::B64, std::slice::from_ref(value));
-                self.passed.insert(*id, copy);
-                copy
-            }
-            _ => return,
+        let bits = Type::parse(ty).map(Type::bits);
+        if operands.iter().all(|it| self.bits_of(it).is_none_or(|own| Some(own) == bits)) {
+            return Ok(Some(Step {
+                opcode: "mov",
+                modifiers: vec![ty],
+                operands,
+                ..Step::default()
+            }));
+        }
+        let integer = |bits| {
+            let signed = ty.starts_with('s');
+            let names =
+                if signed { ["s8", "s16", "s32", "s64"] } else { ["u8", "u16", "u32", "u64"] };
+            names.into_iter().find(|name| Type::parse(name).map(Type::bits) == bits)
         };
-        if !literals.is_empty() {
-            self.literals.entry(output).or_default().extend(literals);
+        let modifiers =
+            [self.bits_of(&operands[0]), bits].map(integer).into_iter().collect::<Option<_>>();
+        let modifiers = modifiers.ok_or("an argument of a call does not have its declared type")?;
+        Ok(Some(Step { opcode: "cvt", modifiers, operands, ..Step::default() }))
+    }
+
+    /// Follows string literals through registers.
+    ///
+    /// This is only a guess at what a register holds. A format is compared before its use.
+    pub(super) fn note_literals(&mut self, step: &Step<'a>) {
+        let ("mov" | "selp", [Operand::Register(output, _), inputs @ ..]) =
+            (step.opcode, &step.operands[..])
+        else {
+            return;
+        };
+        for input in inputs {
+            let literals = match *input {
+                Operand::Symbol(id, 0) if self.code.symbols[id].text.is_some() => vec![id],
+                Operand::Register(id, 0) => self.literals_in(id),
+                _ => continue,
+            };
+            literals
+                .into_iter()
+                .for_each(|it| _ = self.literals.entry(*output).or_default().insert(it));
         }
     }
 
-    fn literals_in(&self, argument: SymbolId) -> Vec<SymbolId> {
-        let literals = self.passed.get(&argument).and_then(|register| self.literals.get(register));
-        literals.into_iter().flatten().copied().collect()
+    fn literals_in(&self, register: RegisterId) -> Vec<SymbolId> {
+        self.literals.get(&register).into_iter().flatten().copied().collect()
     }
 
     /// The compiler merges calls, so one may have several formats. Each gets a call of its own.
-    fn print(&mut self, result: SymbolId, format: SymbolId, arguments: SymbolId) -> Lowered {
+    fn print(&mut self, count: RegisterId, format: RegisterId, arguments: RegisterId) -> Lowered {
         let literals = self.literals_in(format);
-        let (Some(&format), Some(&arguments), false) =
-            (self.passed.get(&format), self.passed.get(&arguments), literals.is_empty())
-        else {
+        if literals.is_empty() {
             return Err("the format of `printf` must be a string literal".into());
-        };
-        let count = self.new_register(Type::B32);
+        }
         let after = self.new_block();
         for literal in literals {
             let other = self.new_block();
@@ -143,13 +170,6 @@ impl<'a> Lowering<'a> {
             self.end_before(End::Jump(after), other);
         }
         self.end_before(End::Fail("the format of `printf` is not a string literal".into()), after);
-        let address = Operand::Symbol(result, 0);
-        let operands = vec![Operand::Address(vec![address.clone()]), Operand::register(count)];
-        let target = Target::In(StateSpace::Local);
-        let size = Size::Bytes(4);
-        let accesses = vec![Access { address, target, size, alignment: 4, writes: true }];
-        let modifiers = vec!["local", "b32"];
-        self.push(Step { opcode: "st", modifiers, operands, accesses, ..Step::default() });
         Ok(())
     }
 

@@ -111,10 +111,14 @@ impl<'a> Lowering<'a> {
         if is_in(DROPPED, opcode) {
             return Ok(());
         }
-        let operands =
-            operands.iter().map(|it| self.operand(it, scopes)).collect::<Lowered<_>>()?;
-        let mut step =
-            Step { guard, opcode, modifiers: modifiers.clone(), operands, ..Step::default() };
+        let mut step = match self.move_of_argument(instruction, scopes)? {
+            Some(step) => Step { guard, ..step },
+            None => {
+                let operands = operands.iter().map(|it| self.operand(it, scopes));
+                let operands = operands.collect::<Lowered<_>>()?;
+                Step { guard, opcode, modifiers: modifiers.clone(), operands, ..Step::default() }
+            }
+        };
         if step.modifiers.iter().any(|it| it.contains("::cluster") || *it == "bulk") {
             return Err(unknown(&step));
         }
@@ -140,7 +144,7 @@ impl<'a> Lowering<'a> {
         if addresses.count() != understood || !step.operands.iter().all(is_plain) {
             return Err(unknown(&step));
         }
-        self.note_arguments(&step);
+        self.note_literals(&step);
         self.push(step);
         Ok(())
     }

@@ -47,7 +47,6 @@ pub(super) fn lower<'a>(
         order: Vec::new(),
         declared: HashMap::new(),
         literals: HashMap::new(),
-        passed: HashMap::new(),
         callers: Vec::new(),
         statements: 0,
         window: 0,
@@ -79,8 +78,6 @@ struct Lowering<'a> {
     declared: HashMap<(usize, String), SymbolId>,
     /// The string literals that a register has been seen to get.
     literals: HashMap<RegisterId, BTreeSet<SymbolId>>,
-    /// For a 64-bit argument of a call, a register that holds it too.
-    passed: HashMap<SymbolId, RegisterId>,
     /// The functions that are being inlined, each with the origin of its call.
     callers: Vec<(&'a str, Origin)>,
     statements: usize,
@@ -152,7 +149,7 @@ impl<'a> Lowering<'a> {
             let [site, index, length] =
                 SLICE_REPORT.1.map(|name| self.register_of(name, 64, scopes));
             self.end(End::BadIndex([site?, index?, length?]));
-        } else if self.input == Input::Guarded && name == super::print::REPORT_LABEL {
+        } else if self.input == Input::Guarded && name.starts_with(super::print::REPORT_LABEL) {
             self.end(End::Exit);
         }
         Ok(())
@@ -203,9 +200,7 @@ impl<'a> Lowering<'a> {
         match (instruction.opcode, &instruction.operands[..]) {
             ("ret", _) => self.end(after.map_or(End::Exit, End::Jump)),
             ("exit", _) => self.end(End::Exit),
-            ("trap" | "brkpt" | "call" | "brx", _)
-                if self.input == Input::Guarded && !calls::is_print(instruction) =>
-            {
+            ("trap" | "brkpt" | "brx", _) if self.input == Input::Guarded => {
                 return Err(format!("`{}` was left in", instruction.opcode));
             }
             ("trap" | "brkpt", _) => self.end(End::Fail("a trap was reached".into())),

@@ -20,6 +20,8 @@ pub(super) enum Binding {
     /// `%r<n>`, whose members get their registers when they are first used.
     Family(Register, u32),
     Symbol(SymbolId),
+    /// A number that is passed to a function or returned by it, which is kept in a register.
+    Argument(RegisterId),
     Label(BlockId),
     Targets(Vec<BlockId>),
 }
@@ -154,7 +156,7 @@ impl<'a> Lowering<'a> {
         Ok(scopes)
     }
 
-    /// Takes a declaration in a function's body. The arguments of calls become local variables.
+    /// Takes a declaration in a function's body. Structs that are passed become local variables.
     pub(super) fn declare(&mut self, variable: &Variable, scopes: &mut Scopes) -> Lowered {
         let Variable { name, space, .. } = variable;
         let is_scratch = self.input == Input::Guarded && name.starts_with(SCRATCH);
@@ -169,6 +171,13 @@ impl<'a> Lowering<'a> {
             (StateSpace::Register, None) => {
                 self.code.registers.push(register);
                 scopes.bind(name, Binding::Register(self.code.registers.len() - 1))
+            }
+            (StateSpace::Parameter, None)
+                if matches!((register.bits(), variable.size), (32, 4) | (64, 8)) =>
+            {
+                let argument =
+                    self.new_register(if variable.size == 4 { Type::B32 } else { Type::B64 });
+                scopes.bind(name, Binding::Argument(argument))
             }
             (StateSpace::Shared | StateSpace::Local | StateSpace::Parameter, None) => {
                 // Nothing is recursive, so all calls of a function can have the same variables.
@@ -233,6 +242,16 @@ impl<'a> Lowering<'a> {
             }
         }
         self.module_symbol(name).map(Binding::Symbol)
+    }
+
+    /// What a call passes, by its name.
+    pub(super) fn argument(&mut self, name: &str, scopes: &mut Scopes) -> Lowered<Binding> {
+        let is_argument = |binding: &Binding| match *binding {
+            Binding::Symbol(id) => self.code.symbols[id].space == StateSpace::Local,
+            _ => matches!(binding, Binding::Argument(_)),
+        };
+        let found = scopes.find(name).filter(|it| is_argument(it)).cloned();
+        found.ok_or_else(|| format!("`{name:.80}` is not a `.param` variable"))
     }
 
     pub(super) fn register_of(

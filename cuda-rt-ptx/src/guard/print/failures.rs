@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::formulas::Class;
-use super::{Printer, REPORT_LABEL, SCRATCH, emit};
+use super::{Printer, REPORT, REPORT_LABEL, SCRATCH, emit};
 use crate::Origin;
 use crate::guard::algebra::{Atom, Linear, Test, Width};
 use crate::guard::code::{BlockId, RegisterId, Target};
@@ -56,7 +56,19 @@ impl Printer<'_> {
         emit!(self, "mov.b64 {SCRATCH}address, 0;");
         emit!(self, "mov.b64 {SCRATCH}offset, {offset};");
         emit!(self, "mov.b64 {SCRATCH}bytes, {length};");
-        emit!(self, "bra {REPORT_LABEL};");
+        self.go_to_report();
+    }
+
+    /// Each block has its own copy of the report. The assembler would take a common one for the
+    /// point at which a warp's lanes meet, and no longer have them meet after their `if` or loop.
+    fn go_to_report(&mut self) {
+        let label = self.report_label.get_or_insert_with(|| {
+            self.labels += 1;
+            let label = format!("{REPORT_LABEL}{}", self.labels);
+            _ = write!(self.cold, "{label}:\n{REPORT}");
+            label
+        });
+        emit!(self, "bra {label};");
     }
 
     /// Reports the first of these groups that fails its test. One does.
@@ -141,7 +153,7 @@ impl Printer<'_> {
             emit!(self, "{guard}mov.b64 {SCRATCH}bytes, {bytes};");
         }
         emit!(self, "or.b32 {SCRATCH}code, {SCRATCH}code, {chosen};");
-        emit!(self, "bra {REPORT_LABEL};");
+        self.go_to_report();
     }
 
     pub(super) fn take_sites(&mut self) -> Sites {

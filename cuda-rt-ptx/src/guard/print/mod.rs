@@ -26,8 +26,11 @@ pub(super) const ADDED_PARAMETER: &str = "cuda_rt_launch";
 pub(super) const ABORTED_OFFSET: i64 = 40;
 /// How the names of the pass's own registers start.
 pub(super) const SCRATCH: &str = "%cuda_rt_";
-/// The start of the code that reports a failure, which comes last.
+/// How the label of each copy of [`REPORT`] starts.
 pub(super) const REPORT_LABEL: &str = "$cuda_rt_fail";
+/// Describes a failure in the launch's slot, unless that is taken, and ends the thread. The runtime's
+/// `order/incident/record.rs` has the layout. An atomic crosses the bus, so threads look before they
+/// try. A loop here would make the assembler spend more on the kernel's own barriers.
 pub(super) const REPORT: &str = include_str!("report.ptx");
 
 /// After so many groups with a predicate, their branch is put off no longer.
@@ -73,6 +76,7 @@ pub(super) fn print(
         copied: BTreeSet::new(),
         sites: HashMap::new(),
         locators: HashMap::new(),
+        report_label: None,
     };
     printer.start();
     for block in 0..kernel.code.blocks.len() {
@@ -111,7 +115,9 @@ struct Printer<'a> {
     /// The values that a check needs after their register may have changed.
     copied: BTreeSet<ValueId>,
     sites: HashMap<Site, u32>,
+    /// The labels of the cold code that the failures of the current block share.
     locators: HashMap<failures::Locator, String>,
+    report_label: Option<String>,
 }
 
 /// Groups whose accesses are under a predicate, until the branch that reports them.
@@ -155,6 +161,8 @@ impl Printer<'_> {
     fn block(&mut self, id: BlockId, slow: Option<LoopId>) {
         let block = &self.kernel.code.blocks[id];
         let facts = &self.kernel.values.blocks[id];
+        self.locators.clear();
+        self.report_label = None;
         _ = writeln!(self.text, "{}:", label(id, slow));
         if block.stays_rolled || (slow.is_some() && self.gains_nothing_by_unrolling(id)) {
             emit!(self, ".pragma \"nounroll\";");
@@ -336,7 +344,7 @@ impl Printer<'_> {
             .iter()
             .map(|it| format!("{}\n", &self.module.text[it.span.clone()]));
         let text = format!(
-            ".visible .entry {}(\n{}\n)\n{}{{\n{declarations}{}{}{REPORT_LABEL}:\n{REPORT}}}\n",
+            ".visible .entry {}(\n{}\n)\n{}{{\n{declarations}{}{}}}\n",
             contract.guarded_symbol,
             parameters.join(",\n"),
             directives.collect::<String>(),

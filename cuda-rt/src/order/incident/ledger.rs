@@ -225,7 +225,7 @@ impl HasRank for State {
 }
 
 impl State {
-    fn enter(&mut self, Finding { site, again, hides_later, error }: Finding) {
+    fn enter(&mut self, Finding { site, again, hides_later, is_latest, error }: Finding) {
         let unchecked = self.checked + 1;
         let incident = match (self.replay, site) {
             // Every replay passes the same sites, so only the host can tell which it may have been.
@@ -236,14 +236,15 @@ impl State {
             (None, Some(site)) => {
                 let first = site.number(self.checked);
                 // Another thread of a launch that was still running at the last look.
-                if self.open.iter().any(|known| known.first == first) {
+                if let Some(known) = self.open.iter_mut().find(|known| known.first == first) {
+                    known.last = known.last.filter(|_| !hides_later);
                     return;
                 }
                 Incident { first, last: (!hides_later).then_some(first), error }
             }
-            // Launches run in order, so it came after all that had room.
             (None, None) if hides_later => {
-                let described = self.open.iter().map(|known| known.first).max();
+                let described =
+                    self.open.iter().map(|known| known.first).max().filter(|_| is_latest);
                 Incident { first: described.unwrap_or(unchecked), last: None, error }
             }
             (None, None) => return,

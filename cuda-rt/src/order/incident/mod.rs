@@ -20,6 +20,6 @@ mod watch;
 pub(crate) use ledger::Ledger;
 pub(super) use lineage::Lineage;
 pub(crate) use lineage::{Coverage, Scope};
-pub(crate) use record::Records;
+pub(crate) use record::{Records, guards_slot};
 pub(super) use report::Echo;
 pub(crate) use report::Reading;

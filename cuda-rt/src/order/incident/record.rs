@@ -52,7 +52,8 @@ struct Report {
 struct LaunchReport {
     report: Report,
     complete: AtomicU32,
-    /// Whether another thread of a launch with that number failed too.
+    /// Its first byte says whether another thread of a launch with that number failed too, and its
+    /// second whether a later guarded launch did, which has no other slot to go to.
     again: AtomicU32,
     block: [AtomicU32; 3],
     /// Zero if the compiler could not tell.
@@ -72,6 +73,13 @@ const _: () = assert!(
         && size_of::<Layout>() == 128 + 1920
 );
 
+/// The one slot that a guarded launch may use. To search would take a loop at each of its checks.
+#[inline(always)]
+pub(crate) fn guards_slot(record: CUdeviceptr, number: u64) -> CUdeviceptr {
+    let slot = (number % SLOTS as u64) as usize;
+    record + (offset_of!(Layout, slots) + slot * size_of::<LaunchReport>()) as u64
+}
+
 /// A bad index, as a record had it.
 pub(super) struct Finding {
     /// `None` if there was no room to say where.
@@ -80,7 +88,15 @@ pub(super) struct Finding {
     pub(super) again: bool,
     /// Whether later launches may have failed too, and found no room to say so.
     pub(super) hides_later: bool,
+    /// Whether it came after all that were described.
+    pub(super) is_latest: bool,
     pub(super) error: Error,
+}
+
+impl Finding {
+    fn new(site: Option<Site>, error: Error) -> Self {
+        Self { site, again: false, hides_later: false, is_latest: false, error }
+    }
 }
 
 /// A context's supply of records.
@@ -180,7 +196,13 @@ impl Record {
         }
         if layout.overflowed.swap(0, SeqCst) != 0 {
             let error = untold("more launches had a bad index than there was room to describe");
-            findings.push(Finding { site: None, again: true, hides_later: true, error });
+            findings.push(Finding {
+                site: None,
+                again: true,
+                hides_later: true,
+                is_latest: true,
+                error,
+            });
         }
         findings
     }
@@ -188,16 +210,13 @@ impl Record {
 
 impl LaunchReport {
     fn drain(&self) -> Option<Finding> {
-        let again = self.again.swap(0, SeqCst) != 0;
+        let [again, later, ..] = self.again.swap(0, SeqCst).to_le_bytes();
+        let again = again | later != 0;
+        let hides_later = later != 0;
         if self.complete.load(Acquire) == 0 {
             // A thread saw the slot taken, and the host emptied it before that thread could say so.
             let error = || untold("a launch had a bad index like the one that was reported before");
-            return again.then(|| Finding {
-                site: None,
-                again,
-                hides_later: false,
-                error: error(),
-            });
+            return again.then(|| Finding { again, hides_later, ..Finding::new(None, error()) });
         }
         let finding = match self.path_bytes.load(Relaxed) {
             0 => self.guards_finding(),
@@ -205,7 +224,7 @@ impl LaunchReport {
         };
         self.complete.store(0, Release);
         self.report.site.store(0, Release);
-        Some(Finding { again, ..finding })
+        Some(Finding { again, hides_later, ..finding })
     }
 
     fn guards_finding(&self) -> Finding {
@@ -222,7 +241,7 @@ impl LaunchReport {
         };
         let message = format!("kernel `{}`: {what} in {}", site.label().text(), self.thread());
         let error = Error::new(ErrorKind::BadIndex, message);
-        Finding { site: Some(site), again: false, hides_later: false, error }
+        Finding::new(Some(site), error)
     }
 
     fn thread(&self) -> String {
@@ -258,7 +277,7 @@ impl Report {
                 "index {index} is out of bounds for {slice}, whose length is {length}{place}"
             ),
         );
-        Finding { site: Some(site), again: false, hides_later: false, error }
+        Finding::new(Some(site), error)
     }
 }
 

@@ -1,15 +1,11 @@
 //! What the index check costs: each kernel runs with `x[i]` and with `x.data()[i]`, in turns.
-//!
-//! `cargo bench --bench checked_slices` needs a GPU with 4 GiB of memory.
-
-use std::time::Duration;
 
 use cuda_rt::Result;
 use cuda_rt::prelude::*;
 use cuda_rt::vector::Float4;
 
-const LEN: usize = 1 << 27;
-const ROUNDS: usize = 31;
+use crate::measure::{LEN, compare};
+
 const BLOCK: usize = 256;
 const PER_THREAD: usize = 4;
 const SIDE: usize = 1 << 13;
@@ -100,60 +96,6 @@ mod kernels {
     }
 }
 
-#[kernel(unsafe(trusted))]
-fn count_differences<T: DeviceCopy>(left: &[T], right: &[T], count: &mut [u32]) {
-    r"
-    size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;
-    if (i >= left.size()) return;
-    const unsigned* a = reinterpret_cast<const unsigned*>(&left[i]);
-    const unsigned* b = reinterpret_cast<const unsigned*>(&right[i]);
-    for (size_t word = 0; word < sizeof(T) / sizeof(unsigned); ++word) {
-        if (a[word] != b[word]) atomicAdd(&count[0], 1);
-    }
-    "
-}
-
-fn differ<T: DeviceCopy>(stream: &Stream, a: &DeviceSlice<T>, b: &DeviceSlice<T>) -> Result<bool> {
-    let mut count = stream.zeros(1)?;
-    count_differences(stream, LaunchConfig::linear(a.len()), a, b, &mut count)?;
-    Ok(stream.download(&count)? != [0])
-}
-
-/// Times `launch(checked, output)` both ways, after seeing that both give the same output.
-fn compare<T: DeviceCopy>(
-    stream: &Stream,
-    name: &str,
-    output_len: usize,
-    launch: impl Fn(bool, &mut DeviceSlice<T>) -> Result<()>,
-) -> Result<()> {
-    let mut output = stream.zeros(output_len)?;
-    let mut reference = stream.zeros(output_len)?;
-    launch(true, &mut output)?;
-    assert!(differ(stream, &output, &reference)?, "{name} wrote nothing");
-    launch(false, &mut reference)?;
-    assert!(!differ(stream, &output, &reference)?, "the check changes the result of {name}");
-
-    let mut events = Vec::new();
-    for turn in 0..2 * ROUNDS {
-        let start = stream.record_timed()?;
-        launch(turn % 2 == 1, &mut output)?;
-        events.push((start, stream.record_timed()?));
-    }
-    stream.synchronize()?;
-    let median = |first: usize| -> Result<Duration> {
-        let turns = events[first..].iter().step_by(2);
-        let times = turns.map(|(start, end)| end.elapsed_since(start));
-        let mut times = times.collect::<Result<Vec<_>>>()?;
-        times.sort();
-        Ok(times[ROUNDS / 2])
-    };
-    let raw = median(0)?;
-    let checked = median(1)?;
-    let ratio = checked.div_duration_f64(raw);
-    println!("{name:<28} {raw:>12.1?} {checked:>12.1?} {ratio:>8.3}");
-    Ok(())
-}
-
 /// A closure that launches the checked or the unchecked instance of a kernel.
 macro_rules! either {
     ($output:ident => $kernel:ident $(<$constant:tt>)? ($($argument:expr),*)) => {
@@ -167,9 +109,7 @@ macro_rules! either {
     };
 }
 
-fn main() -> Result<()> {
-    let context = Context::new(0)?;
-    let stream = &context.new_stream()?;
+pub(crate) fn run(stream: &Stream) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(1);
     let values: Vec<f32> = (0..LEN).map(|_| random.f32()).collect();
     let fours: Vec<Float4> = values.as_chunks().0.iter().map(|&four| four.into()).collect();
@@ -179,8 +119,6 @@ fn main() -> Result<()> {
     let x4 = &stream.upload(&fours)?;
     let indices = &stream.upload(&indices)?;
 
-    println!("{}, {LEN} floats, medians of {ROUNDS}", context.device().name()?);
-    println!("{:<28} {:>12} {:>12} {:>8}", "kernel", "unchecked", "checked", "ratio");
     let each = LaunchConfig::linear(LEN);
     let by_four = LaunchConfig::cover(LEN / PER_THREAD, BLOCK);
     compare(stream, "saxpy", LEN, either!(y => saxpy(stream, each, 2.0, x, y)))?;
@@ -193,12 +131,13 @@ fn main() -> Result<()> {
     )?;
     compare(stream, "3-point stencil", LEN, either!(y => stencil(stream, each, x, y)))?;
     compare(stream, "gather", LEN, either!(y => gather(stream, each, indices, x, y)))?;
-    let columns = context.device().multiprocessor_count()? as usize * 8 * BLOCK;
+    let columns = stream.context().device().multiprocessor_count()? as usize * 8 * BLOCK;
     let strided = LaunchConfig::cover(columns, BLOCK);
     compare(stream, "grid-stride sum", columns, either!(y => column_sums(stream, strided, x, y)))?;
     let tiles = LaunchConfig::new((SIDE / 32, SIDE / 32), (32, 8));
     let loads_first = either!(y => transpose<true>(stream, tiles, x, y, SIDE));
     compare(stream, "transpose, loads first", SIDE * SIDE, loads_first)?;
     let in_turns = either!(y => transpose<false>(stream, tiles, x, y, SIDE));
-    compare(stream, "transpose, loads in turns", SIDE * SIDE, in_turns)
+    compare(stream, "transpose, loads in turns", SIDE * SIDE, in_turns)?;
+    Ok(())
 }
