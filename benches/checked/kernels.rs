@@ -11,13 +11,13 @@ use crate::measure::{LEN, compare};
 
 const COMPILES: usize = 3;
 
-/// The file with only this kernel, and a define that keeps the cache from answering.
+/// The file with only this kernel, and a variable that keeps the cache from answering.
 fn source_of(name: &str) -> KernelSource {
     let mut parts = include_str!("ordinary.cu").split("\nK ");
     let helpers = parts.next().unwrap();
     let kernel = parts.find(|part| part.starts_with(&format!("{name}("))).unwrap();
     let run = UNIX_EPOCH.elapsed().unwrap().as_nanos();
-    KernelSource::new(format!("{helpers}\nK {kernel}")).define("RUN", run)
+    KernelSource::new(format!("{helpers}\n__device__ int run_{run};\nK {kernel}"))
 }
 
 /// What `load` gives last, and its best time.

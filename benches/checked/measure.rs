@@ -14,10 +14,10 @@ fn count_differences<T: DeviceCopy>(left: &[T], right: &[T], count: &mut [u32]) 
     r"
     size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;
     if (i >= left.size()) return;
-    const unsigned* a = reinterpret_cast<const unsigned*>(&left[i]);
-    const unsigned* b = reinterpret_cast<const unsigned*>(&right[i]);
-    for (size_t word = 0; word < sizeof(T) / sizeof(unsigned); ++word) {
-        if (a[word] != b[word]) atomicAdd(&count[0], 1);
+    const char* a = reinterpret_cast<const char*>(&left[i]);
+    const char* b = reinterpret_cast<const char*>(&right[i]);
+    for (size_t byte = 0; byte < sizeof(T); ++byte) {
+        if (a[byte] != b[byte]) count[0] = 1;
     }
     "
 }

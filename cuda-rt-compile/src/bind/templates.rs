@@ -325,7 +325,7 @@ pub(super) mod tests {
             kernels: &[],
             variables: &[],
         };
-        let printed = bind(&unit, &ByHand::default()).unwrap().tidy();
+        let printed = bind(&unit, &ByHand::default(), false).unwrap().tidy();
         let dense = |text: &str| text.replace(char::is_whitespace, "");
         for part in parts {
             assert!(dense(&printed).contains(&dense(part)), "`{part}` in:\n{printed}");

@@ -71,7 +71,9 @@ fn compile(contents: &Contents<'_>, target: &Target, depth: Depth) -> Result<Arc
     if depth != Depth::Code || !guarding::is_needed(contents, target) {
         return as_written(target);
     }
-    let image = guarding::rewrite(contents, &*as_written(&target.as_ptx())?, target)?;
+    // The original's machine code says how many registers its kernels may have.
+    let original = as_written(&if target.refusals() == 0 { *target } else { target.as_ptx() })?;
+    let image = guarding::rewrite(contents, &original, target)?;
     dump_as_first_planned(contents, target, &image);
     Ok(Arc::new(image))
 }

@@ -73,7 +73,7 @@ pub fn check_parameters(kernel: &Kernel<'_>) -> Result<(), Error> {
     if problems.is_empty() { Ok(()) } else { Err(SignatureError { problems }.into()) }
 }
 
-/// The image with guarded copies of the kernels in `original`, which is PTX.
+/// The image with guarded copies of the kernels in `original`.
 pub(super) fn rewrite(
     contents: &Contents<'_>,
     original: &Image,
@@ -111,15 +111,16 @@ pub(super) fn rewrite(
     let assemble = |ptx: &str| {
         let ptx = format!("{}\0", ptx.trim_end_matches('\0'));
         let lowered_names = lowered_names.clone();
-        let changed = Compiled { ptx, lowered_names, ..original.compiled().clone() };
+        let changed =
+            Compiled { ptx, lowered_names, cubin: Vec::new(), ..original.compiled().clone() };
         assembled(for_assembler(contents.unit), changed, original.provenance(), target)
     };
     let ptx = guard(original.ptx(), &contracts, keeps).map_err(unreadable)?;
-    let mut image = assemble(&ptx)?;
-    if registers::may_be_too_many(&contracts, &image)
-        && let Some(ptx) = registers::limited(&ptx, &contracts, &image, &assemble(original.ptx())?)
-    {
-        image = assemble(&ptx)?;
+    let first = registers::limited(&ptx, &contracts, original, None);
+    let mut image = assemble(&first)?;
+    let second = registers::limited(&ptx, &contracts, original, Some(&image));
+    if second != first {
+        image = assemble(&second)?;
     }
     Ok(image.with_warnings_of(original))
 }

@@ -22,37 +22,34 @@ fn warps(registers: u32) -> u32 {
     REGISTERS_PER_LANE / registers.max(1).next_multiple_of(GRANULE)
 }
 
-/// Whether any guarded kernel has so many registers that it is worth assembling the original.
-pub(super) fn may_be_too_many(contracts: &[Contract], guarded: &Image) -> bool {
-    let mut used = contracts.iter().filter_map(|it| guarded.resources(&it.guarded_symbol));
-    used.any(|it| it.registers > MODEST)
-}
-
-/// `ptx` with a limit on each guarded kernel that holds fewer warps than its original, if any does.
+/// `ptx` with a limit on each guarded kernel whose original has many registers, or that is seen to
+/// have many in `guarded`. The others get none, since the assembler would use all that it allows.
 pub(super) fn limited(
     ptx: &str,
     contracts: &[Contract],
-    guarded: &Image,
     original: &Image,
-) -> Option<String> {
-    let outline = Outline::parse(ptx).ok()?;
+    guarded: Option<&Image>,
+) -> String {
+    let outline = Outline::parse(ptx).unwrap_or_default();
     let mut edits = Edits::default();
     for kernel in &outline.functions {
         if let Some(contract) = contracts.iter().find(|it| it.guarded_symbol == kernel.name)
-            && let Some(now) = guarded.resources(&kernel.name)
             && let Some(before) = original.resources(&contract.symbol)
-            && let wanted = warps(before.registers.max(MODEST))
-            && warps(now.registers) < wanted
+            && let now = guarded.and_then(|it| it.resources(&kernel.name))
+            && before.registers.max(now.unwrap_or_default().registers) > MODEST
         {
-            // It has kept to these, so they are looser than the new one.
+            // The original has kept to these.
             let limits = ["maxnreg", "minnctapersm"];
             for old in kernel.directives.iter().filter(|it| limits.contains(&it.name.as_str())) {
                 edits.replace(old.span.clone(), "");
             }
-            edits.insert(kernel.parameter_list.end, limit(kernel, wanted));
+            edits.insert(
+                kernel.parameter_list.end,
+                limit(kernel, warps(before.registers.max(MODEST))),
+            );
         }
     }
-    Some(edits.apply(ptx)).filter(|limited| limited != ptx)
+    edits.apply(ptx)
 }
 
 /// The directive that makes room for so many warps on each scheduler.

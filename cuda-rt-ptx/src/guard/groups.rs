@@ -205,9 +205,10 @@ impl Group {
             let room = (length - self.bytes).saturating_sub_unsigned(extent as u64);
             return algebra.below(offset, room.max(-1) + 1);
         }
-        let Ends { first, last, length } =
-            Ends::of(algebra, region, offset, &span.extent, self.bytes);
-        let may_wrap = algebra.range_as(false, &first).high >= small(width).into();
+        let ends = Ends::of(algebra, region, offset, &span.extent, self.bytes);
+        let may_wrap = algebra.range_as(false, &ends.first).high >= small(width).into()
+            && !ends.share_a_line(algebra, 0);
+        let Ends { first, last, length } = ends;
         let mut tests = vec![algebra.less(false, last, length.clone())];
         if may_wrap {
             tests.push(algebra.less(false, first, length));
@@ -245,5 +246,13 @@ impl Ends {
         let zeros = algebra.zeros(&last.without_constant()).min(algebra.zeros(&length));
         last.constant &= -1 << zeros.min(5);
         Self { length: algebra.resized(false, &length, first.width), first, last }
+    }
+
+    /// Whether the first unit, and the one `beyond` the last, differ only in bits that are known.
+    /// Then nothing wraps around between them.
+    pub(super) fn share_a_line(&self, algebra: &Algebra, beyond: i64) -> bool {
+        let zeros = algebra.zeros(&self.first.without_constant()).min(16);
+        let end = self.last.constant.wrapping_add(beyond);
+        self.first.terms == self.last.terms && self.first.constant >> zeros == end >> zeros
     }
 }

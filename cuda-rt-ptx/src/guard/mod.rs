@@ -29,6 +29,8 @@ mod print;
 mod regions;
 mod sites;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod values;
 mod verify;
 
@@ -40,7 +42,7 @@ pub use sites::{Fault, Sites};
 use crate::{Edits, Files, Function, Origin, Outline, SyntaxError, Variable};
 use kernel::Kernel;
 use lower::{Input, lower};
-use plan::Plan;
+use plan::{Care, Plan};
 
 /// Why a kernel cannot be guarded.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,38 +66,19 @@ pub fn guard(
 ) -> Result<String, SyntaxError> {
     let outline = Outline::parse(ptx)?;
     let module = Module::new(ptx, &outline);
-    let mut outcomes: Vec<(&Contract, Outcome)> = Vec::new();
-    for contract in contracts {
-        if outcomes.iter().all(|(known, _)| known.guarded_symbol != contract.guarded_symbol) {
-            outcomes.push((contract, module.guard(contract)));
-        }
+    let mut tables = String::new();
+    let mut entries = String::new();
+    let mut done = HashSet::new();
+    for contract in contracts.iter().filter(|it| done.insert(&it.guarded_symbol)) {
+        let outcome = module.guard(contract);
+        tables += &sites::table(&contract.guarded_symbol, outcome.as_ref().map(|(_, sites)| sites));
+        entries.extend(outcome.map(|(entry, _)| print::with_reports(&entry)));
     }
-    let assemble = |outcomes: &[(&Contract, Outcome)]| {
-        let tables = outcomes.iter().map(|(contract, outcome)| {
-            sites::table(&contract.guarded_symbol, outcome.as_ref().map(|(_, sites)| sites))
-        });
-        let entries =
-            outcomes.iter().filter_map(|(_, outcome)| Some(outcome.as_ref().ok()?.0.as_str()));
-        tables.collect::<String>() + &module.with_entries(&outline, entries.collect(), &keeps)
-    };
-
-    let guarded = assemble(&outcomes);
-    let written = Outline::parse(&guarded)?;
-    let written = Module::new(&guarded, &written);
-    let mut is_confirmed = true;
-    // The search of all allocations is beyond the verifier, and promises no safety.
-    for (contract, outcome) in
-        outcomes.iter_mut().filter(|(it, outcome)| outcome.is_ok() && !it.allocations)
-    {
-        if let Err(doubt) = written.verify(contract) {
-            *outcome = Err(doubt);
-            is_confirmed = false;
-        }
-    }
-    Ok(if is_confirmed { guarded } else { assemble(&outcomes) })
+    Ok(tables + &module.with_entries(&outline, entries, keeps))
 }
 
 /// A module's text, and what it declares.
+#[derive(Clone)]
 struct Module<'a> {
     text: &'a str,
     files: Files,
@@ -146,12 +129,30 @@ impl<'a> Module<'a> {
         let code = lower(self, original, contract, Input::Original)?;
         let (kernel, mut algebra) = Kernel::analyse(code, contract);
         verify::check_handles(self, &kernel, &algebra)?;
-        let plan = Plan::of(&kernel, &mut algebra);
-        Ok(print::print(self, original, &kernel, &mut algebra, &plan))
+        let mut attempt = |care| {
+            let plan = Plan::of(&kernel, &mut algebra, care);
+            let (entry, sites) = print::print(self, original, &kernel, &mut algebra, &plan);
+            self.verify(&entry, contract).map(|()| (entry, sites))
+        };
+        // The verifier now and then fails to follow a clever plan.
+        attempt(Care::Fast).or_else(|_| attempt(Care::Plain))
     }
 
-    fn verify(&self, contract: &Contract) -> Result<(), Refusal> {
-        verify::verify(self, self.kernel(&contract.guarded_symbol)?, contract)
+    /// Confirms the text of a guarded kernel, as it would be read in this module.
+    fn verify(&self, entry: &str, contract: &Contract) -> Result<(), Refusal> {
+        // The search of all allocations is beyond the verifier, and promises no safety.
+        if contract.allocations {
+            return Ok(());
+        }
+        let unreadable = |error| Refusal {
+            place: None,
+            text: format!("its guarded copy is unreadable: {error}"),
+        };
+        let text = &format!(".version 0.0\n{entry}");
+        let outline = Outline::parse(text).map_err(unreadable)?;
+        let mut written = Module { text, ..self.clone() };
+        written.functions.extend(outline.functions.iter().map(|it| (it.name.as_str(), it)));
+        verify::verify(&written, written.kernel(&contract.guarded_symbol)?, contract)
     }
 
     fn with_entries(

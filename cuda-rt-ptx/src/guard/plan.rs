@@ -15,9 +15,8 @@ use super::sweep::Sweep;
 use super::values::Reach;
 use crate::StateSpace;
 
-/// With fewer accesses, the test before a loop costs more than it saves, since most such loops are
-/// the tails of unrolled ones or go round only a few times.
-const MIN_COVERED: usize = 4;
+/// With fewer accesses, a test before the tail of an unrolled loop costs more than it saves.
+const MIN_COVERED_IN_TAIL: usize = 4;
 /// Counting the turns of a loop whose stride is not a constant takes a division. Such a loop strides
 /// by the block or the grid, and is either short or bound by memory.
 const MIN_COVERED_WITH_DIVISION: usize = 16;
@@ -28,7 +27,15 @@ const MAX_BATCH: usize = 12;
 /// A group with so many members gets a branch of its own, in place of a predicate on each.
 const LARGE_GROUP: usize = 4;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Care {
+    Fast,
+    /// Each access is tested alone, where it happens.
+    Plain,
+}
+
 pub(super) struct Plan {
+    care: Care,
     /// The accesses that need no check in their block, each with the loop whose test covers it.
     covered: HashMap<AccessId, Option<LoopId>>,
     /// For each loop that has two copies, the test for the fast one.
@@ -55,9 +62,18 @@ pub(super) struct Batch {
     pub(super) is_deferred: bool,
 }
 
+impl Batch {
+    /// One group, just before its first member.
+    fn of(group: Group, kernel: &Kernel<'_>, algebra: &mut Algebra) -> Self {
+        let test = group.test(kernel, algebra);
+        Self { step: group.members[0].0.step, groups: vec![(group, test)], is_deferred: false }
+    }
+}
+
 impl Plan {
-    pub(super) fn of(kernel: &Kernel<'_>, algebra: &mut Algebra) -> Self {
+    pub(super) fn of(kernel: &Kernel<'_>, algebra: &mut Algebra, care: Care) -> Self {
         let mut plan = Self {
+            care,
             covered: HashMap::new(),
             loop_tests: vec![None; kernel.flow.loops.len()],
             polls: polls(kernel, algebra),
@@ -68,7 +84,7 @@ impl Plan {
                 plan.covered.insert(access, None);
             }
         }
-        for id in (0..kernel.flow.loops.len()).rev() {
+        for id in (0..kernel.flow.loops.len()).rev().filter(|_| care == Care::Fast) {
             plan.cover(kernel, algebra, id);
         }
         plan.clears_locals = locals_decide_addresses(kernel, algebra);
@@ -105,12 +121,14 @@ impl Plan {
         let steps: usize =
             flow.loops[id].blocks.iter().map(|&it| code.blocks[it].steps.len()).sum();
         let is_innermost = flow.loops.iter().all(|it| it.parent != Some(id));
-        let turns = Sweep::new(kernel, algebra, id).turns_of(id).and_then(|it| it.only_atom());
-        let enough = match turns.map(|atom| &algebra[atom]) {
-            Some(Atom::Operation(Operation::Quotient { .. }, ..)) if is_innermost => {
+        let turns = Sweep::new(kernel, algebra, id).turns_of(id);
+        let enough = match turns.filter(|_| is_innermost) {
+            Some(turns) if is_tail(kernel, algebra, id, &turns) => MIN_COVERED_IN_TAIL,
+            Some(turns) if turns.only_atom().is_some_and(|it| is_division(&algebra[it])) => {
                 MIN_COVERED_WITH_DIVISION
             }
-            _ => MIN_COVERED,
+            // A check in the loop would keep the assembler from unrolling it.
+            _ => 1,
         };
         if covered.len() >= enough && steps <= tests.len() * MAX_STEPS_PER_CHECK {
             self.covered.extend(covered);
@@ -134,6 +152,12 @@ impl Plan {
         };
         let steps = &kernel.code.blocks[block].steps;
         let mut accesses = kernel.accesses_in(block).filter(needs_check).peekable();
+        if self.care == Care::Plain {
+            let alone = |access| {
+                Batch::of(groups(kernel, algebra, [access], false).remove(0), kernel, algebra)
+            };
+            return accesses.map(alone).collect();
+        }
         let mut batches: Vec<Batch> = Vec::new();
         let mut end = 0;
         for run in steps.split_inclusive(|step| matches!(step.kind, Kind::Barrier | Kind::Print)) {
@@ -142,17 +166,13 @@ impl Plan {
             end += run.len();
             let in_run = std::iter::from_fn(|| accesses.next_if(|it| it.step < end));
             for group in groups(kernel, algebra, in_run, true) {
-                let test = group.test(kernel, algebra);
-                let first = group.members[0].0.step;
                 // The copies of a loop share one count of registers, so the slow one is frugal.
                 if slow.is_some() {
-                    batches.push(Batch {
-                        step: first,
-                        groups: vec![(group, test)],
-                        is_deferred: false,
-                    });
+                    batches.push(Batch::of(group, kernel, algebra));
                     continue;
                 }
+                let test = group.test(kernel, algebra);
+                let first = group.members[0].0.step;
                 let Batch { step: start, groups: earlier, .. } = &batches[current];
                 let latest = algebra.latest_in(&test).max(algebra.latest(&group.low));
                 let is_known = latest < Some(kernel.values.blocks[block].first_value_at(*start));
@@ -172,6 +192,17 @@ impl Plan {
         batches.retain(|batch| !batch.groups.is_empty());
         batches
     }
+}
+
+/// Whether a loop seems to do the turns that an unrolled one has left.
+fn is_tail(kernel: &Kernel<'_>, algebra: &Algebra, id: LoopId, turns: &Linear) -> bool {
+    const FEW_TURNS: i128 = 8;
+    kernel.code.blocks[kernel.flow.loops[id].header].stays_rolled
+        || algebra.range_as(true, turns).high < FEW_TURNS
+}
+
+fn is_division(atom: &Atom) -> bool {
+    matches!(atom, Atom::Operation(Operation::Quotient { .. }, ..))
 }
 
 /// The test for a group to be good throughout a loop.

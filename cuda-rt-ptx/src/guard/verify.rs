@@ -12,7 +12,7 @@ use super::code::{BlockId, End, Kind, Target};
 use super::groups::{Ends, small};
 use super::kernel::{AccessId, Kernel};
 use super::lower::{Input, lower};
-use super::print::{ABORTED_OFFSET, REPORT, REPORT_LABEL};
+use super::print::ABORTED_OFFSET;
 use super::regions::Region;
 use super::sweep::{Span, Sweep};
 use super::values::Reach;
@@ -28,16 +28,6 @@ pub(super) fn verify(
     let doubt = |origin, what: &str| {
         module.refusal(origin, format!("{what} could not be confirmed; this is a fault of cuda-rt"))
     };
-    let text = &module.text[entry.span.clone()];
-    // What follows such a label is not read, so it must be the report, and that ends the thread.
-    let mut after_labels = text.split(REPORT_LABEL).skip(1);
-    let is_known = |rest: &str| {
-        let rest = rest.trim_start_matches(|it: char| it.is_ascii_digit());
-        rest.starts_with(';') || rest.strip_prefix(":\n").is_some_and(|it| it.starts_with(REPORT))
-    };
-    if !after_labels.all(is_known) {
-        return Err(doubt(Default::default(), "the code that reports"));
-    }
     let (kernel, mut algebra) =
         Kernel::analyse(lower(module, entry, contract, Input::Guarded)?, contract);
     check_handles(module, &kernel, &algebra)?;
@@ -304,15 +294,22 @@ impl Verifier<'_> {
         if offset.width == Width::Narrow && !self.facts.imply(&is_small) {
             return false;
         }
-        let Ends { first, last, length } = Ends::of(self.algebra, region, offset, extent, bytes);
+        let ends = Ends::of(self.algebra, region, offset, extent, bytes);
+        let Ends { first, last, length } = &ends;
+        let is_in_line = |(distance, limit): (i64, &Linear)| {
+            limit == length && distance >= 0 && ends.share_a_line(self.algebra, distance)
+        };
+        if self.facts.above(last, false).any(is_in_line) {
+            return true;
+        }
         let is_below = |value: &Linear, distances: std::ops::RangeInclusive<i64>| {
             self.algebra.less(false, value.clone(), length.clone()) == Test::TRUE
                 || self
                     .facts
                     .above(value, false)
-                    .any(|(distance, limit)| *limit == length && distances.contains(&distance))
+                    .any(|(distance, limit)| limit == length && distances.contains(&distance))
         };
-        let starts_low = self.algebra.range_as(false, &first).high < 2 * i128::from(small);
-        (starts_low || is_below(&first, -small..=0)) && is_below(&last, 0..=small)
+        let starts_low = self.algebra.range_as(false, first).high < 2 * i128::from(small);
+        (starts_low || is_below(first, -small..=0)) && is_below(last, 0..=small)
     }
 }

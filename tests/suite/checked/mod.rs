@@ -1,9 +1,11 @@
 //! Checked kernels: safe to launch, whatever their C++ does.
 
+mod accesses;
 mod bindings;
 mod deployment;
 mod every_kernel;
 mod forms;
+mod generated;
 mod launching;
 mod runtime_source;
 mod signatures;

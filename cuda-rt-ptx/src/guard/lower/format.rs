@@ -2,6 +2,8 @@
 
 use std::ffi::c_long;
 
+const DIGITS: &[u8] = b"0123456789";
+
 /// The packed arguments of a format.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Arguments {
@@ -19,14 +21,21 @@ pub(super) fn arguments(format: &[u8]) -> Option<Arguments> {
     let mut rest = format;
     while let Some(percent) = rest.iter().position(|&byte| byte == b'%') {
         rest = &rest[percent + 1..];
-        let flags = rest.iter().take_while(|byte| b"#+- .0123456789".contains(byte)).count();
+        let skip = |from: usize, set: &[u8]| {
+            from + rest[from..].iter().take_while(|byte| set.contains(byte)).count()
+        };
+        let mut flags = skip(skip(0, b"#+- 0"), DIGITS);
+        if rest.get(flags) == Some(&b'.') {
+            flags = skip(flags + 1, DIGITS);
+        }
         let sizes = rest[flags..].iter().take_while(|byte| b"hlz".contains(byte)).count();
         let size = &rest[flags..flags + sizes];
         let (conversion, after) = rest[flags + sizes..].split_first()?;
         rest = after;
-        let is_integer = b"cdiouxX".contains(conversion);
+        let is_integer = b"diouxX".contains(conversion);
         let bytes = match (size, conversion) {
             (b"", b'%') if flags == 0 => continue,
+            (b"", b'c') => 4,
             (b"" | b"h" | b"hh", _) if is_integer => 4,
             (b"l", _) if is_integer => size_of::<c_long>() as u32,
             (b"ll" | b"z", _) if is_integer => 8,
@@ -57,7 +66,7 @@ mod tests {
 
     #[test]
     fn a_format_that_may_be_misread_is_refused() {
-        for format in ["%n", "%*d", "%zu %s", "%ls", "50%", "%1$s"] {
+        for format in ["%n", "%*d", "%zu %s", "%ls", "50%", "%1$s", "%lc", "%5-d", "%1.2.3f"] {
             assert_eq!(arguments(format.as_bytes()), None, "{format}");
         }
     }

@@ -7,30 +7,36 @@ use crate::guard::code::{Access, Kind, LINE_ALIGNMENT, Operand, RegisterId, Size
 use crate::{Instruction, Literal, Type};
 
 /// Opcodes that touch no memory, as long as they have no address among their operands.
-const PLAIN: &str = "abs add addc and bfe bfi bfind bmsk brev clz cnot copysign cos cvt div dp2a \
-    dp4a ex2 fma fns lg2 lop3 mad mad24 madc max min mov mul mul24 neg not or popc prmt rcp rem \
-    rsqrt sad selp set setp shf shl shr sin slct sqrt sub subc szext tanh testp xor \
-    vabsdiff vabsdiff2 vabsdiff4 vadd vadd2 vadd4 vavrg2 vavrg4 vmad vmax vmax2 vmax4 vmin vmin2 \
-    vmin4 vset vset2 vset4 vshl vshr vsub vsub2 vsub4 \
-    activemask createpolicy fence griddepcontrol isspacep membar nanosleep";
-const COLLECTIVE: &str = "elect match redux shfl vote";
+#[rustfmt::skip]
+const PLAIN: &[&str] = &[
+    "abs", "add", "addc", "and", "bfe", "bfi", "bfind", "bmsk", "brev", "clz", "cnot", "copysign",
+    "cos", "cvt", "div", "dp2a", "dp4a", "ex2", "fma", "fns", "lg2", "lop3", "mad", "mad24", "madc",
+    "max", "min", "mov", "mul", "mul24", "neg", "not", "or", "popc", "prmt", "rcp", "rem", "rsqrt",
+    "sad", "selp", "set", "setp", "shf", "shl", "shr", "sin", "slct", "sqrt", "sub", "subc",
+    "szext", "tanh", "testp", "xor", "vabsdiff", "vabsdiff2", "vabsdiff4", "vadd", "vadd2", "vadd4",
+    "vavrg2", "vavrg4", "vmad", "vmax", "vmax2", "vmax4", "vmin", "vmin2", "vmin4", "vset", "vset2",
+    "vset4", "vshl", "vshr", "vsub", "vsub2", "vsub4", "activemask", "createpolicy", "fence",
+    "griddepcontrol", "isspacep", "membar", "nanosleep",
+];
+const COLLECTIVE: &[&str] = &["elect", "match", "redux", "shfl", "vote"];
 /// Hints, which are dropped because they take an address.
-const DROPPED: &str = "applypriority discard pmevent prefetch prefetchu";
+const DROPPED: &[&str] = &["applypriority", "discard", "pmevent", "prefetch", "prefetchu"];
 
 /// The modifiers of loads, stores and atomics that have no bearing on which bytes they touch.
-const HARMLESS_MODIFIERS: &str = "weak volatile relaxed acquire release acq_rel cta cluster gpu \
-    sys nc ca cg cs lu cv wb wt noftz and or xor cas exch add inc dec min max";
+#[rustfmt::skip]
+const HARMLESS_MODIFIERS: &[&str] = &[
+    "weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "cta", "cluster", "gpu", "sys",
+    "nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "noftz", "and", "or", "xor", "cas", "exch",
+    "add", "inc", "dec", "min", "max",
+];
 
 const ANYWHERE: &[StateSpace] = &[Global, Shared, Local, Constant, Parameter];
 const BETWEEN_THREADS: &[StateSpace] = &[Global, Shared];
 
-fn is_in(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
-}
-
 /// Whether an instruction needs a branch around it, in place of a predicate.
 pub(super) fn cannot_be_predicated(opcode: &str) -> bool {
-    is_in("ret exit trap brkpt call brx mma wmma ldmatrix stmatrix movmatrix", opcode)
+    matches!(opcode, "ret" | "exit" | "trap" | "brkpt" | "call" | "brx")
+        || matches!(opcode, "mma" | "wmma" | "ldmatrix" | "stmatrix" | "movmatrix")
 }
 
 fn unknown(step: &Step<'_>) -> String {
@@ -65,7 +71,7 @@ fn bytes_moved(step: &Step<'_>) -> Option<u32> {
             ("v4", _) => (&mut count, 4),
             ("v8", _) => (&mut count, 8),
             _ if space_named(modifier).is_some() || is_cache_hint(modifier) => continue,
-            _ if is_in(HARMLESS_MODIFIERS, modifier) => continue,
+            _ if HARMLESS_MODIFIERS.contains(&modifier) => continue,
             _ => return None,
         };
         if slot.replace(value).is_some() {
@@ -108,7 +114,7 @@ impl<'a> Lowering<'a> {
         scopes: &mut Scopes,
     ) -> Lowered {
         let &Instruction { opcode, ref modifiers, ref operands, .. } = instruction;
-        if is_in(DROPPED, opcode) {
+        if DROPPED.contains(&opcode) {
             return Ok(());
         }
         let mut step = match self.move_of_argument(instruction, scopes)? {
@@ -152,8 +158,8 @@ impl<'a> Lowering<'a> {
     fn classify(&mut self, step: &mut Step<'a>) -> Lowered {
         let first = step.modifiers.first().copied().unwrap_or_default();
         match step.opcode {
-            opcode if is_in(PLAIN, opcode) => {}
-            opcode if is_in(COLLECTIVE, opcode) => step.kind = Kind::Collective,
+            opcode if PLAIN.contains(&opcode) => {}
+            opcode if COLLECTIVE.contains(&opcode) => step.kind = Kind::Collective,
             "cvta" => self.conversion(step)?,
             "ld" | "ldu" | "st" | "atom" | "red" => {
                 let bytes = bytes_moved(step).ok_or_else(|| unknown(step))?;

@@ -27,7 +27,7 @@ const SLICE_REPORT: (&str, [&str; 3]) =
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Input {
     Original,
-    /// The pass's own output, which has the added parameter and its report.
+    /// The pass's own output, which has the added parameter.
     Guarded,
 }
 
@@ -74,8 +74,8 @@ struct Lowering<'a> {
     code: Code<'a>,
     /// The blocks in the order of the text. The last is being filled.
     order: Vec<BlockId>,
-    /// The variables that have a symbol, by the start of their declaration and their name.
-    declared: HashMap<(usize, String), SymbolId>,
+    /// The variables that have a symbol, by their name and, in a function, where they are declared.
+    declared: HashMap<(Option<usize>, String), SymbolId>,
     /// The string literals that a register has been seen to get.
     literals: HashMap<RegisterId, BTreeSet<SymbolId>>,
     /// The functions that are being inlined, each with the origin of its call.
@@ -149,8 +149,6 @@ impl<'a> Lowering<'a> {
             let [site, index, length] =
                 SLICE_REPORT.1.map(|name| self.register_of(name, 64, scopes));
             self.end(End::BadIndex([site?, index?, length?]));
-        } else if self.input == Input::Guarded && name.starts_with(super::print::REPORT_LABEL) {
-            self.end(End::Exit);
         }
         Ok(())
     }

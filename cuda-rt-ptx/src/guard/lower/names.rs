@@ -182,10 +182,15 @@ impl<'a> Lowering<'a> {
             (StateSpace::Shared | StateSpace::Local | StateSpace::Parameter, None) => {
                 // Nothing is recursive, so all calls of a function can have the same variables.
                 let next = self.code.symbols.len();
-                let id = *self.declared.entry((variable.span.start, name.clone())).or_insert(next);
+                let id =
+                    *self.declared.entry((Some(variable.span.start), name.clone())).or_insert(next);
                 if id == next {
+                    // Tools show a C++ name, so it is kept unless that would hide another.
+                    let is_free = name.starts_with("_ZZ")
+                        && !self.module.variables.contains_key(name.as_str())
+                        && self.code.symbols.iter().all(|it| it.name != *name);
                     self.code.symbols.push(Symbol {
-                        name: format!("$cuda_rt_v{id}"),
+                        name: if is_free { name.clone() } else { format!("$cuda_rt_v{id}") },
                         space: if *space == StateSpace::Shared {
                             *space
                         } else {
@@ -207,7 +212,7 @@ impl<'a> Lowering<'a> {
 
     /// The symbol of a variable at file scope. Those that its initial value points to get one too.
     fn module_symbol(&mut self, name: &str) -> Option<SymbolId> {
-        let key = |variable: &Variable| (variable.span.start, variable.name.clone());
+        let key = |variable: &Variable| (None, variable.name.clone());
         let wanted = *self.module.variables.get(name)?;
         let mut pending = vec![wanted];
         while let Some(variable) = pending.pop() {
@@ -288,10 +293,6 @@ impl<'a> Lowering<'a> {
     }
 
     fn named(&mut self, name: &'a str, offset: i64, scopes: &mut Scopes) -> Lowered<Operand<'a>> {
-        let is_special = name.strip_prefix('%').is_some_and(|rest| {
-            SPECIAL_REGISTERS.split_whitespace().any(|start| rest.starts_with(start))
-        });
-        let is_word = is_special || name == "_" || self.module.functions.contains_key(name);
         // The assembler's offsets are 32 bits wide, and it does not say what it makes of more.
         if i32::try_from(offset).is_err() {
             return Err(format!("the offset {offset} does not fit in 32 bits"));
@@ -299,9 +300,16 @@ impl<'a> Lowering<'a> {
         match self.binding(name, scopes) {
             Some(Binding::Register(register)) => Ok(Operand::Register(register, offset)),
             Some(Binding::Symbol(symbol)) => Ok(Operand::Symbol(symbol, offset)),
-            None if is_word && offset == 0 => Ok(Operand::Word(name)),
+            None if offset == 0 && self.is_word(name) => Ok(Operand::Word(name)),
             _ => Err(format!("`{name:.80}` is not a register or a variable")),
         }
+    }
+
+    fn is_word(&self, name: &str) -> bool {
+        let is_special = name.strip_prefix('%').is_some_and(|rest| {
+            SPECIAL_REGISTERS.split_whitespace().any(|start| rest.starts_with(start))
+        });
+        is_special || name == "_" || self.module.functions.contains_key(name)
     }
 
     /// The width of an operand that is a register.

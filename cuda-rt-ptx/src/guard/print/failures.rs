@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::formulas::Class;
-use super::{Printer, REPORT, REPORT_LABEL, SCRATCH, emit};
+use super::{Printer, REPORT_MARK, SCRATCH, emit};
 use crate::Origin;
 use crate::guard::algebra::{Atom, Linear, Test, Width};
 use crate::guard::code::{BlockId, RegisterId, Target};
@@ -62,13 +62,10 @@ impl Printer<'_> {
     /// Each block has its own copy of the report. The assembler would take a common one for the
     /// point at which a warp's lanes meet, and no longer have them meet after their `if` or loop.
     fn go_to_report(&mut self) {
-        let label = self.report_label.get_or_insert_with(|| {
-            self.labels += 1;
-            let label = format!("{REPORT_LABEL}{}", self.labels);
-            _ = write!(self.cold, "{label}:\n{REPORT}");
-            label
-        });
+        let label = self.report_label.take();
+        let label = label.unwrap_or_else(|| self.cold(|printer| printer.text += REPORT_MARK));
         emit!(self, "bra {label};");
+        self.report_label = Some(label);
     }
 
     /// Reports the first of these groups that fails its test. One does.

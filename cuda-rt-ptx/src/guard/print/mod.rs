@@ -26,12 +26,12 @@ pub(super) const ADDED_PARAMETER: &str = "cuda_rt_launch";
 pub(super) const ABORTED_OFFSET: i64 = 40;
 /// How the names of the pass's own registers start.
 pub(super) const SCRATCH: &str = "%cuda_rt_";
-/// How the label of each copy of [`REPORT`] starts.
-pub(super) const REPORT_LABEL: &str = "$cuda_rt_fail";
+/// Stands for [`REPORT`] until the kernel has been verified.
+const REPORT_MARK: &str = "\texit; // after the report\n";
 /// Describes a failure in the launch's slot, unless that is taken, and ends the thread. The runtime's
 /// `order/incident/record.rs` has the layout. An atomic crosses the bus, so threads look before they
 /// try. A loop here would make the assembler spend more on the kernel's own barriers.
-pub(super) const REPORT: &str = include_str!("report.ptx");
+const REPORT: &str = include_str!("report.ptx");
 
 /// After so many groups with a predicate, their branch is put off no longer.
 const MAX_DEFERRED: usize = 8;
@@ -49,6 +49,11 @@ macro_rules! emit {
     }};
 }
 use emit;
+
+/// Completes a kernel that [`print`] has written.
+pub(super) fn with_reports(kernel: &str) -> String {
+    kernel.replace(REPORT_MARK, REPORT)
+}
 
 /// The text of the guarded kernel, and its sites.
 pub(super) fn print(
