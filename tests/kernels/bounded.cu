@@ -31,3 +31,6 @@ __global__ void behind_pointer(float** rows) {}
 __global__ void in_elements(const Row* rows) {}
 __global__ void in_private(Handle handle) { handle.set(); }
 __global__ void sample(cudaTextureObject_t image) {}
+
+#include <cuda.h>
+__global__ void paint(CUsurfObject image) {}

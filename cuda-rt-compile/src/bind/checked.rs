@@ -9,6 +9,9 @@ const HIDDEN_POINTER: &str = "takes a pointer inside a struct or behind a pointe
 const TEXTURE: &str = "takes a texture or a surface, whose texels and rank C++ does not say; \
                        declare it with a `Texture` or a `Surface`";
 
+const HANDLES: [&str; 4] =
+    ["cudaTextureObject_t", "cudaSurfaceObject_t", "CUtexObject", "CUsurfObject"];
+
 /// The parameter that stands for `ty`: a slice for a pointer, and one of bytes for a `void*`.
 pub(super) fn with_bounds(ty: Rust) -> Result<Rust, Unknown> {
     let Rust::Pointer { pointee, mutable } = ty else { return Ok(ty) };
@@ -26,7 +29,7 @@ impl Translation<'_> {
         let cpp = &self.answers.cpp;
         let mut spelled = ty;
         while let CppType::Alias { name, target, .. } = cpp.get(spelled) {
-            if name == "cudaTextureObject_t" || name == "cudaSurfaceObject_t" {
+            if HANDLES.contains(&name.as_str()) {
                 return Err(Unknown::Refused(TEXTURE.into()));
             }
             spelled = *target;

@@ -20,4 +20,5 @@ pub mod bounded {
     // `in_elements` is not bound: it takes a pointer inside a struct or behind a pointer, whose bounds nobody knows; declare it as an `unsafe fn`, which is not checked
     // `in_private` is not bound: it takes a pointer inside a struct or behind a pointer, whose bounds nobody knows; declare it as an `unsafe fn`, which is not checked
     // `sample` is not bound: it takes a texture or a surface, whose texels and rank C++ does not say; declare it with a `Texture` or a `Surface`
+    // `paint` is not bound: it takes a texture or a surface, whose texels and rank C++ does not say; declare it with a `Texture` or a `Surface`
 }
