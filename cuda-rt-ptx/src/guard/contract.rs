@@ -7,7 +7,8 @@ pub(super) const SLICE_BYTES: usize = 32;
 /// One kernel to guard.
 ///
 /// The guarded kernel has the same parameters, except that a slice is 32 bytes even where the
-/// source takes a pointer. One more parameter follows them, of these 64-bit words:
+/// source takes a pointer. A tensor is a longer parameter that starts as a slice. One more parameter
+/// follows them, of these 64-bit words:
 ///
 /// | Word | Holds |
 /// |---|---|

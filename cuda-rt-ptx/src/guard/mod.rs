@@ -35,7 +35,7 @@ mod verify;
 use std::collections::{HashMap, HashSet};
 
 pub use contract::{Contract, Parameter};
-pub use sites::{Fault, Sites};
+pub use sites::{Fault, Sites, describe_index};
 
 use crate::{Edits, Files, Function, Origin, Outline, SyntaxError, Variable};
 use kernel::Kernel;

@@ -180,12 +180,9 @@ impl Sites {
         let (text, place) = match self.sites.get((fault.code >> REGION_BITS) as usize) {
             Some(Site::Other(text, place)) => (text.clone(), place),
             Some(Site::Index(place)) => {
-                let Fault { offset, length, .. } = fault;
-                let name = name.map_or("a slice".into(), |name| format!("a slice of {name}"));
-                (
-                    format!("index {offset} is out of bounds for {name}, whose length is {length}"),
-                    place,
-                )
+                let slice = name.as_ref().map_or("a slice".into(), |it| format!("a slice of {it}"));
+                let tensor = name.as_deref().unwrap_or("a tensor");
+                (describe_index(fault.offset, fault.length, &slice, tensor), place)
             }
             Some(Site::Accesses(members)) if !members.is_empty() => {
                 let owner = owner.zip(name.as_deref());
@@ -203,6 +200,21 @@ impl Sites {
             None => text,
         }
     }
+}
+
+/// The words for a bad index that `slice.cuh` or `tensor.cuh` reports, with the name for either.
+///
+/// A tensor puts what was indexed in the top byte of the length.
+pub fn describe_index(index: i64, length: u64, slice: &str, tensor: &str) -> String {
+    const LENGTH_BITS: u32 = 56;
+    let tag = (length >> LENGTH_BITS) as u8;
+    let length = length & ((1 << LENGTH_BITS) - 1);
+    let indexed = match tag {
+        0 => slice.to_owned(),
+        u8::MAX => format!("the shape of {tensor}"),
+        _ => format!("axis {} of {tensor}", tag - 1),
+    };
+    format!("index {index} is out of bounds for {indexed}, whose length is {length}")
 }
 
 impl Member {

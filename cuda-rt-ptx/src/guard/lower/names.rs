@@ -130,7 +130,7 @@ impl<'a> Lowering<'a> {
                     return Err(format!("its parameter {} is not a `.param`", position + 1));
                 }
                 (Parameter::Value, size) => (size, variable.alignment),
-                (Parameter::Slice { .. }, 8 | SLICE_BYTES) => (SLICE_BYTES, 8),
+                (Parameter::Slice { .. }, size @ (8 | SLICE_BYTES..)) => (size.max(SLICE_BYTES), 8),
                 (_, 8) => (8, variable.alignment),
                 (_, size) => {
                     return Err(format!("its parameter {} has {size} bytes", position + 1));

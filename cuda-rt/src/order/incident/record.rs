@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-use cuda_rt_ptx::guard::Fault;
+use cuda_rt_ptx::guard::{Fault, describe_index};
 use cuda_rt_sys::driver::*;
 
 use crate::error::{Error, ErrorKind};
@@ -271,13 +271,8 @@ impl Report {
         let slice = site.label().text();
         let index = self.index.load(Relaxed).cast_signed();
         let length = self.length.load(Relaxed);
-        let error = Error::new(
-            ErrorKind::BadIndex,
-            format_args!(
-                "index {index} is out of bounds for {slice}, whose length is {length}{place}"
-            ),
-        );
-        Finding::new(Some(site), error)
+        let text = describe_index(index, length, &slice, &slice) + place;
+        Finding::new(Some(site), Error::new(ErrorKind::BadIndex, text))
     }
 }
 
