@@ -10,6 +10,7 @@ use syn::{
     Signature, Token, Type, Visibility, braced, token,
 };
 
+use crate::elementwise::{self, Role};
 use crate::errors::Errors;
 use crate::names;
 use crate::options::{KernelOptions, Options, Place, UnitOptions};
@@ -57,6 +58,9 @@ pub(crate) struct Parameter {
     pub grid_constant: Option<Span>,
     /// The output whose memory a caller may have this input share.
     pub in_place: Option<Ident>,
+    /// The attributes that give it a role.
+    pub marks: Vec<Attribute>,
+    pub role: Role,
 }
 
 /// `static NAME: Type;`
@@ -236,7 +240,9 @@ impl Function {
             let braces = braced!(content in input);
             Body::parse(content.parse()?, braces.span.join(), errors)
         };
-        Ok(Self { attributes, visibility, signature, parameters, body, options })
+        let mut function = Self { attributes, visibility, signature, parameters, body, options };
+        elementwise::lower(&mut function, errors);
+        Ok(function)
     }
 
     pub(crate) fn name(&self) -> String {
@@ -252,6 +258,11 @@ impl Function {
             syn::GenericParam::Lifetime(_) => None,
         });
         names.collect()
+    }
+
+    /// The parameters that a caller passes something for.
+    pub(crate) fn given_parameters(&self) -> impl Iterator<Item = &Parameter> {
+        self.parameters.iter().filter(|parameter| parameter.role.is_given())
     }
 
     pub(crate) fn is_generic(&self) -> bool {
@@ -299,7 +310,9 @@ impl Parameter {
         };
         let mut grid_constant = None;
         let mut in_place = None;
-        for attribute in &typed.attrs {
+        let (marks, others): (Vec<_>, Vec<_>) =
+            typed.attrs.iter().cloned().partition(Role::is_mark);
+        for attribute in &others {
             match &attribute.meta {
                 Meta::Path(path) if path.is_ident("grid_constant") => {
                     grid_constant = Some(path.span());
@@ -311,13 +324,20 @@ impl Parameter {
                     }
                 }
                 _ => {
-                    let message = "a kernel's parameter takes only `#[grid_constant]` and one \
-                                   `#[in_place(..)]`";
+                    let message = "a kernel's parameter takes only `#[grid_constant]`, one \
+                                   `#[in_place(..)]`, `#[reduce(..)]` and `#[index]`";
                     errors.on(attribute, message);
                 }
             }
         }
-        Some(Self { name, ty: (*typed.ty).clone(), grid_constant, in_place })
+        Some(Self {
+            name,
+            ty: (*typed.ty).clone(),
+            grid_constant,
+            in_place,
+            marks,
+            role: Role::Value,
+        })
     }
 }
 

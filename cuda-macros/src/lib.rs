@@ -4,6 +4,7 @@
 //! A kernel passes through one module for each stage:
 //!
 //! - `ast`, `options` and `string` parse the item, its options and its string literals.
+//! - `elementwise` turns a function in that form into the kernel that it stands for.
 //! - `valid` refuses what cannot be a kernel.
 //! - `unit` reads the C++ and its headers, and tells the forms apart.
 //! - `compare` holds the signatures against the C++ declarations.
@@ -17,6 +18,7 @@ mod ast;
 mod build_check;
 mod compare;
 mod derive;
+mod elementwise;
 mod errors;
 mod expand;
 mod names;
@@ -42,6 +44,7 @@ use crate::errors::Errors;
 /// | Option | Meaning |
 /// |---|---|
 /// | `checked` | The kernel is rewritten so that it cannot leave its arguments; the launcher is safe. Slices bind to C++ pointers too. |
+/// | `elementwise` | The body is for one element: `&T` is an input and `&mut T` an output. The launcher is safe, broadcasts, and takes no `LaunchConfig`. |
 /// | `name = "ns::scan<float>"` | The C++ name or template instance. `{T}` stands for a generic argument. |
 /// | `file = "kernels/ops.cu"` | The file that defines the kernel. Those of a list are compiled apart and linked. |
 /// | `helpers = "..."` | C++ to put before the kernel, such as `__device__` functions. |
@@ -58,6 +61,10 @@ use crate::errors::Errors;
 /// use the function's generics. Strings may be built with `concat!`, `stringify!` and `env!`.
 /// `#[grid_constant]` on a parameter declares it `const __grid_constant__`. `#[in_place(out)]` on a
 /// `&[T]` lets a caller pass `InPlace` for it, which stands for the memory of the parameter `out`.
+///
+/// In an elementwise kernel `#[index]` on a `usize` or a `[usize; 2]` gives the element's place. An
+/// output marked `#[reduce(sum)]`, `min`, `max` or `#[reduce("a * b", identity = "1")]` is combined
+/// along the axes where it is broadcast.
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     run(Annotated::of_function, options, item)

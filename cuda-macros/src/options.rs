@@ -37,6 +37,7 @@ const OPTIONS: &[(&str, &str, &[Place])] = {
         ("block", "block = (16, 16)", KERNEL),
         ("shared_bytes", "shared_bytes = 4096", KERNEL),
         ("checked", "checked", &[Function, Module, FunctionInModule]),
+        ("elementwise", "elementwise", KERNEL),
         ("unsafe", "unsafe(trusted)", KERNEL),
         ("crate", "crate = path", UNIT),
     ]
@@ -68,6 +69,7 @@ pub(crate) struct KernelOptions {
     pub shared_bytes: Option<Expr>,
     pub trusted: Option<Span>,
     pub checked: Option<Span>,
+    pub elementwise: Option<Span>,
 }
 
 pub(crate) struct Define {
@@ -171,6 +173,7 @@ impl Options {
             }
             "bind_all" => unit.bind_all = Some(key.span()),
             "checked" => kernel.checked = Some(key.span()),
+            "elementwise" => kernel.elementwise = Some(key.span()),
             "source" => unit.source = string()?,
             "helpers" => unit.helpers = string()?,
             "include_dirs" => unit.include_dirs = strings()?,

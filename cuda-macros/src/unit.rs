@@ -95,6 +95,12 @@ impl Gatherer<'_> {
         let mut text = Text { conditions, ..self.string(string)? };
         let is_source = function.options.name.is_some()
             || tokens(&text.text).any(|token| token.text == "__global__");
+        if is_source && function.options.elementwise.is_some() {
+            let message = "an elementwise kernel's body is the statements for one element; remove \
+                           the `__global__` function, and put others in `helpers`";
+            self.errors.at(string.span, message);
+            return None;
+        }
         valid::check_form(function, !is_source, self.errors);
         if is_source {
             self.unit.sources.push(text.with_true_lines(string));

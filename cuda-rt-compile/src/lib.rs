@@ -4,8 +4,9 @@
 //!
 //! Each module uses only those above it:
 //!
-//! - [`source`] reads users' C++. It alone needs no NVRTC, and so no feature `nvrtc`.
+//! - [`source`] reads users' C++. It and the next two need no NVRTC, and so no feature `nvrtc`.
 //! - [`file`](mod@file) replaces files whole.
+//! - [`elementwise`] has the constants of that form.
 //! - [`description`] is what Rust declares of a kernel.
 //! - `engine` compiles programs with NVRTC, and caches them.
 //! - `reflect` reads what C++ declares from the compiler's output.
@@ -18,6 +19,7 @@ pub mod bind;
 mod bundle;
 #[cfg(feature = "nvrtc")]
 pub mod description;
+pub mod elementwise;
 #[cfg(feature = "nvrtc")]
 mod engine;
 pub mod file;

@@ -30,6 +30,7 @@
 //! | To | See |
 //! |---|---|
 //! | write a kernel | [`macro@kernel`], [`kernels`], [`types`], [`vector`] |
+//! | give memory a shape, and compute element by element | [`tensor`] |
 //! | choose and configure a GPU | [`device`], [`context`] |
 //! | wait, await and time | [`stream`] |
 //! | use pinned, managed, pooled, virtual or another process's memory | [`memory`] |
@@ -56,7 +57,8 @@
 //!
 //! - `new_x()` makes an `X` with default settings, and `new_x_with(options)` takes an `XOptions`.
 //! - `alloc_x` makes a kind of memory, and lengths count elements unless their name says bytes.
-//! - An extent or a position in memory is an array, with the axis that varies fastest first.
+//! - An extent or a position in memory is an array, with the axis that varies fastest first. A
+//!   tensor's shape is the exception, and has it last.
 //! - `as_raw` lends the driver's handle, and `adopt_x` takes one from other code.
 //! - Dropping releases, on any thread, and never before the device is done.
 //! - What these pages do not show may change in any release, as may the crates under this one.
@@ -80,6 +82,7 @@ mod ownership;
 mod raw;
 pub mod stream;
 mod sync;
+pub mod tensor;
 pub mod tensor_map;
 pub mod texture;
 mod trace;
@@ -108,6 +111,8 @@ pub use memory::{DeviceBuffer, DeviceSlice, DeviceView, DeviceViewMut};
 #[doc(inline)]
 pub use stream::{Event, Stream};
 #[doc(inline)]
+pub use tensor::{TensorView, TensorViewMut};
+#[doc(inline)]
 pub use types::{DeviceConstPtr, DeviceCopy, DevicePtr, KernelArg, KernelParam};
 
 /// Compiling kernels from text at run time, compiling them ahead of time, and what comes of it.
@@ -134,6 +139,6 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Context, DeviceBuffer, DeviceConstPtr, DeviceCopy, DevicePtr, DeviceSlice, LaunchConfig,
-        Stream, bf16, f16, kernel, kernels,
+        Stream, TensorView, TensorViewMut, bf16, f16, kernel, kernels,
     };
 }

@@ -26,5 +26,6 @@ mod start_up;
 mod stress;
 mod support;
 mod sweep;
+mod tensors;
 mod textures;
 mod tuning;

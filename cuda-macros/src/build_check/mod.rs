@@ -14,7 +14,7 @@ use cuda_rt_compile::{Class, Diagnostic, Error, Problem, Severity, Target};
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 
-use self::types::{Types, element};
+use self::types::{Types, element, roles};
 use crate::ast::{Annotated, Function, conditions};
 use crate::errors::Errors;
 use crate::names;
@@ -80,6 +80,7 @@ struct Kernel<'a> {
     name: String,
     position: (String, u32),
     parameters: Vec<(String, Type)>,
+    roles: &'static [description::Role],
 }
 
 impl<'a> View<'a> {
@@ -106,6 +107,7 @@ impl<'a> View<'a> {
                     name: function.name(),
                     position: position(function.signature.ident.span()),
                     parameters,
+                    roles: roles(function),
                 });
             }
         }
@@ -186,7 +188,7 @@ impl Kernel<'_> {
                 .map_or(Form::Declared { cpp_name }, |it| Form::Body(borrowed(it))),
             parameters,
             template_arguments: &[],
-            options: KernelOptions { checked, ..KernelOptions::default() },
+            options: KernelOptions { checked, roles: self.roles, ..KernelOptions::default() },
         }
     }
 }

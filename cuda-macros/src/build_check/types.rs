@@ -2,10 +2,12 @@
 //!
 //! Descriptions refer to their parts for ever, so the few bytes of those made here are leaked.
 
-use cuda_rt_compile::description::{Opaque, Scalar, Type};
-use syn::{GenericArgument, PathArguments};
+use cuda_rt_compile::description::{self, Opaque, Scalar, Text, Type};
+use syn::{Expr, ExprLit, GenericArgument, Lit, PathArguments};
 
-use crate::ast::{bare, optional_slice};
+use crate::ast::{Function, bare, optional_slice};
+use crate::elementwise::{Reduction, Role};
+use crate::string::{RustString, ungrouped};
 
 const STAND_IN: Type = Type::Scalar(Scalar::F32);
 
@@ -43,6 +45,12 @@ impl Types {
                 let mutable = reference.mutability.is_some();
                 return Some(Type::Slice { element: inner(&slice.elem), mutable });
             }
+            syn::Type::Array(array) => {
+                return Some(Type::Array {
+                    len: literal(&array.len)?,
+                    element: inner(&array.elem),
+                });
+            }
             syn::Type::Path(path) if path.qself.is_none() => path.path.segments.last()?,
             _ => return None,
         };
@@ -50,6 +58,13 @@ impl Types {
             (name @ ("DevicePtr" | "DeviceConstPtr"), PathArguments::AngleBracketed(list)) => {
                 let GenericArgument::Type(pointee) = list.args.first()? else { return None };
                 Some(Type::Pointer { pointee: inner(pointee), mutable: name == "DevicePtr" })
+            }
+            (name @ ("TensorView" | "TensorViewMut"), PathArguments::AngleBracketed(list)) => {
+                let mut arguments = list.args.iter().rev();
+                let GenericArgument::Const(rank) = arguments.next()? else { return None };
+                let GenericArgument::Type(element) = arguments.next()? else { return None };
+                let mutable = name == "TensorViewMut";
+                Some(Type::Tensor { rank: literal(rank)?, element: inner(element), mutable })
             }
             ("c_void", PathArguments::None) => Some(Type::Void),
             (name, PathArguments::None) => {
@@ -68,4 +83,38 @@ pub(super) fn element(ty: &syn::Type) -> &syn::Type {
         syn::Type::Array(array) => element(&array.elem),
         other => other,
     }
+}
+
+fn literal(number: &Expr) -> Option<usize> {
+    let Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) = ungrouped(number) else { return None };
+    number.base10_parse().ok()
+}
+
+/// The roles in the description of `function`.
+pub(super) fn roles(function: &Function) -> &'static [description::Role] {
+    use description::{Reduction as Described, Role as To};
+    let text = |string: &RustString| Text {
+        text: &*string.value.clone().leak(),
+        file: &*string.file.clone().leak(),
+        line: string.first_line(),
+    };
+    let parameters = function.parameters.iter().filter(|_| function.options.elementwise.is_some());
+    let roles = parameters.filter_map(|parameter| {
+        Some(match &parameter.role {
+            Role::Value => To::Value,
+            Role::Input => To::Input,
+            Role::Output => To::Output,
+            Role::Reduced(reduction) => To::Reduced(match &**reduction {
+                Reduction::Sum => Described::Sum,
+                Reduction::Min => Described::Min,
+                Reduction::Max => Described::Max,
+                Reduction::Expression { combine, identity } => {
+                    Described::Expression { combine: text(combine), identity: text(identity) }
+                }
+            }),
+            index @ Role::Index(_) => To::Index(index.columns()),
+            Role::Plan | Role::Scratch => return None,
+        })
+    });
+    roles.collect::<Vec<_>>().leak()
 }

@@ -5,11 +5,11 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, Path};
 
-use super::described;
+use super::{described, elementwise};
 use crate::ast::{Annotated, Body, Function, Variable, conditions};
 use crate::derive::template_arguments;
 use crate::names;
-use crate::options::{DefineValue, KernelOptions};
+use crate::options::DefineValue;
 use crate::string::position;
 use crate::unit::{Text, Unit};
 
@@ -85,6 +85,8 @@ pub(super) fn watched(annotated: &Annotated, unit: &Unit) -> TokenStream {
         .chain(bodies))
     .chain(annotated.functions.iter().flat_map(|function| &function.options.name))
     .chain(annotated.variables.iter().flat_map(|variable| &variable.cpp_name));
+    let parameters = annotated.functions.iter().flat_map(|function| &function.parameters);
+    let strings = strings.chain(parameters.flat_map(|parameter| parameter.role.strings()));
     let variables = strings.flat_map(|string| &string.variables);
     let variables = variables.chain(options.defines.iter().flat_map(|define| &define.variables));
     let files = &unit.files;
@@ -140,7 +142,7 @@ fn kernel(runtime: &Path, function: &Function, body: Option<&Text>) -> TokenStre
         &function.signature.generics,
         |name| quote_spanned!(name.span()=> <#name as #runtime::KernelParam>::PARAM_TYPE),
     );
-    let options = kernel_options(&private, &function.options);
+    let options = kernel_options(&private, function);
     quote! {
         #private::Kernel {
             unit: &__CUDA_RT_UNIT,
@@ -155,7 +157,8 @@ fn kernel(runtime: &Path, function: &Function, body: Option<&Text>) -> TokenStre
     }
 }
 
-fn kernel_options(private: &TokenStream, options: &KernelOptions) -> TokenStream {
+fn kernel_options(private: &TokenStream, function: &Function) -> TokenStream {
+    let options = &function.options;
     let block = optional((!options.block.is_empty()).then(|| {
         let extents = (0..3).map(|axis| options.block.get(axis).map_or(quote!(1), number));
         quote!([#(#extents),*])
@@ -167,9 +170,11 @@ fn kernel_options(private: &TokenStream, options: &KernelOptions) -> TokenStream
         quote!(#private::LaunchBounds { max_threads: #threads, min_blocks: #blocks })
     }));
     let checked = options.checked.is_some();
+    let roles = elementwise::roles(private, function);
     quote! {
         #private::KernelOptions {
             block: #block, shared_bytes: #shared_bytes, launch_bounds: #launch_bounds, checked: #checked,
+            roles: #roles,
         }
     }
 }

@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
 use syn::{Attribute, GenericParam, Generics, Ident, Path, WherePredicate};
 
-use super::{StaticLifetimes, described, with_static_lifetimes};
+use super::{StaticLifetimes, described, elementwise, with_static_lifetimes};
 use crate::ast::{Function, Parameter, as_slice, conditions, optional_slice};
 use crate::valid;
 
@@ -15,34 +15,40 @@ pub(super) fn functions(runtime: &Path, function: &Function, handle: TokenStream
     let private = quote!(#runtime::__private);
     let stream = hidden("stream");
     let config = hidden("config");
-    let arguments = function.parameters.iter().map(|parameter| {
-        let name = &parameter.name;
-        let ty = with_static_lifetimes(&parameter.ty);
-        let span = Span::call_site().located_at(parameter.ty.span());
-        let described = described(runtime, &parameter.ty);
-        let layout = quote!(const { #private::Layout::of(&#described) });
-        quote_spanned!(span=> #private::pass::<#ty, _>(&#name).argument(#layout))
-    });
     let handle_name = handle_name(function);
     let generics = function.generic_names();
     let kernel = quote!(&#handle_name::<#(#generics),*>());
-    let inputs = function.parameters.iter().filter_map(|Parameter { name, in_place, .. }| {
+    let values = function.parameters.iter().filter(|parameter| !parameter.role.is_element());
+    let inputs = values.filter_map(|Parameter { name, in_place, .. }| {
         let output = in_place.as_ref()?;
         Some(quote!(let #name = #runtime::types::InputArg::or_output(&#name, #output);))
     });
-    let launch = quote! {
-        #(#inputs)*
-        unsafe { #private::launch(#stream, #config, #kernel, &mut [#(#arguments),*]) }
+    let launch = if function.options.elementwise.is_some() {
+        elementwise::launch(runtime, function, &stream, &kernel)
+    } else {
+        let arguments = function.parameters.iter().map(|parameter| argument(runtime, parameter));
+        quote!(unsafe { #private::launch(#stream, #config, #kernel, &mut [#(#arguments),*]) })
     };
-    let names = function.parameters.iter().map(|parameter| parameter.name.clone());
-    write(runtime, function, names.collect(), launch, handle)
+    let names = function.given_parameters().map(|parameter| parameter.name.clone());
+    write(runtime, function, names.collect(), quote!(#(#inputs)* #launch), handle)
+}
+
+/// What a launch takes for the variable that has the parameter's name.
+pub(super) fn argument(runtime: &Path, parameter: &Parameter) -> TokenStream {
+    let private = quote!(#runtime::__private);
+    let name = &parameter.name;
+    let ty = with_static_lifetimes(&parameter.ty);
+    let span = Span::call_site().located_at(parameter.ty.span());
+    let described = described(runtime, &parameter.ty);
+    let layout = quote!(const { #private::Layout::of(&#described) });
+    quote_spanned!(span=> #private::pass::<#ty, _>(&#name).argument(#layout))
 }
 
 /// Functions with the signatures that the real ones would have had.
 pub(super) fn stubs(runtime: &Path, function: &Function) -> TokenStream {
-    let names = (0..function.parameters.len()).map(|index| hidden(&format!("_{index}")));
+    let names = (0..function.given_parameters().count()).map(|index| hidden(&format!("_{index}")));
     let stream = hidden("stream");
-    let config = hidden("config");
+    let config = function.options.elementwise.is_none().then(|| hidden("config"));
     let never = quote!(::core::unreachable!());
     write(runtime, function, names.collect(), quote!(let _ = (#stream, #config); #never), never)
 }
@@ -59,7 +65,9 @@ fn write(
     let handle_name = handle_name(function);
     let stream = hidden("stream");
     let config = hidden("config");
-    let types = function.parameters.iter().map(|parameter| argument_type(runtime, parameter));
+    let config =
+        function.options.elementwise.is_none().then(|| quote!(#config: #runtime::LaunchConfig,));
+    let types = function.given_parameters().map(|parameter| argument_type(runtime, parameter));
     let generics = without_lifetimes(&signature.generics);
     let where_clause = &generics.where_clause;
 
@@ -84,7 +92,7 @@ fn write(
         #[allow(clippy::duplicate_underscore_argument, clippy::used_underscore_binding)]
         #visibility #unsafety fn #name #generics(
             #stream: &#runtime::Stream,
-            #config: #runtime::LaunchConfig,
+            #config
             #(#names: #types),*
         ) -> #runtime::Result<()> #where_clause {
             #launch
@@ -112,7 +120,7 @@ fn safety_doc(attributes: &[Attribute]) -> Option<TokenStream> {
 }
 
 /// What a caller passes for a parameter.
-fn argument_type(runtime: &Path, Parameter { ty, in_place, .. }: &Parameter) -> TokenStream {
+fn argument_type(runtime: &Path, Parameter { ty, in_place, role, .. }: &Parameter) -> TokenStream {
     if valid::type_objection(ty).is_some() {
         return quote!(impl ::core::marker::Sized);
     }
@@ -120,6 +128,15 @@ fn argument_type(runtime: &Path, Parameter { ty, in_place, .. }: &Parameter) -> 
     let optional = optional_slice(ty);
     if let Some((mutability, element)) = as_slice(optional.unwrap_or(ty)) {
         let element = with_static_lifetimes(element);
+        if role.is_element() {
+            let tensor = quote!(#runtime::tensor);
+            let any_size = quote!(?::core::marker::Sized);
+            return match (mutability, in_place) {
+                (Some(_), _) => quote!(&mut (impl #tensor::ElementsMut<#element> + #any_size)),
+                (None, Some(_)) => quote!(impl #tensor::ElementsArg<#element>),
+                (None, None) => quote!(&(impl #tensor::Elements<#element> + #any_size)),
+            };
+        }
         let reference = quote!(&#mutability #runtime::DeviceSlice<#element>);
         return match (optional, in_place) {
             (Some(_), _) => quote!(::core::option::Option<#reference>),

@@ -1,15 +1,19 @@
 //! Writes the Rust that stands for an item: `launcher` what users call, `description` the data
-//! that the runtime compiles from, and `assertion` the checks that rustc evaluates.
+//! that the runtime compiles from, and `assertion` the checks that rustc evaluates. `elementwise` has
+//! what that form adds to the first two.
 
 mod assertion;
 mod description;
+mod elementwise;
 mod launcher;
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{AttrStyle, Lifetime, Path, Type, TypeReference};
+use syn::{
+    AttrStyle, GenericArgument, Lifetime, Path, PathArguments, Type, TypePath, TypeReference,
+};
 
 pub(crate) use assertion::Assertion;
 
@@ -107,6 +111,19 @@ struct StaticLifetimes;
 impl VisitMut for StaticLifetimes {
     fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
         *lifetime = Lifetime::new("'static", lifetime.span());
+    }
+
+    /// A path may leave its lifetime out in a signature, but not in the bounds that it goes into.
+    fn visit_type_path_mut(&mut self, path: &mut TypePath) {
+        if let Some(last) = path.path.segments.last_mut()
+            && (last.ident == "TensorView" || last.ident == "TensorViewMut")
+            && let PathArguments::AngleBracketed(list) = &mut last.arguments
+            && !matches!(list.args.first(), Some(GenericArgument::Lifetime(_)))
+        {
+            let lifetime = Lifetime::new("'static", last.ident.span());
+            list.args.insert(0, GenericArgument::Lifetime(lifetime));
+        }
+        syn::visit_mut::visit_type_path_mut(self, path);
     }
 
     fn visit_type_reference_mut(&mut self, reference: &mut TypeReference) {

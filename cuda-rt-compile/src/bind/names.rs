@@ -5,7 +5,7 @@ const RESERVED: &str = "_ abstract as async await become box break const continu
     final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self Self static struct \
     super trait true try type typeof unsafe unsized use virtual where while yield \
     Bool Clone Context Copy Debug DeviceBuffer DeviceConstPtr DeviceCopy DevicePtr DeviceSlice Err LaunchConfig None Ok \
-    Option PartialEq Result Some Stream";
+    Option PartialEq Result Some Stream TensorView TensorViewMut";
 
 /// The words of a name: `vecAdd2D_f32` has `vec`, `add2d` and `f32`.
 fn words(name: &str) -> Vec<String> {

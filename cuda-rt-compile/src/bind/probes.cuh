@@ -22,6 +22,7 @@ template <class Inner> struct cuda_rt_core_of<Inner&> : cuda_rt_core_of<Inner> {
 template <class Inner> struct cuda_rt_core_of<Inner*> : cuda_rt_core_of<Inner> {};
 template <class Inner> struct cuda_rt_core_of<Inner* __restrict__> : cuda_rt_core_of<Inner> {};
 template <class Inner> struct cuda_rt_core_of<cuda_rt_slice<Inner>> : cuda_rt_core_of<Inner> {};
+template <class Inner, size_t Rank> struct cuda_rt_core_of<cuda_rt_tensor<Inner, Rank>> : cuda_rt_core_of<Inner> {};
 template <class Inner, size_t Length> struct cuda_rt_core_of<Inner[Length]> : cuda_rt_core_of<Inner> {};
 template <class Inner, size_t Length> struct cuda_rt_core_of<const Inner[Length]> : cuda_rt_core_of<Inner> {};
 template <class Inner, size_t Length> struct cuda_rt_core_of<volatile Inner[Length]> : cuda_rt_core_of<Inner> {};

@@ -24,6 +24,11 @@ pub(super) enum Rust {
         element: Box<Rust>,
         mutable: bool,
     },
+    Tensor {
+        element: Box<Rust>,
+        rank: u64,
+        mutable: bool,
+    },
     Array {
         element: Box<Rust>,
         len: u64,
@@ -175,7 +180,16 @@ impl Translation<'_> {
         if let Some(address) = slice_address(members)
             && let (Rust::Pointer { pointee, mutable }, _) = self.in_memory(address, expression)?
         {
-            return Ok((Rust::Slice { element: pointee, mutable }, 8));
+            let view = match members.get(4).map(|layout| self.answers.cpp.resolve(layout.ty)) {
+                // A tensor has an origin, and then two words for each axis.
+                Some(CppType::Array { lengths, .. }) => Rust::Tensor {
+                    element: pointee,
+                    rank: lengths.iter().sum::<u64>() / 2,
+                    mutable,
+                },
+                _ => Rust::Slice { element: pointee, mutable },
+            };
+            return Ok((view, 8));
         }
         if name == "CUtensorMap_st" {
             return Err(Unknown::Refused(
@@ -312,10 +326,10 @@ impl Translation<'_> {
     }
 }
 
-/// The type of the pointer in a `cuda_rt::slice`, if these are the members of one.
+/// The type of the pointer in a `cuda_rt::slice` or a `cuda_rt::tensor`, if these are the members of one.
 pub(super) fn slice_address(members: &[Member]) -> Option<TypeRef> {
-    let [first, _, _, last] = members else { return None };
-    (last.name.as_deref() == Some("site_")).then_some(first.ty)
+    let ([first, _, _, site] | [first, _, _, site, _]) = members else { return None };
+    (site.name.as_deref() == Some("site_")).then_some(first.ty)
 }
 
 fn number(name: &str, size: u64) -> Option<Rust> {

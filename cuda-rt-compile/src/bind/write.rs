@@ -93,6 +93,11 @@ impl Writer<'_> {
             Rust::Slice { element, mutable } => {
                 format!("&{}[{}]", if *mutable { "mut " } else { "" }, self.ty(element))
             }
+            Rust::Tensor { element, rank, mutable } => {
+                let view =
+                    self.path(if *mutable { "crate::TensorViewMut" } else { "crate::TensorView" });
+                format!("{view}<{}, {rank}>", self.ty(element))
+            }
             Rust::Array { element, len } => format!("[{}; {len}]", self.ty(element)),
         }
     }

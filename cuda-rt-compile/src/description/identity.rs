@@ -11,9 +11,10 @@ use twox_hash::XxHash3_128;
 
 use super::{
     Contents, Define, EmbeddedHeader, Enum, Field, Form, Kernel, KernelOptions, LaunchBounds,
-    Opaque, Origin, Parameter, Struct, TemplateArgument, TemplateValue, Text, Type, Unit, Variable,
-    Variant,
+    Opaque, Origin, Parameter, Reduction, Role, Struct, TemplateArgument, TemplateValue, Text,
+    Type, Unit, Variable, Variant,
 };
+use crate::elementwise;
 use crate::source::without_places;
 
 /// Labelled texts, of which no two sequences read the same.
@@ -27,7 +28,7 @@ impl Listing {
     }
 
     fn add_options(&mut self, options: KernelOptions) {
-        let KernelOptions { block, shared_bytes, launch_bounds, checked } = options;
+        let KernelOptions { block, shared_bytes, launch_bounds, checked, roles } = options;
         let [x, y, z] = block.unwrap_or_default();
         let bounds = launch_bounds.unwrap_or(LaunchBounds { max_threads: 0, min_blocks: None });
         let threads = bounds.max_threads;
@@ -35,6 +36,26 @@ impl Listing {
         self.add("shape", format_args!("{x} {y} {z} {shared_bytes} {threads} {blocks}"));
         if checked {
             self.add("checked", "");
+        }
+        if !roles.is_empty() {
+            self.add("elementwise", elementwise::CONVENTION);
+        }
+        roles.iter().for_each(|role| self.add_role(role));
+    }
+
+    fn add_role(&mut self, role: &Role) {
+        match role {
+            Role::Value => self.add("role", "value"),
+            Role::Input => self.add("role", "input"),
+            Role::Output => self.add("role", "output"),
+            Role::Index(count) => self.add("index", count),
+            Role::Reduced(Reduction::Sum) => self.add("reduce", "sum"),
+            Role::Reduced(Reduction::Min) => self.add("reduce", "min"),
+            Role::Reduced(Reduction::Max) => self.add("reduce", "max"),
+            Role::Reduced(Reduction::Expression { combine, identity }) => {
+                self.add("combine", combine.text);
+                self.add("identity", identity.text);
+            }
         }
     }
 
@@ -218,6 +239,10 @@ impl Identity {
             }
             Type::Slice { element, mutable } => {
                 self.listing.add("slice", mutable);
+                self.add_type(*element);
+            }
+            Type::Tensor { element, rank, mutable } => {
+                self.listing.add("tensor", format_args!("{rank} {mutable}"));
                 self.add_type(*element);
             }
             Type::Array { element, len } => {

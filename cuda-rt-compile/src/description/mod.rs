@@ -2,7 +2,7 @@
 //!
 //! The macros emit descriptions with the lifetime `'static`, and source made at run time keeps an
 //! `owned` one. `types` describes a Rust type and `define` a macro. `identity` says when two
-//! descriptions are the same kernel, for bundles and tuning results.
+//! descriptions are the same kernel, for bundles and tuning results. `role` is for elementwise kernels.
 //!
 //! A new option is a field of [`KernelOptions`], and a new form a variant of [`Form`]. The compiler
 //! then points at the places that must decide what it means.
@@ -10,6 +10,7 @@
 mod define;
 mod identity;
 mod owned;
+mod role;
 mod types;
 
 use std::{fmt, ptr};
@@ -18,6 +19,7 @@ pub use define::{Define, Number};
 pub use identity::Fingerprint;
 pub(crate) use identity::identity;
 pub use owned::{Defines, OwnedKernel};
+pub use role::{Reduction, Role};
 pub(crate) use types::Kind;
 pub use types::{
     Enum, Field, Opaque, Origin, SLICE_BYTES, Scalar, Struct, TemplateArgument, TemplateValue,
@@ -153,6 +155,8 @@ pub struct KernelOptions {
     pub launch_bounds: Option<LaunchBounds>,
     /// Whether its PTX is rewritten so that it cannot leave its arguments.
     pub checked: bool,
+    /// If it is elementwise, what each parameter before the plan is. Otherwise none.
+    pub roles: &'static [Role],
 }
 
 /// A parameter of a [`Kernel`].

@@ -39,6 +39,16 @@ pub enum Type {
         /// Whether the kernel may write to it.
         mutable: bool,
     },
+    /// A `cuda_rt::tensor`, whose indices are checked on each axis. It starts like a slice.
+    #[doc(hidden)]
+    Tensor {
+        /// What it holds.
+        element: &'static Type,
+        /// How many axes it has.
+        rank: usize,
+        /// Whether the kernel may write to it.
+        mutable: bool,
+    },
     /// A fixed number of elements, inline.
     #[doc(hidden)]
     Array {
@@ -259,7 +269,9 @@ impl Type {
         match self {
             Self::Void | Self::Scalar(_) | Self::Complex(_) | Self::Enum(_) => false,
             Self::Pointer { .. } | Self::Deferred(_) => true,
-            Self::Slice { element, .. } | Self::Array { element, .. } => element.holds_pointer(),
+            Self::Slice { element, .. }
+            | Self::Tensor { element, .. }
+            | Self::Array { element, .. } => element.holds_pointer(),
             Self::Opaque(opaque) => opaque.holds_pointer,
             Self::Struct(definition) => {
                 let mut fields = definition.fields;
@@ -334,6 +346,7 @@ impl Type {
             Self::Complex(part) => 2 * part.size(),
             Self::Pointer { .. } => size_of::<u64>(),
             Self::Slice { .. } => SLICE_BYTES,
+            Self::Tensor { rank, .. } => SLICE_BYTES + (1 + 2 * rank) * size_of::<u64>(),
             Self::Array { element, len } => element.size() * len,
             Self::Struct(definition) => definition.size,
             Self::Enum(definition) => definition.repr.size(),
@@ -374,6 +387,7 @@ impl Type {
                 ty if test(ty) => return true,
                 Self::Pointer { pointee: inner, .. }
                 | Self::Slice { element: inner, .. }
+                | Self::Tensor { element: inner, .. }
                 | Self::Array { element: inner, .. } => open.push(*inner),
                 Self::Struct(definition) if visited.insert((definition.id)()) => {
                     open.extend(definition.fields.iter().map(|field| field.ty));
@@ -421,6 +435,10 @@ impl PartialEq for Type {
             (Self::Array { element: a, len }, Self::Array { element: b, len: also }) => {
                 (a, len) == (b, also)
             }
+            (
+                Self::Tensor { element: a, rank, mutable },
+                Self::Tensor { element: b, rank: axes, mutable: also },
+            ) => (a, rank, mutable) == (b, axes, also),
             (Self::Struct(a), Self::Struct(b)) => (a.id)() == (b.id)(),
             (Self::Enum(a), Self::Enum(b)) => (a.id)() == (b.id)(),
             (Self::Opaque(a), Self::Opaque(b)) => (a.name, a.cpp_name) == (b.name, b.cpp_name),
@@ -440,6 +458,9 @@ impl fmt::Display for Type {
             Self::Pointer { pointee, mutable: false } => write!(f, "DeviceConstPtr<{pointee}>"),
             Self::Slice { element, mutable: true } => write!(f, "&mut [{element}]"),
             Self::Slice { element, mutable: false } => write!(f, "&[{element}]"),
+            Self::Tensor { element, rank, mutable } => {
+                write!(f, "TensorView{}<{element}, {rank}>", if mutable { "Mut" } else { "" })
+            }
             Self::Array { element, len } => write!(f, "[{element}; {len}]"),
             Self::Struct(definition) => {
                 f.write_str(&instance_name(definition.name, definition.template_arguments))

@@ -7,7 +7,8 @@
 use std::collections::HashSet;
 
 use super::claims::{Claims, Site};
-use super::definitions::{Definitions, pointer, slice};
+use super::definitions::{Definitions, pointer, slice, tensor};
+use super::elementwise;
 use super::function::{cpp_name, definition, leaves_slices_to_guards};
 use super::macros::{self, BareIntegers};
 use crate::description::{Contents, Form, Kernel, Origin, Type, Unit};
@@ -16,6 +17,7 @@ use crate::source::{GENERATED_MARK, Vocabulary, is_qualified_name, line_directiv
 use crate::{Error, Problem, Program};
 
 const SLICE: (&str, &str) = ("cuda_rt/slice.cuh", include_str!("slice.cuh"));
+const TENSOR: (&str, &str) = ("cuda_rt/tensor.cuh", include_str!("tensor.cuh"));
 const PROOF: (&str, &str) = ("cuda_rt/proof.cuh", include_str!("proof.cuh"));
 const KERNEL_PROOF: (&str, &str) = ("cuda_rt/kernel_proof.cuh", include_str!("kernel_proof.cuh"));
 
@@ -108,7 +110,7 @@ pub(super) fn assemble<'a>(contents: &Contents<'a>, plan: Plan) -> Result<Assemb
     source.extend([GENERATED, &definitions.after_source, &bodies, GENERATED]);
     *source += &includes(claims.headers.difference(&definitions.headers));
     *source += &claims.after_source();
-    program.headers = headers(unit, &claims, plan, guarded_slices)?;
+    program.headers = headers(contents, &claims, plan, guarded_slices)?;
     program.options = options(contents);
     program.searched = unit.include_dirs.iter().map(|&folder| folder.to_owned()).collect();
 
@@ -117,19 +119,20 @@ pub(super) fn assemble<'a>(contents: &Contents<'a>, plan: Plan) -> Result<Assemb
 }
 
 fn headers(
-    unit: &Unit<'_>,
+    contents: &Contents<'_>,
     claims: &Claims<'_>,
     plan: Plan,
     guarded_slices: bool,
 ) -> Result<Vec<(String, String)>, Error> {
-    let ours: &[_] = if plan.short_proof { &[SLICE] } else { &[SLICE, PROOF, KERNEL_PROOF] };
-    let (outermost, _) = ours[ours.len() - 1];
+    let unit = contents.unit;
+    let ours = our_headers(contents, plan);
     let switch = if guarded_slices { "#define CUDA_RT_GUARDED_SLICES\n" } else { "" };
-    let prologue = format!("{switch}#include \"{outermost}\"\n{}", claims.before_source());
+    let includes: String = ours.iter().map(|(name, _)| format!("#include \"{name}\"\n")).collect();
+    let prologue = format!("{switch}{includes}{}", claims.before_source());
     let texts: Vec<_> = ours.iter().map(|(_, text)| *text).collect();
     let prologue = format!("#pragma once\n{}", macros::shielded(&prologue, &texts, unit)?);
 
-    let mut headers = ours.to_vec();
+    let mut headers: Vec<(&str, &str)> = ours;
     headers.push((PROLOGUE, &prologue));
     for header in unit.headers {
         if header.name.starts_with("cuda_rt/") {
@@ -142,6 +145,23 @@ fn headers(
         headers.push((header.name, header.text));
     }
     Ok(headers.into_iter().map(|(name, text)| (name.to_owned(), text.to_owned())).collect())
+}
+
+/// Only those that are needed, since each adds to the time of a small compile.
+fn our_headers(contents: &Contents<'_>, plan: Plan) -> Vec<(&'static str, &'static str)> {
+    let mut ours = vec![SLICE];
+    if contents.types().any(|ty| matches!(ty, Type::Tensor { .. }))
+        || contents.unit.texts().any(|text| text.contains("cuda_rt") && text.contains("tensor"))
+    {
+        ours.push(TENSOR);
+    }
+    if contents.kernels.iter().any(|kernel| !kernel.options.roles.is_empty()) {
+        ours.extend(elementwise::HEADERS);
+    }
+    if !plan.short_proof {
+        ours.extend([PROOF, KERNEL_PROOF]);
+    }
+    ours
 }
 
 fn options(contents: &Contents<'_>) -> Vec<String> {
@@ -201,6 +221,9 @@ fn plain_types(kernel: &Kernel<'_>) -> Option<String> {
             Type::Scalar(scalar) => Some(scalar.cpp_name().to_owned()),
             Type::Pointer { pointee, mutable } => Some(pointer(&spell(*pointee)?, mutable)),
             Type::Slice { element, mutable } => Some(slice(&spell(*element)?, mutable)),
+            Type::Tensor { element, rank, mutable } => {
+                Some(tensor(&spell(*element)?, rank, mutable))
+            }
             _ => None,
         }
     }

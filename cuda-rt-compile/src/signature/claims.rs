@@ -7,7 +7,7 @@ use std::any::TypeId;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
-use super::definitions::{Definitions, array, pointer, slice};
+use super::definitions::{Definitions, array, pointer, slice, tensor};
 use crate::description::{Field, Form, Kernel, Opaque, Origin, Struct, Type, Variable};
 use crate::source::{identifier, tokens};
 
@@ -201,6 +201,9 @@ impl<'a> Claims<'a> {
             }
             Type::Slice { element, mutable } => {
                 slice(&self.expected(*element, definitions), mutable)
+            }
+            Type::Tensor { element, rank, mutable } => {
+                tensor(&self.expected(*element, definitions), rank, mutable)
             }
             Type::Array { element, len } => array(&self.expected(*element, definitions), len),
             Type::Struct(definition) => {

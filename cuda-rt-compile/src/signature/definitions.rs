@@ -76,6 +76,7 @@ impl<'a> Definitions<'a> {
         let name = match ty.resolved() {
             Type::Pointer { pointee: inner, .. }
             | Type::Slice { element: inner, .. }
+            | Type::Tensor { element: inner, .. }
             | Type::Array { element: inner, .. } => return self.supply_mentioned(*inner, visited),
             Type::Struct(Struct { origin: Origin::Opaque, .. }) => return,
             Type::Struct(definition) if visited.insert((definition.id)()) => {
@@ -131,6 +132,9 @@ impl<'a> Definitions<'a> {
             }
             Type::Pointer { pointee, mutable } => pointer(&self.spell_unordered(*pointee), mutable),
             Type::Slice { element, mutable } => slice(&self.spell_unordered(*element), mutable),
+            Type::Tensor { element, rank, mutable } => {
+                tensor(&self.spell_unordered(*element), rank, mutable)
+            }
             Type::Array { element, len } => array(&self.spell_unordered(*element), len),
             Type::Struct(definition) => self.spell_struct(definition),
             Type::Enum(definition) => self.spell_enum(definition),
@@ -290,6 +294,10 @@ pub(super) fn pointer(pointee: &str, mutable: bool) -> String {
 
 pub(super) fn slice(element: &str, mutable: bool) -> String {
     format!("cuda_rt_slice<{}>", qualified(element, mutable))
+}
+
+pub(super) fn tensor(element: &str, rank: usize, mutable: bool) -> String {
+    format!("cuda_rt_tensor<{}, {rank}>", qualified(element, mutable))
 }
 
 pub(super) fn array(element: &str, len: usize) -> String {

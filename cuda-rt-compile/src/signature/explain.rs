@@ -198,6 +198,12 @@ fn wrong_type(ours: Type, found: &str, number: i64, binds_pointers: bool) -> Str
         Type::Slice { mutable: false, .. } if found.contains("slice<") && !is_read_only => {
             "the kernel may write to it, so declare `&mut` or add `const` in C++"
         }
+        Type::Tensor { mutable: false, .. } if found.contains("tensor<") && !is_read_only => {
+            "the kernel may write to it, so declare a `TensorViewMut` or add `const` in C++"
+        }
+        Type::Tensor { .. } => {
+            "take a `cuda_rt::tensor` with the same element type and rank in C++"
+        }
         Type::Pointer { .. } if found.contains("void *") => "for `void*`, point to `c_void`",
         Type::Array { .. } => "change one of them so that element type and length agree",
         Type::Struct(_) | Type::Enum(_) => "change one of them so that they agree",

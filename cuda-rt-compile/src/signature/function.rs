@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::definitions::{Definitions, head};
+use super::elementwise;
 use crate::description::{Form, Kernel, Parameter, TemplateValue, Text, Type};
 use crate::source::{GENERATED_MARK, identifier, is_word, line_directive};
 
@@ -64,16 +65,17 @@ pub(super) fn definition(
 ) -> String {
     let arguments = kernel.template_arguments;
     let first_type = arguments.iter().find(|it| matches!(it.value, TemplateValue::Type(_)));
+    let dependent = |ty: String| match first_type {
+        Some(argument) => format!("cuda_rt_dependent<{ty}, {}>", identifier(argument.name)),
+        None => ty,
+    };
     let parameters = kernel.parameters.iter().map(|parameter| {
-        let mut ty = match parameter.ty {
+        let ty = dependent(match parameter.ty {
             Type::Array { element, len } => {
                 format!("cuda_rt_array<{}, {len}>", definitions.spell(*element))
             }
             ty => definitions.spell(ty),
-        };
-        if let Some(argument) = first_type {
-            ty = format!("cuda_rt_dependent<{ty}, {}>", identifier(argument.name));
-        }
+        });
         // The copy engine cannot read a tensor map from a thread's own copy of it.
         let is_map = parameter.ty.is_tensor_map();
         let qualifiers =
@@ -100,8 +102,12 @@ pub(super) fn definition(
     let left = kernel.parameters.iter().filter(is_left);
     let start: String =
         left.map(|it| format!("cuda_rt_leave_to_guards({}); ", identifier(it.name))).collect();
+    let (before, after) = match kernel.options.roles {
+        [] => Default::default(),
+        _ => elementwise::around_body(kernel, |ty| dependent(definitions.spell(ty))),
+    };
     format!(
-        "{}{head}__global__ void {bounds}{}({parameters}) {{ {start}{GENERATED_MARK}\n{}{}\n{}}} {GENERATED_MARK}\n",
+        "{}{head}__global__ void {bounds}{}({parameters}) {{ {start}{before}{GENERATED_MARK}\n{}{}\n{}{after}}} {GENERATED_MARK}\n",
         line_directive(kernel.line, kernel.file),
         generated_name(kernel),
         line_directive(body.line, body.file),

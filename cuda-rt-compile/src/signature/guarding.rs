@@ -180,11 +180,13 @@ fn contract(kernel: &Kernel<'_>, symbol: &str) -> Result<Contract, Error> {
 
 fn parameter(ty: Type) -> Option<Parameter> {
     Some(match ty {
-        Type::Slice { element, mutable } => Parameter::Slice {
-            element_bytes: element.size().try_into().ok()?,
-            alignment: element.sure_align().try_into().ok()?,
-            mutable,
-        },
+        Type::Slice { element, mutable } | Type::Tensor { element, mutable, .. } => {
+            Parameter::Slice {
+                element_bytes: element.size().try_into().ok()?,
+                alignment: element.sure_align().try_into().ok()?,
+                mutable,
+            }
+        }
         Type::Pointer { mutable, .. } => Parameter::Pointer { mutable },
         Type::Opaque(it) if it.cpp_name == "cudaTextureObject_t" => Parameter::Texture,
         Type::Opaque(it) if it.cpp_name == "cudaSurfaceObject_t" => Parameter::Surface,

@@ -60,7 +60,9 @@ impl Inspection<'_> {
     fn compare(&mut self, site: Site<'_>, ours: Type, found: TypeRef) {
         match (ours.resolved(), self.cpp.resolve(found)) {
             (
-                Type::Pointer { pointee: inner, .. } | Type::Slice { element: inner, .. },
+                Type::Pointer { pointee: inner, .. }
+                | Type::Slice { element: inner, .. }
+                | Type::Tensor { element: inner, .. },
                 CppType::Pointer(pointee),
             ) => self.compare(site, *inner, *pointee),
             (Type::Array { .. }, CppType::Array { element, lengths }) => {
@@ -70,8 +72,11 @@ impl Inspection<'_> {
                 };
                 self.compare(site, lengths.iter().fold(ours, inner), *element);
             }
-            // `cuda_rt::slice` starts with its pointer, and `cuda_rt::array` with its elements.
-            (Type::Slice { .. } | Type::Array { .. }, CppType::Record { members, .. }) => {
+            // A slice or a tensor starts with its pointer, and `cuda_rt::array` with its elements.
+            (
+                Type::Slice { .. } | Type::Tensor { .. } | Type::Array { .. },
+                CppType::Record { members, .. },
+            ) => {
                 members.first().into_iter().for_each(|first| self.compare(site, ours, first.ty));
             }
             (Type::Struct(definition), CppType::Record { name, .. })

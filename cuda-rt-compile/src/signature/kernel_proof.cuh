@@ -61,6 +61,9 @@ template <template <class> class Wrap, class Target, class... Spelled>
 struct wrapped<Wrap, const Target, list<Spelled...>> : box<list<Wrap<const Spelled>...>> {};
 template <class Target> struct spellings<Target*> : wrapped<pointer_to, Target> {};
 template <class Target> struct spellings<slice<Target>> : wrapped<slice, Target> {};
+template <size_t Rank> struct of_rank { template <class Target> using tensor_of = tensor<Target, Rank>; };
+template <class Target, size_t Rank>
+struct spellings<tensor<Target, Rank>> : wrapped<of_rank<Rank>::template tensor_of, Target> {};
 
 template <class Target, class = typename spellings<typename bare<Target>::type>::type> struct bound_as;
 template <class Target, class... Spelled>
@@ -123,6 +126,7 @@ template <int Site, class Expected> struct parameter;
 template <class Expected> struct is_shallow : truth<true> {};
 template <class Expected> struct is_shallow<Expected*> : is_shallow<typename bare<Expected>::type> {};
 template <class Expected> struct is_shallow<slice<Expected>> : is_shallow<typename bare<Expected>::type> {};
+template <class Expected, size_t Rank> struct is_shallow<tensor<Expected, Rank>> : is_shallow<Expected*> {};
 template <class Slice> struct is_shallow<bounded<Slice>> : is_shallow<Slice> {};
 template <class Expected, size_t Length> struct is_shallow<Expected[Length]> : truth<false> {};
 template <class Facts> struct is_shallow<record<Facts>> : truth<false> {};

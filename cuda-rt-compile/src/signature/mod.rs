@@ -2,7 +2,7 @@
 //!
 //! - `assemble` turns a description into a program. `macros` writes its defines, `function` the
 //!   kernels in the body form, and `definitions` the types. `claims` states what `proof.cuh` and
-//!   `kernel_proof.cuh` must prove.
+//!   `kernel_proof.cuh` must prove. `elementwise` puts a walk over elements around a body.
 //! - `build` takes the image from a bundle or compiles it. `explain` words a failed proof, and
 //!   `inspect` checks what a template cannot see, with `enumerators`.
 //! - `guarding` has the PTX of checked kernels rewritten, and `registers` keeps their occupancy.
@@ -12,6 +12,7 @@ mod assemble;
 mod build;
 mod claims;
 mod definitions;
+mod elementwise;
 mod enumerators;
 mod explain;
 mod function;

@@ -100,6 +100,8 @@ template <class Expected, class Found>
 struct shape<Expected*, Found*> : target_fits<Expected, Found> {};
 template <class Expected, class Found>
 struct shape<slice<Expected>, slice<Found>> : target_fits<Expected, Found> {};
+template <class Expected, class Found, size_t Rank>
+struct shape<tensor<Expected, Rank>, tensor<Found, Rank>> : target_fits<Expected, Found> {};
 template <class Slice, class Found>
 struct shape<bounded<Slice>, Found> : shape<Slice, Found> {};
 // It need not be `const`, since the guards stop a write to what is only lent for reading.
@@ -120,6 +122,10 @@ struct shape<blob<Facts>, slice<Element>> : truth<false> {};
 // It would pass for a struct of four words, but nobody would fill in the last two.
 template <class Facts, class Element>
 struct shape<record<Facts>, slice<Element>> : truth<false> {};
+template <class Facts, class Element, size_t Rank>
+struct shape<blob<Facts>, tensor<Element, Rank>> : truth<false> {};
+template <class Facts, class Element, size_t Rank>
+struct shape<record<Facts>, tensor<Element, Rank>> : truth<false> {};
 
 template <class Repr, class Found, bool = __is_enum(Found)>
 struct holds_enum : truth<sizeof(Repr) == sizeof(Found)> {};
@@ -184,6 +190,8 @@ template <class Place, class Expected, class Found>
 struct inside<Place, Expected*, Found*> : descend<place<Place::site, is_const<Expected>::value>, Expected, Found> {};
 template <class Place, class Expected, class Found>
 struct inside<Place, slice<Expected>, slice<Found>> : inside<Place, Expected*, Found*> {};
+template <class Place, class Expected, class Found, size_t Rank>
+struct inside<Place, tensor<Expected, Rank>, tensor<Found, Rank>> : inside<Place, Expected*, Found*> {};
 template <class Place, class Expected, class Found>
 struct inside<Place, bounded<slice<Expected>>, Found*> : descend<Place, Expected, Found> {};
 template <class Place, class Expected, class Found>
@@ -201,6 +209,7 @@ template <class Other> struct number : constant<0> {};
 template <class Any> struct number_in : number<typename bare<Any>::type> {};
 template <class Target> struct number<Target*> : number_in<Target> {};
 template <class Element> struct number<slice<Element>> : number_in<Element> {};
+template <class Element, size_t Rank> struct number<tensor<Element, Rank>> : number_in<Element> {};
 template <class Element, size_t Length> struct number<Element[Length]> : number_in<Element> {};
 template <> struct number<float> : constant<32 + float_kind> {};
 template <> struct number<double> : constant<64 + float_kind> {};

@@ -165,6 +165,9 @@ struct slice {
     }
 };
 
+template <class Element, size_t Rank>
+struct tensor;
+
 // An array that is passed by value, which C++'s own arrays cannot be.
 template <class Element, size_t Length>
 struct array {
@@ -185,6 +188,7 @@ struct identity {
 // The names that generated code uses. Their prefix keeps them clear of the user's macros.
 
 template <class Element> using cuda_rt_slice = cuda_rt::slice<Element>;
+template <class Element, size_t Rank> using cuda_rt_tensor = cuda_rt::tensor<Element, Rank>;
 template <class Element, size_t Length> using cuda_rt_array = cuda_rt::array<Element, Length>;
 template <class Element, size_t Length> using cuda_rt_elements = Element[Length];
 

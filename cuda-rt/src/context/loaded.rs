@@ -67,7 +67,7 @@ impl Signature {
             names.push(parameter_name.to_owned());
             types.push(ty);
             slice_labels.push(match ty {
-                Type::Slice { .. } => {
+                Type::Slice { .. } | Type::Tensor { .. } => {
                     Label::new(&format!("parameter `{parameter_name}` of kernel `{name}`"))
                 }
                 _ => Label::new(name),

@@ -12,7 +12,7 @@
 //! | `dlpack`, `pyo3` | the module `dlpack`, and its Python side |
 //! | `nccl` | the module `nccl` |
 //! | `nvtx` | the module `nvtx`, and `Stream::set_name` |
-//! | `ndarray` | `Stream::upload_ndarray`, `Stream::download_ndarray` and their `_into` twins |
+//! | `ndarray` | `Stream::upload_ndarray`, `Stream::download_ndarray` and their twins for existing memory and tensor views |
 //! | `num-complex` | `DeviceCopy` for `Complex<f32>` and `Complex<f64>` |
 
 #[cfg(feature = "cudarc")]

@@ -2,8 +2,8 @@
 
 pub use cuda_rt_compile::description::{
     Define, EmbeddedHeader, Enum, Field, Form, Kernel, KernelOptions, LaunchBounds, Number, Opaque,
-    Origin, Parameter, Scalar, Struct, TemplateArgument, TemplateValue, Text, Type, Unit, Variable,
-    Variant,
+    Origin, Parameter, Reduction, Role, Scalar, Struct, TemplateArgument, TemplateValue, Text,
+    Type, Unit, Variable, Variant,
 };
 
 pub use super::decimal::Decimal;
@@ -11,6 +11,7 @@ use super::{DeviceVariable, KernelHandle};
 use crate::launch::Argument;
 pub use crate::launch::Layout;
 pub use crate::launch::pass;
+pub use crate::tensor::elementwise::{Operand, Plan, launch_elementwise};
 use crate::types::KernelParam;
 use crate::{LaunchConfig, Result, Stream};
 

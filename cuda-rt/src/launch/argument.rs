@@ -33,7 +33,7 @@ pub enum Layout {
 impl Layout {
     pub const fn of(ty: &Type) -> Self {
         match ty {
-            Type::Slice { .. } => Self::Slice,
+            Type::Slice { .. } | Type::Tensor { .. } => Self::Slice,
             &Type::Pointer { mutable, .. } => Self::Pointer { mutable },
             _ if ty.holds_pointer() => Self::HoldsPointers,
             _ => Self::Plain,
@@ -72,7 +72,7 @@ impl<'a> Argument<'a> {
         position: usize,
     ) {
         if let Layout::Slice = self.layout {
-            // SAFETY: the value for a slice is a `RawSlice`, borrowed mutably.
+            // SAFETY: the value for a slice or a tensor starts with a `RawSlice`, borrowed mutably.
             let slice = unsafe { &mut *self.value.cast::<RawSlice>() };
             slice.record = timeline.ledger.device_address();
             slice.site = signature.slice_labels[position].site(state.issued).0;

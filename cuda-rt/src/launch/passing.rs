@@ -19,6 +19,8 @@ use crate::types::{DeviceConstPtr, DeviceCopy, DevicePtr};
 /// | `&mut [T]` | `&mut` a buffer or a mutable view |
 /// | `&[T]` | a reference to a buffer or a view |
 /// | `Option<&[T]>`, `Option<&mut [T]>` | `Some` of the same, or `None` |
+/// | `TensorViewMut<T, N>` | that view, or `&mut` it |
+/// | `TensorView<T, N>` | that view, or a reference to either kind |
 ///
 /// A pointer to `c_void` takes a buffer of any type. For a type of your own that dereferences to a
 /// [`DeviceSlice`], pass `&*it` or `&mut *it`.

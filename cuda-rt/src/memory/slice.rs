@@ -49,7 +49,12 @@ pub struct DeviceSlice<T> {
 mod sealed {
     /// A buffer, a view or a reference, which dereferences to the same memory every time. Other
     /// types could show a launch one buffer to order, and another to write.
-    pub trait Memory: std::ops::Deref {}
+    pub trait Memory: std::ops::Deref {
+        /// The shape and the strides of its elements, if it has any of its own.
+        fn axes(&self) -> Option<(&[usize], &[isize])> {
+            None
+        }
+    }
 }
 pub(crate) use sealed::Memory;
 

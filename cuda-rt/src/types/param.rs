@@ -12,6 +12,7 @@ use super::DeviceCopy;
 /// | `DevicePtr<T>`, `DeviceConstPtr<T>` | `T*`, `const T*` |
 /// | `&mut [T]`, `&[T]` | `cuda_rt::slice<T>`, `cuda_rt::slice<const T>`, or in a checked kernel a pointer |
 /// | `Option<&mut [T]>`, `Option<&[T]>` | the same, which for `None` is null and empty |
+/// | `TensorViewMut<T, N>`, `TensorView<T, N>` | `cuda_rt::tensor<T, N>`, `cuda_rt::tensor<const T, N>` |
 /// | any other [`DeviceCopy`] type | a type with the same layout |
 /// | an enum that derives `DeviceCopy` | an enum or an integer of the same width |
 ///

@@ -118,6 +118,7 @@ impl<'a> Definitions<'a> {
             }
             Type::Pointer { pointee, mutable } => pointer(&self.spell_unordered(*pointee), mutable),
             Type::Slice { element, mutable } => slice(&self.spell_unordered(*element), mutable),
+            Type::Tensor { .. } => unreachable!("the release had no tensors"),
             Type::Array { element, len } => array(&self.spell_unordered(*element), len),
             Type::Struct(definition) => self.spell_struct(definition),
             Type::Enum(definition) => self.spell_enum(definition),

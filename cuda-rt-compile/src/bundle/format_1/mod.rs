@@ -8,7 +8,7 @@ mod definitions;
 mod program;
 
 use super::{Bundle, FORMAT_1_CONVENTION, Key, Lookup};
-use crate::description::{Contents, Number, Origin, Type};
+use crate::description::{Contents, Number, Origin, Struct, Type};
 use crate::engine::format::Writer;
 use crate::engine::{Compiled, Depth};
 use crate::source::without_places;
@@ -27,11 +27,13 @@ pub(super) fn lookups(
     let is_exact =
         defines.all(|it| it.number.is_none_or(|number| keeps_its_type(number, it.value)));
     // The release had none of these, and would take such a unit for another.
-    let is_opaque = |ty| matches!(ty, Type::Struct(it) if it.origin == Origin::Opaque);
+    let is_new = |ty| {
+        matches!(ty, Type::Tensor { .. } | Type::Struct(Struct { origin: Origin::Opaque, .. }))
+    };
     let existed = contents.unit.linked.is_empty()
         && !contents.has_checked()
-        && !contents.types().any(|ty| ty.any_inside(&is_opaque));
-    program::attempts(contents).filter(move |_| existed).filter_map(move |program| {
+        && !contents.types().any(|ty| ty.any_inside(&is_new));
+    existed.then(|| program::attempts(contents)).into_iter().flatten().filter_map(move |program| {
         let entry = bundle.programs.get(&key(&program, depth))?;
         Some(match entry.lookup(target, depth) {
             Lookup::Ready(image) if is_exact => Lookup::Ready(in_order(image, &program)),

@@ -242,6 +242,7 @@ impl Claims {
             Type::Slice { element, mutable } => {
                 slice(&self.expected(*element, definitions), mutable)
             }
+            Type::Tensor { .. } => unreachable!("the release had no tensors"),
             Type::Array { element, len } => array(&self.expected(*element, definitions), len),
             Type::Struct(it) => {
                 let facts = self.facts((it.id)(), |claims| claims.struct_facts(it, definitions));

@@ -6,7 +6,7 @@ use std::ptr::{NonNull, without_provenance_mut};
 use cuda_rt_sys::driver::{CU_STREAM_LEGACY, Driver, DriverError};
 use dlpack_ffi::*;
 
-use super::{Abi, Managed, Tensor, Untyped, row_major_strides};
+use super::{Abi, Managed, Tensor, Untyped};
 use crate::error::{Error, Result};
 use crate::host_function::outside_host_function;
 use crate::memory::Span;
@@ -50,10 +50,12 @@ impl Untyped {
             access,
             on_default_stream: consumer.is_some_and(|stream| stream.raw() == CU_STREAM_LEGACY),
             shape: self.shape.iter().map(|&extent| extent as i64).collect(),
-            strides: row_major_strides(&self.shape),
+            strides: self.strides.iter().map(|&stride| stride as i64).collect(),
         }));
         // DLPack asks for a null pointer in a tensor without elements.
-        let address = if self.span.len == 0 { 0 } else { self.span.address };
+        let element_bytes = usize::from(self.dtype.bits) * usize::from(self.dtype.lanes) / 8;
+        let first = || self.span.address + (self.origin * element_bytes) as u64;
+        let address = if self.shape.contains(&0) { 0 } else { first() };
         let dl_tensor = DLTensor {
             data: without_provenance_mut(address as usize),
             device: self.device(),

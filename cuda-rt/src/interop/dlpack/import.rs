@@ -1,14 +1,16 @@
 //! Checking another library's tensor, and adopting its memory.
 
+use std::marker::PhantomData;
 use std::slice;
 use std::sync::Arc;
 
 use dlpack_ffi::{DLDevice, DLDeviceType, DLTensor};
 
 use super::element::spell;
-use super::{Element, Managed, Tensor, element_count, row_major_strides};
+use super::{Element, Managed, Tensor, Untyped};
 use crate::error::{Error, Result};
 use crate::ownership::Ownership;
+use crate::tensor::layout::{element_count, is_contiguous, reach, row_major_strides};
 use crate::{DevicePtr, Stream};
 
 impl<T: Element> Tensor<T> {
@@ -17,6 +19,28 @@ impl<T: Element> Tensor<T> {
     /// It must be on the stream's GPU, hold `T`s, and be in row-major order without gaps. Its
     /// deleter runs once the result is dropped and the work on it is done, or at once on an error.
     pub fn import(stream: &Stream, managed: Managed) -> Result<Self> {
+        let untyped = Untyped::import::<T>(stream, managed, |shape, strides| {
+            let wanted = row_major_strides(shape);
+            // No step is ever taken along a dimension of one element, so producers put anything there.
+            if is_contiguous(shape, &strides) {
+                return Ok(wanted);
+            }
+            Err(refusal(format!(
+                "its shape {shape:?} has the strides {strides:?}, not the row-major {wanted:?}; make \
+                 it contiguous first, or import a `StridedTensor`"
+            )))
+        })?;
+        Ok(Self { untyped, element: PhantomData })
+    }
+}
+
+impl Untyped {
+    /// `accept` is shown the shape and the strides, and gives the strides to go by.
+    pub(super) fn import<T: Element>(
+        stream: &Stream,
+        managed: Managed,
+        accept: impl FnOnce(&[usize], Vec<isize>) -> Result<Vec<isize>>,
+    ) -> Result<Self> {
         let (tensor, read_only) = managed.contents()?;
         let ordinal = gpu_of(tensor.device)?;
         let ours = stream.context().device().ordinal();
@@ -32,17 +56,22 @@ impl<T: Element> Tensor<T> {
             return Err(refusal(format!("it holds {found}, not {wanted}; convert it first")));
         }
         // SAFETY: the tensor is valid while it is managed.
-        let (shape, len) = unsafe { row_major_shape(tensor)? };
+        let (shape, strides) = unsafe { axes_of(tensor)? };
+        let strides = accept(&shape, strides)?;
+        let (origin, len) = reach(&shape, &strides).ok_or_else(|| {
+            refusal(format!("the strides {strides:?} of its shape {shape:?} are too large"))
+        })?;
         let address = (tensor.data.addr() as u64).wrapping_add(tensor.byte_offset);
         // C++ aligns each of these types to its size, which Rust need not.
         if len > 0 && !address.is_multiple_of(size_of::<T>() as u64) {
             return Err(refusal(format!("{address:#x} is not aligned for {wanted}; pass a copy")));
         }
         let owner = Ownership::KeptBy(Arc::new(managed));
+        let lowest =
+            DevicePtr::from_address(address.wrapping_sub((origin * size_of::<T>()) as u64));
         // SAFETY: the owner keeps the memory, and the stream follows the producer's work.
-        let buffer = unsafe { stream.adopt_memory(DevicePtr::from_address(address), len, owner)? };
-        let tensor = Self::new(stream.context(), buffer, &shape)?;
-        Ok(if read_only { tensor.into_read_only() } else { tensor })
+        let buffer = unsafe { stream.adopt_memory::<T>(lowest, len, owner)? };
+        Ok(Self { read_only, ..Self::new(stream.context(), &buffer, origin, &shape, &strides)? })
     }
 }
 
@@ -60,13 +89,13 @@ pub(super) fn gpu_of(DLDevice { device_type, device_id }: DLDevice) -> Result<us
     Err(refusal(format!("it is {place}, not on a CUDA GPU; move it there first")))
 }
 
-/// The shape and the number of elements, if those lie in row-major order without gaps.
+/// The shape and the strides. Without elements, those are row-major.
 ///
 /// # Safety
 /// `shape` and `strides` must each be null or point to `ndim` numbers.
-unsafe fn row_major_shape(tensor: &DLTensor) -> Result<(Vec<usize>, usize)> {
+unsafe fn axes_of(tensor: &DLTensor) -> Result<(Vec<usize>, Vec<isize>)> {
     let rank = match usize::try_from(tensor.ndim) {
-        Ok(0) => return Ok((Vec::new(), 1)),
+        Ok(0) => return Ok((Vec::new(), Vec::new())),
         Ok(rank) if !tensor.shape.is_null() => rank,
         _ => {
             return Err(refusal(format!("it claims {} dimensions, but has no shape", tensor.ndim)));
@@ -79,17 +108,10 @@ unsafe fn row_major_shape(tensor: &DLTensor) -> Result<(Vec<usize>, usize)> {
         return Err(refusal(format!("its shape {extents:?} is negative or too large")));
     };
     if len == 0 || tensor.strides.is_null() {
-        return Ok((shape, len));
+        let strides = row_major_strides(&shape);
+        return Ok((shape, strides));
     }
     // SAFETY: the caller's duty.
     let strides = unsafe { slice::from_raw_parts(tensor.strides, rank) };
-    let wanted = row_major_strides(&shape);
-    // No step is ever taken along a dimension of one element, so producers put anything there.
-    if (0..rank).any(|axis| shape[axis] > 1 && strides[axis] != wanted[axis]) {
-        return Err(refusal(format!(
-            "its shape {shape:?} has the strides {strides:?}, not the row-major {wanted:?}; make \
-             it contiguous first"
-        )));
-    }
-    Ok((shape, len))
+    Ok((shape, strides.iter().map(|&stride| stride as isize).collect()))
 }

@@ -1,7 +1,7 @@
 //! Tensors to and from PyTorch, CuPy, JAX and anything else that speaks DLPack, with no copy.
 //!
-//! A [`Tensor`] is a buffer with a shape. It crosses to another library as a [`Managed`], which
-//! owns one of DLPack's C structures. With the feature `pyo3`, `Tensor::from_python` takes any
+//! A [`Tensor`] is a buffer with a shape, and a [`StridedTensor`] one with any strides too. Each
+//! crosses to another library as a [`Managed`], which owns one of DLPack's C structures. With the feature `pyo3`, `Tensor::from_python` takes any
 //! object that has `__dlpack__`, and a returned tensor becomes such an object.
 //!
 //! ```
@@ -24,6 +24,7 @@ mod import;
 mod managed;
 #[cfg(feature = "pyo3")]
 mod python;
+mod strided;
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -34,13 +35,16 @@ pub use element::Element;
 pub use managed::{Abi, Managed};
 #[cfg(feature = "pyo3")]
 pub use python::stream_of;
+pub use strided::StridedTensor;
 
 use crate::error::{Error, Result};
 use crate::memory::{Memory, Span};
+use crate::tensor::layout::{element_count, row_major_strides};
 use crate::{Context, DeviceBuffer, DeviceSlice};
 
 /// Device memory with a shape, in row-major order without gaps. It dereferences to a
-/// [`DeviceSlice`] for reading; [`Tensor::writable`] gives one for writing.
+/// [`DeviceSlice`] for reading; [`Tensor::writable`] gives one for writing. An elementwise kernel
+/// reads it with its shape.
 pub struct Tensor<T> {
     untyped: Untyped,
     element: PhantomData<T>,
@@ -50,32 +54,60 @@ struct Untyped {
     context: Context,
     span: Span,
     dtype: ffi::DLDataType,
-    /// Each extent, and the product of those that are not zero, fits an `i64`.
+    /// Where in `span` the element is whose indices are all zero. All others lie in it too.
+    origin: usize,
     shape: Vec<usize>,
+    strides: Vec<isize>,
     read_only: bool,
+}
+
+impl Untyped {
+    /// The layout must lie in `buffer`, which the result takes over.
+    fn new<T: Element>(
+        context: &Context,
+        buffer: &DeviceBuffer<T>,
+        origin: usize,
+        shape: &[usize],
+        strides: &[isize],
+    ) -> Result<Self> {
+        let span = buffer.span().clone();
+        let home = span.resource.as_deref().and_then(Context::of_resource);
+        if home.is_some_and(|home| home != *context) {
+            return Err(refusal(shape, "the buffer belongs to another context"));
+        }
+        Ok(Self {
+            context: context.clone(),
+            span,
+            dtype: T::DTYPE,
+            origin,
+            shape: shape.to_vec(),
+            strides: strides.to_vec(),
+            read_only: false,
+        })
+    }
+
+    fn refuse_if_read_only(&self) -> Result<()> {
+        if self.read_only {
+            return Err(Error::invalid(format_args!(
+                "could not write to a tensor of shape {:?}: it is read-only; pass a copy",
+                self.shape
+            )));
+        }
+        Ok(())
+    }
+}
+
+fn refusal(shape: &[usize], reason: impl std::fmt::Display) -> Error {
+    Error::invalid(format_args!("could not make a tensor of shape {shape:?}: {reason}"))
 }
 
 impl<T: Element> Tensor<T> {
     /// Gives a shape to a buffer of `context`.
     pub fn new(context: &Context, buffer: DeviceBuffer<T>, shape: &[usize]) -> Result<Self> {
-        let refuse = |reason: String| {
-            Error::invalid(format_args!("could not make a tensor of shape {shape:?}: {reason}"))
-        };
         if element_count(shape) != Some(buffer.len()) {
-            return Err(refuse(format!("the buffer has {} elements", buffer.len())));
+            return Err(refusal(shape, format_args!("the buffer has {} elements", buffer.len())));
         }
-        let span = buffer.span().clone();
-        if span
-            .resource
-            .as_deref()
-            .and_then(Context::of_resource)
-            .is_some_and(|home| home != *context)
-        {
-            return Err(refuse("the buffer belongs to another context".into()));
-        }
-        let context = context.clone();
-        let shape = shape.to_vec();
-        let untyped = Untyped { context, span, dtype: T::DTYPE, shape, read_only: false };
+        let untyped = Untyped::new(context, &buffer, 0, shape, &row_major_strides(shape))?;
         Ok(Self { untyped, element: PhantomData })
     }
 }
@@ -100,17 +132,16 @@ impl<T> Tensor<T> {
 
     /// The elements, for a kernel or a copy that writes them. It fails if they are read-only.
     pub fn writable(&mut self) -> Result<&mut DeviceSlice<T>> {
-        if self.is_read_only() {
-            return Err(Error::invalid(format_args!(
-                "could not write to a tensor of shape {:?}: it is read-only; pass a copy",
-                self.shape()
-            )));
-        }
+        self.untyped.refuse_if_read_only()?;
         Ok(self.untyped.span.as_mut_slice())
     }
 }
 
-impl<T> Memory for Tensor<T> {}
+impl<T> Memory for Tensor<T> {
+    fn axes(&self) -> Option<(&[usize], &[isize])> {
+        Some((&self.untyped.shape, &self.untyped.strides))
+    }
+}
 
 impl<T> Deref for Tensor<T> {
     type Target = DeviceSlice<T>;
@@ -124,19 +155,4 @@ impl<T> std::fmt::Debug for Tensor<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:?} of shape {:?}", &**self, self.shape())
     }
-}
-
-/// `None` if the shape is too large for DLPack.
-fn element_count(shape: &[usize]) -> Option<usize> {
-    let bound = shape.iter().try_fold(1, |count, extent| extent.max(&1).checked_mul(count))?;
-    i64::try_from(bound).is_ok().then(|| shape.iter().product())
-}
-
-/// The strides of a row-major tensor, in elements. Its [`element_count`] must exist.
-fn row_major_strides(shape: &[usize]) -> Vec<i64> {
-    let mut strides = vec![1; shape.len()];
-    for axis in (1..shape.len()).rev() {
-        strides[axis - 1] = strides[axis] * shape[axis].max(1) as i64;
-    }
-    strides
 }

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 
 use super::import::gpu_of;
-use super::{Abi, Element, Managed, Tensor, Untyped};
+use super::{Abi, Element, Managed, StridedTensor, Tensor, Untyped};
 use crate::ownership::Ownership;
 use crate::sync::lock;
 use crate::{Context, Error, ErrorKind, Stream};
@@ -89,31 +89,40 @@ impl<T: Element> Tensor<T> {
     /// The protocol does not make the producer wait for the work done here, so take `stream` from
     /// [`stream_of`], or wait for it before returning.
     pub fn from_python(stream: &Stream, tensor: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let py = tensor.py();
-        stream.refuse_while_recording("import a tensor from Python")?;
-        // A producer on the CPU would only complain about being given a stream.
-        gpu_of(device_of(tensor)?)?;
-        let ask = |abi| {
-            let options = PyDict::new(py);
-            options.set_item("stream", stream.raw().0.expose_provenance())?;
-            if abi == Abi::Versioned {
-                options.set_item("max_version", (DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION))?;
-                options.set_item("copy", false)?;
-            }
-            tensor.call_method("__dlpack__", (), Some(&options))
-        };
-        let capsule = match ask(Abi::Versioned) {
-            Err(error) if error.is_instance_of::<PyTypeError>(py) => ask(Abi::Legacy),
-            other => other,
-        }?;
-        // SAFETY: the object is alive, and the thread is attached.
-        let managed = unsafe { consume(capsule.as_ptr()) }.ok_or_else(|| {
-            PyTypeError::new_err(
-                "`__dlpack__` returned no DLPack capsule, or one that was used before",
-            )
-        })?;
-        Ok(Self::import(stream, managed)?)
+        Ok(Self::import(stream, ask_for(stream, tensor)?)?)
     }
+}
+
+impl<T: Element> StridedTensor<T> {
+    /// Like [`Tensor::from_python`], with any strides.
+    pub fn from_python(stream: &Stream, tensor: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self::import(stream, ask_for(stream, tensor)?)?)
+    }
+}
+
+/// Has `tensor` export itself for `stream`.
+fn ask_for(stream: &Stream, tensor: &Bound<'_, PyAny>) -> PyResult<Managed> {
+    let py = tensor.py();
+    stream.refuse_while_recording("import a tensor from Python")?;
+    // A producer on the CPU would only complain about being given a stream.
+    gpu_of(device_of(tensor)?)?;
+    let ask = |abi| {
+        let options = PyDict::new(py);
+        options.set_item("stream", stream.raw().0.expose_provenance())?;
+        if abi == Abi::Versioned {
+            options.set_item("max_version", (DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION))?;
+            options.set_item("copy", false)?;
+        }
+        tensor.call_method("__dlpack__", (), Some(&options))
+    };
+    let capsule = match ask(Abi::Versioned) {
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => ask(Abi::Legacy),
+        other => other,
+    }?;
+    // SAFETY: the object is alive, and the thread is attached.
+    unsafe { consume(capsule.as_ptr()) }.ok_or_else(|| {
+        PyTypeError::new_err("`__dlpack__` returned no DLPack capsule, or one that was used before")
+    })
 }
 
 /// Takes the structure out of a capsule that still has one. It sets no exception.
@@ -188,6 +197,17 @@ impl PythonTensor {
 
 /// The tensor becomes an object with `__dlpack__` and `__dlpack_device__`.
 impl<'py, T> IntoPyObject<'py> for Tensor<T> {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        Bound::new(py, PythonTensor(self.untyped)).map(Bound::into_any)
+    }
+}
+
+/// Like a [`Tensor`], with its strides.
+impl<'py, T> IntoPyObject<'py> for StridedTensor<T> {
     type Target = PyAny;
     type Output = Bound<'py, PyAny>;
     type Error = PyErr;
