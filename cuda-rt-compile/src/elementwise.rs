@@ -19,7 +19,7 @@ pub const THREADS: usize = 256;
 
 /// The size of the plan in 64-bit words.
 pub const fn plan_words(columns: usize) -> usize {
-    36 + 13 * columns
+    41 + 14 * columns
 }
 
 /// How a kernel deals its elements out to threads.
@@ -27,7 +27,7 @@ pub const fn plan_words(columns: usize) -> usize {
 pub struct Grain {
     /// The elements in a pack, which crosses to or from memory in one instruction if it can.
     pub pack: usize,
-    /// The packs of each operand that a thread has in flight.
+    /// The packs in a run, which a thread loads together.
     pub depth: usize,
     /// The elements across a block's tile, or zero if the kernel takes no tiles.
     pub tile_width: usize,

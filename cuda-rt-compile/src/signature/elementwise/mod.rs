@@ -29,8 +29,12 @@ pub(super) fn around_body(
             Role::Input => (format!("{ty} const&"), format!("cuda_rt_input<{place}>({name})")),
             Role::Output => (format!("{ty}&"), format!("cuda_rt_output<{place}>({name})")),
             Role::Reduced(reduction) => {
+                let declared = match reduction {
+                    Reduction::Expression { .. } => format!("{ty}&"),
+                    _ => format!("cuda_rt_widened<{ty}>&"),
+                };
                 let reduction = reducer(reduction, &ty);
-                (format!("{ty}&"), format!("cuda_rt_reduced<{place}>({name}, {reduction})"))
+                (declared, format!("cuda_rt_reduced<{place}>({name}, {reduction})"))
             }
             Role::Index(_) => {
                 let ty = format!("decltype({name})");

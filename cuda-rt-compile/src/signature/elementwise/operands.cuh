@@ -1,7 +1,7 @@
 // The kinds of parameter that stand for one element, and how each moves between memory and the body.
 //
-// A walk has every operand `load` its packs, and then for each pack `open` it, hands the body each
-// `element`, and has it `close`. An element past the last whole pack takes `open_one` and `close_one`.
+// A walk has every operand load a run or one pack. For each pack it then has them `open` it, hands the
+// body each `element`, and has them `close` it. An element of a tail takes `open_one` and `close_one`.
 #pragma once
 #include "cuda_rt/elementwise/plan.cuh"
 
@@ -36,9 +36,10 @@ struct operand {
     typedef elementwise::plan<Grain> plan;
     typedef elementwise::spot<Grain> spot;
 
-    CUDA_RT_INLINE void load(const plan&, const spot (&)[Grain::depth], bool) {}
+    CUDA_RT_INLINE void load_run(const plan&, const spot&) {}
+    CUDA_RT_INLINE void load_pack(const plan&, const spot&) {}
     CUDA_RT_INLINE void turn(const plan&) {}
-    CUDA_RT_INLINE void close(const plan&, const spot&) {}
+    CUDA_RT_INLINE void close(const plan&, const spot&, bool) {}
     CUDA_RT_INLINE void close_one(const plan&, const spot&, offset_t) {}
     CUDA_RT_INLINE void next_place() {}
     CUDA_RT_INLINE void gather(const plan&, const unsigned char*, count_t) {}
@@ -62,27 +63,29 @@ struct stream : operand<Grain> {
 
     CUDA_RT_INLINE explicit stream(const Element* data) : data((cell<Element>*)data) {}
 
-    CUDA_RT_INLINE void load(const plan& plan, const spot (&at)[Grain::depth], bool is_staging) {
+    CUDA_RT_INLINE void load_run(const plan& plan, const spot& at) {
         const column& own = plan.columns[Column];
-        const bool is_staged = is_staging && own.staged != access::none;
-        const access how = is_staged ? own.staged : own.direct;
-        const offset_t step = is_staged ? own.strides[1] : own.along * plan.spacing;
-        const cell<Element>* from[Grain::depth];
-        CUDA_RT_EACH(each, Grain::depth) from[each] = data + at[each].offsets[Column];
-        if (Grain::pack == 1 || how == access::whole) {
-            CUDA_RT_EACH(each, Grain::depth) packs[each] = *reinterpret_cast<const words_t*>(from[each]);
-        } else if (how == access::repeated) {
-            CUDA_RT_EACH(each, Grain::depth) {
-                const cell<Element> only = *from[each];
-                CUDA_RT_EACH(place, Grain::pack) values[place] = only;
-                elementwise::copy_bits(packs[each], values);
-            }
+        const cell<Element>* first = data + at.offsets[Column];
+        if (Grain::pack == 1 || own.access != access::repeated) {
+            CUDA_RT_EACH(each, Grain::depth) packs[each] = *reinterpret_cast<const words_t*>(first + each * own.leap);
         } else {
-            CUDA_RT_EACH(each, Grain::depth) {
-                CUDA_RT_EACH(place, Grain::pack) values[place] = from[each][place * step];
-                elementwise::copy_bits(packs[each], values);
-            }
+            CUDA_RT_EACH(each, Grain::depth) load_apart(each, first + each * own.leap, 0);
         }
+    }
+
+    CUDA_RT_INLINE void load_pack(const plan& plan, const spot& at) {
+        const column& own = plan.columns[Column];
+        const cell<Element>* first = data + at.offsets[Column];
+        if (Grain::pack == 1 || own.access == access::whole) {
+            packs[0] = *reinterpret_cast<const words_t*>(first);
+        } else {
+            load_apart(0, first, own.along * plan.spacing);
+        }
+    }
+
+    CUDA_RT_INLINE void load_apart(int each, const cell<Element>* first, offset_t step) {
+        CUDA_RT_EACH(place, Grain::pack) values[place] = first[place * step];
+        elementwise::copy_bits(packs[each], values);
     }
 
     CUDA_RT_INLINE void open(const plan&, const spot&, int each) { elementwise::copy_bits(values, packs[each]); }
@@ -110,7 +113,7 @@ struct input : stream<Grain, Column, Element> {
     // Exchanges packs that run down a tile for those that run across it.
     CUDA_RT_INLINE void turn(const plan<Grain>& plan) {
         if constexpr (Grain::tile_width != 0) {
-            if (plan.columns[Column].staged == access::none) return;
+            if (!plan.columns[Column].is_staged) return;
             enum : unsigned { down = Grain::tile_height / Grain::pack, across = Grain::tile_width / Grain::pack };
             // A word of padding spreads each line of the tile over the banks.
             enum : unsigned { pitch = Grain::tile_height + (3 + sizeof(Element)) / sizeof(Element) };
@@ -142,8 +145,8 @@ struct output : stream<Grain, Column, Element> {
 
     CUDA_RT_INLINE Element& element(int place) { return this->values[place].value; }
 
-    CUDA_RT_INLINE void close(const plan<Grain>& plan, const spot<Grain>& at) {
-        if (Grain::pack == 1 || plan.columns[Column].direct == access::whole) {
+    CUDA_RT_INLINE void close(const plan<Grain>& plan, const spot<Grain>& at, bool is_run) {
+        if (Grain::pack == 1 || is_run || plan.columns[Column].access == access::whole) {
             typename base::words_t pack;
             elementwise::copy_bits(pack, this->values);
             *reinterpret_cast<typename base::words_t*>(this->data + at.offsets[Column]) = pack;
@@ -239,26 +242,26 @@ struct reduced : operand<Grain> {
 
     Element* data;
     Reduction reduction;
-    Element values[Grain::pack];
+    total values[Grain::pack];
     total totals[Grain::pack];
 
     CUDA_RT_INLINE reduced(Element* data, Reduction reduction) : data(data), reduction(reduction) {
         CUDA_RT_EACH(place, Grain::pack) totals[place] = reduction.start();
     }
 
-    CUDA_RT_INLINE Element& element(int place) { return values[place]; }
+    CUDA_RT_INLINE total& element(int place) { return values[place]; }
 
     CUDA_RT_INLINE void open(const plan&, const spot&, int) {
-        CUDA_RT_EACH(place, Grain::pack) values[place] = static_cast<Element>(reduction.start());
+        CUDA_RT_EACH(place, Grain::pack) values[place] = reduction.start();
     }
 
-    CUDA_RT_INLINE void close(const plan&, const spot&) {
-        CUDA_RT_EACH(place, Grain::pack) add(place, static_cast<total>(values[place]));
+    CUDA_RT_INLINE void close(const plan&, const spot&, bool) {
+        CUDA_RT_EACH(place, Grain::pack) add(place, values[place]);
     }
 
-    CUDA_RT_INLINE void open_one(const plan&, const spot&, offset_t) { values[0] = static_cast<Element>(reduction.start()); }
+    CUDA_RT_INLINE void open_one(const plan&, const spot&, offset_t) { values[0] = reduction.start(); }
 
-    CUDA_RT_INLINE void close_one(const plan&, const spot&, offset_t) { add(0, static_cast<total>(values[0])); }
+    CUDA_RT_INLINE void close_one(const plan&, const spot&, offset_t) { add(0, values[0]); }
 
     // Brings the next total to the front, which lets a loop go through registers.
     CUDA_RT_INLINE void next_place() {

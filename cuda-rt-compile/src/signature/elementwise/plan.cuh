@@ -22,7 +22,7 @@ struct grain {
 };
 
 enum class walk : unsigned { packs, tiles, rows, columns };
-enum class access : unsigned { none, whole, repeated, apart };
+enum class access : unsigned { whole, repeated, apart };
 
 struct axis {
     count_t extent, multiplier, shift;
@@ -37,24 +37,17 @@ struct axis {
 };
 
 struct column {
-    offset_t origin, along;
-    access direct, staged;
+    offset_t origin, along, leap;
+    elementwise::access access;
+    unsigned is_staged;
     count_t partials;
     offset_t strides[slots];
 };
 
-// Where a pack starts in each column, and how many of its elements exist.
+// Where a pack starts in each column.
 template <class Grain>
 struct spot {
     offset_t offsets[Grain::columns];
-    unsigned length;
-
-    // Becomes `other`, unless it has a whole pack.
-    CUDA_RT_INLINE void unless_whole(const spot& other) {
-        const bool is_whole = length == Grain::pack;
-        CUDA_RT_EACH(each, Grain::columns) offsets[each] = is_whole ? offsets[each] : other.offsets[each];
-        length = is_whole ? length : other.length;
-    }
 };
 
 template <class Grain>
@@ -63,9 +56,9 @@ struct plan {
 
     elementwise::walk walk;
     unsigned is_finishing, kept_end, reduced_end, low_bits, tail_length;
-    count_t kept_count, reduced_count, whole_packs, tiled_rows;
+    count_t kept_count, reduced_count, whole_packs, tiled_rows, run_end, run_packs;
     offset_t spacing, tail_shift;
-    axis axes[slots];
+    axis span, axes[slots];
     column columns[Grain::columns];
 
     CUDA_RT_INLINE spot origin() const {
@@ -80,22 +73,19 @@ struct plan {
         }
     }
 
-    // Moves each spot to its index among the axes in the slot `First` and in those from `begin` to
-    // `end`. The index becomes the coordinate on the first of them.
-    template <int First, int Count>
-    CUDA_RT_INLINE void locate(spot (&at)[Count], count_t (&indices)[Count], unsigned begin, unsigned end) const {
+    // Moves to `index` among the axes in the slot `First` and in those from `begin` to `end`, and
+    // gives the coordinate on the first of them.
+    template <int First>
+    CUDA_RT_INLINE count_t locate(spot& at, count_t index, unsigned begin, unsigned end) const {
+        count_t first = index;
         if (begin < end) {
-            count_t rest[Count];
-            CUDA_RT_EACH(each, Count) {
-                rest[each] = indices[each];
-                indices[each] = axes[First].take(rest[each]);
-            }
+            first = axes[First].take(index);
 #pragma unroll 1
-            for (unsigned slot = begin; slot < end; slot++) {
-                CUDA_RT_EACH(each, Count) move(at[each], slot, axes[slot].take(rest[each]));
-            }
+            for (unsigned slot = begin; slot < end - 1; slot++) move(at, slot, axes[slot].take(index));
+            move(at, end - 1, index);
         }
-        CUDA_RT_EACH(each, Count) move(at[each], First, indices[each]);
+        move(at, First, first);
+        return first;
     }
 
     // How many elements the pack with this coordinate has.

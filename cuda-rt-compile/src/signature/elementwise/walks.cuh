@@ -1,105 +1,127 @@
 // Takes the threads of an elementwise kernel to their elements.
 //
 // One kernel has every walk, and its plan chooses. So a kernel is compiled once, whatever shapes it
-// meets. The walks share the one place where the body runs, and differ in the spots that they bring.
+// meets. Where it can, a thread takes a run: whole packs, evenly spaced, which are loaded together.
+// Elsewhere it takes one pack at a time, which needs few registers and works for all strides.
 #pragma once
 #include "cuda_rt/elementwise/operands.cuh"
 
 namespace cuda_rt {
 namespace elementwise {
 
-// Runs the body for the elements at the spots. With `is_staging`, the whole block must call it.
+// With `is_staging`, the whole block must call it.
 template <class Grain, class Body, class... Operands>
-CUDA_RT_INLINE void visit(const plan<Grain>& plan, spot<Grain> (&at)[Grain::depth], bool is_staging,
-                          const Body& body, Operands&... operands) {
-    if (Grain::pack > 1 && plan.tail_length != 0) {
-        CUDA_RT_EACH(each, Grain::depth) {
-            if (at[each].length != plan.tail_length) continue;
-#pragma unroll 1
-            for (unsigned place = 0; place < Grain::pack; place++) {
-                if (place < plan.tail_length) {
-                    (operands.open_one(plan, at[each], plan.tail_shift + place), ...);
-                    body(operands.element(0)...);
-                    (operands.close_one(plan, at[each], plan.tail_shift + place), ...);
-                }
-                (operands.next_place(), ...);
-            }
-        }
-    }
-
-    // A spot without a whole pack loads another of this thread's, so that no branch parts the loads.
-    spot<Grain> spare = at[0];
-    CUDA_RT_EACH(each, Grain::depth) spare.unless_whole(at[each]);
-    if (spare.length != Grain::pack) return;
-    CUDA_RT_EACH(each, Grain::depth) {
-        const unsigned length = at[each].length;
-        at[each].unless_whole(spare);
-        at[each].length = length;
-    }
-    (operands.load(plan, at, is_staging), ...);
+CUDA_RT_INLINE void visit_run(const plan<Grain>& plan, spot<Grain> at, bool is_staging, const Body& body,
+                              Operands&... operands) {
+    (operands.load_run(plan, at), ...);
     if (is_staging) (operands.turn(plan), ...);
     CUDA_RT_EACH(each, Grain::depth) {
-        if (at[each].length != Grain::pack) continue;
-        (operands.open(plan, at[each], each), ...);
+        (operands.open(plan, at, each), ...);
         CUDA_RT_EACH(place, Grain::pack) body(operands.element(place)...);
-        (operands.close(plan, at[each]), ...);
+        (operands.close(plan, at, true), ...);
+        CUDA_RT_EACH(position, Grain::columns) at.offsets[position] += plan.columns[position].leap;
     }
 }
 
-// Consecutive threads take consecutive packs.
-template <class Grain>
-CUDA_RT_INLINE void find_packs(const plan<Grain>& plan, spot<Grain> (&at)[Grain::depth]) {
-    const count_t first = count_t(blockIdx.x) * (Grain::depth * threads) + threadIdx.x;
-    count_t indices[Grain::depth];
-    CUDA_RT_EACH(each, Grain::depth) {
-        at[each] = plan.origin();
-        indices[each] = first + each * threads;
-    }
-    plan.template locate<0>(at, indices, 1, plan.kept_end);
-    CUDA_RT_EACH(each, Grain::depth) {
-        at[each].length = first + each * threads < plan.kept_count ? plan.length_of(indices[each]) : 0;
-    }
-}
-
-// The block takes a tile of the first two axes. If all of that exists, the spots of staged inputs
-// run down it, and the result is true.
-template <class Grain>
-CUDA_RT_INLINE bool find_tile(const plan<Grain>& plan, spot<Grain> (&at)[Grain::depth]) {
-    enum : unsigned { down = Grain::tile_height / Grain::pack, across = Grain::tile_width / Grain::pack };
-    count_t tile = blockIdx.x;
-    const count_t left = plan.axes[0].take(tile) * across;
-    const count_t top = plan.axes[1].take(tile) * Grain::tile_height;
-    spot<Grain> corner = plan.origin();
-    plan.move(corner, 0, left);
-    plan.move(corner, 1, top);
+// The body must not run for an element that is not there, since it may look something up by it.
+template <class Grain, class Body, class... Operands>
+CUDA_RT_INLINE void visit_pack(const plan<Grain>& plan, const spot<Grain>& at, unsigned length, const Body& body,
+                               Operands&... operands) {
+    if (length == Grain::pack) {
+        (operands.load_pack(plan, at), ...);
+        (operands.open(plan, at, 0), ...);
+        CUDA_RT_EACH(place, Grain::pack) body(operands.element(place)...);
+        (operands.close(plan, at, false), ...);
+    } else if (Grain::pack > 1 && length != 0) {
 #pragma unroll 1
-    for (unsigned slot = 2; slot < plan.kept_end; slot++) plan.move(corner, slot, plan.axes[slot].take(tile));
+        for (unsigned place = 0; place < Grain::pack; place++) {
+            if (place < length) {
+                (operands.open_one(plan, at, plan.tail_shift + place), ...);
+                body(operands.element(0)...);
+                (operands.close_one(plan, at, plan.tail_shift + place), ...);
+            }
+            (operands.next_place(), ...);
+        }
+    }
+}
 
-    const bool is_whole = left + across <= plan.whole_packs && top + Grain::tile_height <= plan.tiled_rows;
-    CUDA_RT_EACH(each, Grain::depth) {
+// The packs of a thread are a span apart, and consecutive threads take consecutive packs.
+template <class Grain>
+struct packs {
+    // Finds one of the thread's packs, and gives its length.
+    CUDA_RT_INLINE static unsigned find(const plan<Grain>& plan, unsigned each, spot<Grain>& at) {
+        const count_t index = number(plan, each);
+        const count_t pack = plan.template locate<0>(at, index, 1, plan.kept_end);
+        return index < plan.kept_count ? plan.length_of(pack) : 0;
+    }
+
+    // Finds the start of the thread's run, and says whether it has one.
+    CUDA_RT_INLINE static bool find_run(const plan<Grain>& plan, spot<Grain>& at) {
+        const count_t pack = plan.template locate<0>(at, number(plan, 0), 1, plan.kept_end);
+        return pack + plan.run_packs < plan.run_end && number(plan, Grain::depth - 1) < plan.kept_count;
+    }
+
+    CUDA_RT_INLINE static count_t number(const plan<Grain>& plan, unsigned each) {
+        count_t spans = count_t(blockIdx.x) * threads + threadIdx.x;
+        const count_t within = plan.span.take(spans);
+        return (spans * Grain::depth + each) * plan.span.extent + within;
+    }
+};
+
+// A block takes a tile of the first two axes. The runs of staged inputs go down it, and the others across.
+template <class Grain>
+struct tiles {
+    enum : unsigned { down = Grain::tile_height / Grain::pack, across = Grain::tile_width / Grain::pack };
+    count_t left, top;
+
+    CUDA_RT_INLINE tiles(const plan<Grain>& plan, spot<Grain>& corner) {
+        count_t tile = blockIdx.x;
+        left = plan.axes[0].take(tile) * across;
+        top = plan.axes[1].take(tile) * Grain::tile_height;
+        plan.move(corner, 0, left);
+        plan.move(corner, 1, top);
+#pragma unroll 1
+        for (unsigned slot = 2; slot < plan.kept_end; slot++) plan.move(corner, slot, plan.axes[slot].take(tile));
+    }
+
+    CUDA_RT_INLINE static unsigned find(const plan<Grain>& plan, unsigned each, spot<Grain>& at) {
+        const tiles tile(plan, at);
         const unsigned number = each * threads + threadIdx.x;
+        plan.move(at, 0, number % across);
+        plan.move(at, 1, number / across);
+        return tile.top + number / across < plan.tiled_rows ? plan.length_of(tile.left + number % across) : 0;
+    }
+
+    CUDA_RT_INLINE static bool find_run(const plan<Grain>& plan, spot<Grain>& at) {
+        const tiles tile(plan, at);
         CUDA_RT_EACH(position, Grain::columns) {
             const column& own = plan.columns[position];
-            const bool is_staged = is_whole && own.staged != access::none;
-            const unsigned x = is_staged ? number / down : number % across * Grain::pack;
-            const unsigned y = is_staged ? number % down * Grain::pack : number / across;
-            at[each].offsets[position] = corner.offsets[position] + x * own.along + y * own.strides[1];
+            const unsigned x = own.is_staged ? threadIdx.x / down : threadIdx.x % across * Grain::pack;
+            const unsigned y = own.is_staged ? threadIdx.x % down * Grain::pack : threadIdx.x / across;
+            at.offsets[position] += x * own.along + y * own.strides[1];
         }
-        at[each].length = top + number / across < plan.tiled_rows ? plan.length_of(left + number % across) : 0;
+        return tile.left + across <= plan.run_end && tile.top + Grain::tile_height <= plan.tiled_rows;
     }
-    return is_whole;
-}
+};
+
+// A kernel that takes no tiles has no size for them.
+template <class Grain, bool = Grain::tile_width != 0> struct tiles_if_any : identity<tiles<Grain>> {};
+template <class Grain> struct tiles_if_any<Grain, false> : identity<packs<Grain>> {};
 
 template <class Grain, class Body, class... Operands>
 CUDA_RT_INLINE void map(const plan<Grain>& plan, const Body& body, Operands&... operands) {
-    spot<Grain> at[Grain::depth];
-    bool is_staging = false;
-    if (Grain::tile_width == 0 || plan.walk == walk::packs) {
-        elementwise::find_packs(plan, at);
-    } else if constexpr (Grain::tile_width != 0) {
-        is_staging = elementwise::find_tile(plan, at);
+    typedef typename tiles_if_any<Grain>::type Tiles;
+    const bool is_tiled = Grain::tile_width != 0 && plan.walk == walk::tiles;
+    spot<Grain> at = plan.origin();
+    if (is_tiled ? Tiles::find_run(plan, at) : packs<Grain>::find_run(plan, at)) {
+        return elementwise::visit_run(plan, at, is_tiled, body, operands...);
     }
-    elementwise::visit(plan, at, is_staging, body, operands...);
+#pragma unroll 1
+    for (unsigned each = 0; each < Grain::depth; each++) {
+        at = plan.origin();
+        const unsigned length = is_tiled ? Tiles::find(plan, each, at) : packs<Grain>::find(plan, each, at);
+        elementwise::visit_pack(plan, at, length, body, operands...);
+    }
 }
 
 // Each result has some lanes of a block, in each row of the grid. Along rows the packs lie on a
@@ -120,10 +142,9 @@ CUDA_RT_INLINE void reduce(const plan<Grain>& plan, unsigned char* scratch, cons
     const bool exists = kept < plan.kept_count;
     const count_t end = exists ? plan.reduced_count : 0;
 
-    spot<Grain> result[] = {plan.origin()};
-    count_t coordinate[] = {kept};
-    plan.template locate<0>(result, coordinate, 2, plan.kept_end);
-    const unsigned results = !exists ? 0 : is_rows ? 1 : plan.length_of(coordinate[0]);
+    spot<Grain> result = plan.origin();
+    const count_t coordinate = plan.template locate<0>(result, kept, 2, plan.kept_end);
+    const unsigned results = !exists ? 0 : is_rows ? 1 : plan.length_of(coordinate);
 
     if (plan.is_finishing) {
 #pragma unroll 2
@@ -132,19 +153,20 @@ CUDA_RT_INLINE void reduce(const plan<Grain>& plan, unsigned char* scratch, cons
         }
     } else {
         const unsigned round = lanes * Grain::depth;
+        const count_t run_end = results == (is_rows ? 1 : Grain::pack) ? plan.run_end : 0;
+        count_t first = blockIdx.y * round + lane;
 #pragma unroll 1
-        for (count_t first = blockIdx.y * round + lane; first < end; first += gridDim.y * round) {
-            spot<Grain> at[Grain::depth];
-            count_t indices[Grain::depth];
-            CUDA_RT_EACH(each, Grain::depth) {
-                at[each] = result[0];
-                indices[each] = first + each * lanes;
-            }
-            plan.template locate<1>(at, indices, plan.kept_end, plan.reduced_end);
-            CUDA_RT_EACH(each, Grain::depth) {
-                at[each].length = first + each * lanes >= end ? 0 : is_rows ? plan.length_of(indices[each]) : results;
-            }
-            elementwise::visit(plan, at, false, body, operands...);
+        for (; first + (round - lanes) < run_end; first += gridDim.y * round) {
+            spot<Grain> at = result;
+            plan.move(at, 1, first);
+            elementwise::visit_run(plan, at, false, body, operands...);
+        }
+#pragma unroll 1
+        for (unsigned each = 1; first < end; each++) {
+            spot<Grain> at = result;
+            const count_t pack = plan.template locate<1>(at, first, plan.kept_end, plan.reduced_end);
+            elementwise::visit_pack(plan, at, is_rows ? plan.length_of(pack) : results, body, operands...);
+            first += each % Grain::depth == 0 ? (gridDim.y - 1) * round + lanes : lanes;
         }
     }
 
@@ -153,7 +175,7 @@ CUDA_RT_INLINE void reduce(const plan<Grain>& plan, unsigned char* scratch, cons
     for (unsigned place = 0; place < (is_rows ? 1 : Grain::pack); place++) {
         (operands.meet(is_rows ? low_mask : (threads - 1) & ~low_mask), ...);
         if (lane == 0 && gridDim.y == 1 && place < results) {
-            (operands.write_result(plan, result[0], place), ...);
+            (operands.write_result(plan, result, place), ...);
         } else if (lane == 0 && gridDim.y > 1 && exists) {
             const count_t position = is_rows ? kept * gridDim.y + blockIdx.y
                                              : (blockIdx.y * plan.kept_count + kept) * Grain::pack + place;
@@ -172,6 +194,7 @@ template <int... Constants> using cuda_rt_grain = cuda_rt::elementwise::grain<Co
 template <class Element> using cuda_rt_sum = cuda_rt::elementwise::sum<Element>;
 template <class Element> using cuda_rt_min = cuda_rt::elementwise::minimum<Element>;
 template <class Element> using cuda_rt_max = cuda_rt::elementwise::maximum<Element>;
+template <class Element> using cuda_rt_widened = typename cuda_rt::elementwise::widened<Element>::type;
 template <class Grain, int Column, class Index> using cuda_rt_index = cuda_rt::elementwise::index<Grain, Column, Index>;
 
 template <class Element, class Combine, class Start>

@@ -1,13 +1,15 @@
 //! Launches elementwise kernels. It allocates nothing on the host for shapes of up to eight axes.
 //!
 //! Each argument becomes an `operand`. `space` broadcasts them, and orders and merges the axes.
-//! `schedule` deals those out to blocks and threads, and writes that down in a `plan`.
+//! `map` or `reduce` deals those out to threads in `packs`, and writes that down in a `plan`.
 //!
 //! The whole kernel is guarded, so a mistake here gives a wrong result or a report, and no bad access.
 
+mod map;
 mod operand;
+mod packs;
 mod plan;
-mod schedule;
+mod reduce;
 mod space;
 
 use cuda_rt_compile::elementwise::{Grain, THREADS};
@@ -48,15 +50,15 @@ fn launch_each<const C: usize>(
     let grain = Grain::of(streams.map(|operand| operand.element_bytes), reduces);
     let mut plan = Plan::default();
     if !reduces {
-        let blocks = schedule::map(&mut plan, &mut space, operands, grain);
+        let blocks = map::schedule(&mut plan, &mut space, operands, grain);
         return launch(LaunchConfig::new(blocks, THREADS), &mut plan, None);
     }
-    let (blocks, parts) = schedule::reduce(&mut plan, &space, operands, grain);
+    let (blocks, parts) = reduce::schedule(&mut plan, &space, operands, grain);
     if parts == 1 {
         return launch(LaunchConfig::new(blocks, THREADS), &mut plan, None);
     }
-    let mut scratch = stream.alloc(schedule::place_partials(&mut plan, operands, grain, parts))?;
+    let mut scratch = stream.alloc(reduce::place_partials(&mut plan, operands, grain, parts))?;
     launch(LaunchConfig::new((blocks, parts), THREADS), &mut plan, Some(&mut scratch))?;
-    let blocks = schedule::finish(&mut plan, grain, parts);
+    let blocks = reduce::finish(&mut plan, grain, parts);
     launch(LaunchConfig::new(blocks, THREADS), &mut plan, Some(&mut scratch))
 }

@@ -1,6 +1,7 @@
 //! What a launch tells an elementwise kernel, as `elementwise/plan.cuh` of the compiler crate reads it.
 //!
-//! One axis is cut into packs, and counts those. A change of meaning here needs a new `CONVENTION`.
+//! One axis is cut into packs, and counts those. A thread takes its packs as a run if they are whole
+//! and evenly spaced, and no operand has them [`Access::Apart`]. A change of meaning here needs a new `CONVENTION`.
 
 use cuda_rt_compile::elementwise::plan_words;
 
@@ -31,10 +32,17 @@ pub struct Plan<const C: usize> {
     pub(super) whole_packs: usize,
     /// The length of the axis in slot 1, where the slots count tiles.
     pub(super) tiled_rows: usize,
+    /// The coordinate below which a run must end, on the first kept axis or in a reduction on the
+    /// first reduced one. It is zero if there are no runs.
+    pub(super) run_end: usize,
+    /// How far a run goes along the first axis, in the walk of packs.
+    pub(super) run_packs: usize,
     /// How far apart on their axis the elements of a pack are.
     pub(super) spacing: usize,
     /// How far the tail is from where one more pack would start.
     pub(super) tail_shift: usize,
+    /// How many packs apart those of one thread are, in the walk of packs.
+    pub(super) span: Divisor,
     pub(super) extents: [Divisor; SLOTS],
     pub(super) columns: [Column; C],
 }
@@ -54,9 +62,8 @@ pub(super) enum Walk {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(u32)]
 pub(super) enum Access {
-    #[default]
-    None,
     /// Side by side, and aligned for one instruction.
+    #[default]
     Whole,
     /// They are all one.
     Repeated,
@@ -70,9 +77,11 @@ pub(super) struct Column {
     pub(super) origin: usize,
     /// The stride of the packed axis, from one element to the next.
     pub(super) along: isize,
-    pub(super) direct: Access,
-    /// For an input that goes through shared memory, how its packs along slot 1 lie.
-    pub(super) staged: Access,
+    /// The distance from one pack of a run to the next.
+    pub(super) leap: isize,
+    pub(super) access: Access,
+    /// Whether its runs have whole packs along slot 1, and are turned in shared memory.
+    pub(super) is_staged: u32,
     /// For a reduced output, the byte of the scratch memory at which its partial totals start.
     pub(super) partials: usize,
     pub(super) strides: [isize; SLOTS],
@@ -115,6 +124,9 @@ impl<const C: usize> Default for Plan<C> {
             reduced_count: 0,
             whole_packs: 0,
             tiled_rows: 0,
+            run_end: 0,
+            run_packs: 0,
+            span: Divisor::default(),
             spacing: 1,
             tail_shift: 0,
             extents: Default::default(),
@@ -128,6 +140,13 @@ impl<const C: usize> Plan<C> {
     #[inline]
     pub fn argument(&mut self) -> Argument<'_> {
         Argument::new(self, None, Layout::Plain)
+    }
+
+    /// Has the packs of a run lie so many steps apart along `slot`.
+    pub(super) fn set_leaps(&mut self, slot: usize, steps: usize) {
+        for column in &mut self.columns {
+            column.leap = column.strides[slot].wrapping_mul(steps.cast_signed());
+        }
     }
 
     pub(super) fn set_axis(&mut self, slot: usize, axis: &Axis<C>) {
