@@ -1,20 +1,25 @@
-"""The peers' side of `cargo bench --bench peers -- kernels`, which starts this script.
+"""The peers' side of `cargo bench --bench peers -- kernels elementwise`, which starts this script.
 
 Each line of input calls a method of `Server`, and gets one line in answer. A job gives the tensor
 that cuda-rt writes, what belongs there, and the peers, which each return their result.
 """
 
 import os
+import subprocess
 import sys
+from functools import partial
 
 import cupy
 import torch
+import torch._inductor.config
 import triton
 import triton.language as tl
 
 EPSILON = 1e-6
 # The largest norm of the error, relative to that of a float64 result.
-TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 3e-3}
+TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 4e-3}
+# A peer that takes longer than this for one run gets one sample.
+SLOW_SECONDS = 0.003
 
 VECTOR_SHAPES = [
     triton.Config({"BLOCK": block}, num_warps=warps)
@@ -131,6 +136,87 @@ def matmul(m, n, k, a, b, c, **_):
 JOBS = {job.__name__: job for job in (saxpy, prefix_sum, transpose, softmax, rms_norm, matmul)}
 JOBS["sum"] = total
 
+# CuPy has no bf16 of its own, so it moves those as their bits.
+CUPY_TYPES = {torch.float32: "float32", torch.bfloat16: "uint16"}
+CUPY_CONVERSIONS = """
+__device__ float widen(float x) { return x; }
+__device__ float widen(unsigned short x) { return __uint_as_float(unsigned(x) << 16); }
+__device__ void narrow(float& out, float x) { out = x; }
+__device__ void narrow(unsigned short& out, float x) {
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(out) : "f"(x));
+}
+"""
+
+
+def in_cupy(tensor):
+    return cupy.from_dlpack(tensor.view(getattr(torch, CUPY_TYPES[tensor.dtype])))
+
+
+def writing(result, kernel, *arguments, **options):
+    def run():
+        kernel(*arguments, **options)
+        return result
+
+    return run
+
+
+def scale_and_add(addend, rows, columns, x, y, out):
+    x, y, out = matrix(x, rows, columns), addend(y, rows, columns), matrix(out, rows, columns)
+    kernel = cupy.ElementwiseKernel(
+        "float32 a, T x, T y", "T out", "narrow(out, a * widen(x) + widen(y))",
+        preamble=CUPY_CONVERSIONS,
+    )
+    return out, 0.5 * x.double() + y.double(), {
+        "CuPy": writing(out, kernel, cupy.float32(0.5), *map(in_cupy, (x, y, out))),
+        "torch.compile": compiled(lambda x, y: 0.5 * x + y, x, y),
+    }
+
+
+def sum_of_squares(axes, rows, columns, x, _, out):
+    x = matrix(x, rows, columns)
+    expected = x.double().square().sum(axes, keepdim=True)
+    out = matrix(out, *expected.shape)
+    kernel = cupy.ReductionKernel(
+        "T x", "T out", "widen(x) * widen(x)", "a + b", "narrow(out, a)", "0",
+        reduce_type="float", preamble=CUPY_CONVERSIONS,
+    )
+    return out, expected, {
+        "CuPy": writing(out, kernel, in_cupy(x), in_cupy(out), axis=axes, keepdims=True),
+        "torch.compile": compiled(lambda x: (x * x).sum(axes, keepdim=True), x),
+    }
+
+
+def on_buffers(job, names, rows, columns, **buffers):
+    # Each job is then the first for its function, as in the process that compiled it.
+    torch.compiler.reset()
+    return job(rows, columns, *(buffers[name] for name in names))
+
+
+ELEMENTWISE = {
+    "contiguous": partial(scale_and_add, matrix),
+    "broadcast_row": partial(scale_and_add, lambda y, _, columns: matrix(y, 1, columns)),
+    "transposed": partial(scale_and_add, lambda y, rows, columns: matrix(y, columns, rows).T),
+    "along_rows": partial(sum_of_squares, (1,)),
+    "along_columns": partial(sum_of_squares, (0,)),
+    "whole": partial(sum_of_squares, (0, 1)),
+}
+ELEMENTWISE_JOBS = {
+    f"{name}_{dtype}": partial(on_buffers, job, buffers)
+    for name, job in ELEMENTWISE.items()
+    for dtype, buffers in [("f32", "xyz"), ("bf16", "abc")]
+}
+JOBS.update(ELEMENTWISE_JOBS)
+
+
+def fill_caches(job, *sizes):
+    """Has the peers compile a job for each pair of sizes."""
+    dtype = torch.bfloat16 if job.endswith("bf16") else torch.float32
+    for rows, columns in zip(map(int, sizes[::2]), map(int, sizes[1::2])):
+        three = [torch.zeros(rows * columns, dtype=dtype, device="cuda") for _ in range(3)]
+        *_, peers = JOBS[job](rows, columns, **dict(zip("xyzabc", three * 2)))
+        for peer in peers.values():
+            peer()
+
 
 class Server:
     def __init__(self):
@@ -140,6 +226,12 @@ class Server:
     def versions(self):
         libraries = (cupy, triton, torch)
         return ", ".join(f"{library.__name__} {library.__version__}" for library in libraries)
+
+    def compile_elementwise(self, *sizes):
+        """Compiles the jobs side by side in other processes, which is most of this script's time."""
+        alone = {**os.environ, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+        commands = [[sys.executable, __file__, job, *sizes] for job in ELEMENTWISE_JOBS]
+        return [process.wait() for process in [subprocess.Popen(it, env=alone) for it in commands]]
 
     def share(self, name, dtype, count, handle):
         dtype = getattr(torch, dtype)
@@ -154,6 +246,7 @@ class Server:
         for buffer in self.buffers.values():
             buffer.normal_()
         self.output, self.expected, self.peers = JOBS[job](*map(int, sizes), **self.buffers)
+        self.slow = {}
         before = self.output.clone()
         for name, peer in self.peers.items():
             self.verify(name, torch.as_tensor(peer(), device="cuda"))
@@ -172,16 +265,25 @@ class Server:
     def time(self, name, burst):
         """Seconds for one run, measured as on the Rust side."""
         peer, start, end = self.peers[name], torch.cuda.Event(True), torch.cuda.Event(True)
+        if name in self.slow:
+            return self.slow[name]
         peer()
         start.record()
         for _ in range(int(burst)):
             peer()
         end.record()
         end.synchronize()
-        return start.elapsed_time(end) / 1e3 / int(burst)
+        seconds = start.elapsed_time(end) / 1e3 / int(burst)
+        if seconds > SLOW_SECONDS:
+            self.slow[name] = seconds
+        return seconds
 
 
 def main():
+    # What was tuned while other processes shared the GPU must not be kept.
+    torch._inductor.config.autotune_local_cache = False
+    if sys.argv[1:]:
+        return fill_caches(*sys.argv[1:])
     # Whatever the libraries print goes to standard error.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)

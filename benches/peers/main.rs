@@ -3,9 +3,11 @@
 //! `cargo bench --bench peers` runs everything; words after `--` select groups by name.
 
 mod allocation;
+mod elementwise;
 mod kernels;
 mod launches;
 mod measure;
+mod race;
 mod transfers;
 
 use std::error::Error;
@@ -19,6 +21,7 @@ const GROUPS: &[(&str, Group)] = &[
     // One group a line.
     ("launches", launches::run),
     ("kernels", kernels::run),
+    ("elementwise", elementwise::run),
     ("allocation", allocation::run),
     ("transfers", transfers::run),
 ];
