@@ -146,6 +146,8 @@ __device__ void narrow(unsigned short& out, float x) {
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(out) : "f"(x));
 }
 """
+# CuPy reduces with CUB where it can, and that code expects the names of its built-in reductions.
+CUPY_NAMES_FOR_CUB = "typedef T type_in0_raw, type_out0_raw;"
 
 
 def in_cupy(tensor):
@@ -177,8 +179,8 @@ def sum_of_squares(axes, rows, columns, x, _, out):
     expected = x.double().square().sum(axes, keepdim=True)
     out = matrix(out, *expected.shape)
     kernel = cupy.ReductionKernel(
-        "T x", "T out", "widen(x) * widen(x)", "a + b", "narrow(out, a)", "0",
-        reduce_type="float", preamble=CUPY_CONVERSIONS,
+        "T in0", "T out0", "widen(in0) * widen(in0)", "a + b", "narrow(out0, a)", "0",
+        reduce_type="float", preamble=CUPY_CONVERSIONS + CUPY_NAMES_FOR_CUB,
     )
     return out, expected, {
         "CuPy": writing(out, kernel, in_cupy(x), in_cupy(out), axis=axes, keepdims=True),
@@ -212,8 +214,8 @@ def fill_caches(job, *sizes):
     """Has the peers compile a job for each pair of sizes."""
     dtype = torch.bfloat16 if job.endswith("bf16") else torch.float32
     for rows, columns in zip(map(int, sizes[::2]), map(int, sizes[1::2])):
-        three = [torch.zeros(rows * columns, dtype=dtype, device="cuda") for _ in range(3)]
-        *_, peers = JOBS[job](rows, columns, **dict(zip("xyzabc", three * 2)))
+        buffer = torch.zeros(rows * columns, dtype=dtype, device="cuda")
+        *_, peers = JOBS[job](rows, columns, **dict.fromkeys("xyzabc", buffer))
         for peer in peers.values():
             peer()
 

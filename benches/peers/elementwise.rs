@@ -7,6 +7,9 @@ use crate::race::{Race, Script, Work};
 
 const LARGE: [usize; 2] = [16_384, 8_192];
 const SMALL: [usize; 2] = [64, 64];
+/// Its rows are not aligned for whole packs.
+const ODD: [usize; 2] = [16_383, 8_191];
+const SHAPES: [[usize; 2]; 3] = [LARGE, SMALL, ODD];
 
 #[kernel(elementwise)]
 fn scale_and_add<T: DeviceCopy>(factor: f32, x: &T, y: &T, out: &mut T) {
@@ -28,7 +31,7 @@ pub fn run(context: &Context) -> Outcome {
     let mut buffers = (singles, halves);
     // Declared after the buffers, so that the script ends before they are freed.
     let race = Race::new(context, script)?;
-    for shape in [LARGE, SMALL] {
+    for shape in SHAPES {
         race_all(&race, "f32", shape, &mut buffers.0)?;
         race_all(&race, "bf16", shape, &mut buffers.1)?;
     }

@@ -40,12 +40,18 @@ impl Grain {
         const WIDEST_ACCESS: usize = 16;
         /// The body is compiled once for each element that a thread has in flight.
         const LONGEST_PACK: usize = 8;
-        let packs = sizes.clone().all(|size| size.is_power_of_two() && size <= WIDEST_ACCESS);
-        let largest = sizes.clone().max().filter(|_| packs).unwrap_or(WIDEST_ACCESS);
+        let sizes_fit = sizes.clone().all(|size| size.is_power_of_two() && size <= WIDEST_ACCESS);
+        let largest = sizes.clone().max().filter(|_| sizes_fit).unwrap_or(WIDEST_ACCESS);
         let pack = (WIDEST_ACCESS / largest).min(LONGEST_PACK);
-        let depth = if reduces && sizes.count() <= 2 { 4 } else { 2 };
-        let square = 1 << (THREADS * depth * pack).ilog2().div_ceil(2);
-        Self { pack, depth, tile_width: if packs && !reduces { square } else { 0 } }
+        // Enough bytes in flight to fill the bus, in few enough registers.
+        let depth = match sizes.count() {
+            _ if !sizes_fit => 2,
+            ..=1 if reduces => 8,
+            ..=4 => 4,
+            _ => 2,
+        };
+        let square = 1 << ((THREADS * depth * pack).ilog2() / 2);
+        Self { pack, depth, tile_width: if sizes_fit && !reduces { square } else { 0 } }
     }
 
     /// The elements down a block's tile, if the kernel takes tiles.

@@ -46,7 +46,7 @@ fn narrow_floats_are_summed_as_f32() -> Result<()> {
     values[..8].fill(bf16::from_f32(8192.0));
     let values = stream.upload(&values)?;
     let mut sums = stream.alloc(2)?;
-    total::<bf16>(&stream, &values.tensor([40_000, 2])?, &mut sums)?;
+    total(&stream, &values.tensor([40_000, 2])?, &mut sums)?;
     assert_eq!(stream.download(&sums)?, [bf16::from_f32(39_996.0 + 32_768.0); 2]);
     total::<bf16>(&stream, &values.tensor([2, 40_000])?, &mut sums.tensor_mut([2, 1])?)?;
     assert_eq!(stream.download(&sums)?, [39_992.0 + 65_536.0, 40_000.0].map(bf16::from_f32));

@@ -299,11 +299,12 @@ struct reduced : operand<Grain> {
         elementwise::copy_bits(words, totals[0]);
         CUDA_RT_EACH(word, count) board[word * threads + thread] = words[word];
         __syncthreads();
-        CUDA_RT_EACH(warp, threads / 32) {
-            if (warp == 0 || (thread & partners) || (warp * 32 & ~partners)) continue;
-            CUDA_RT_EACH(word, count) words[word] = board[word * threads + (thread + warp * 32) % threads];
+        // The loads are not conditional, so that they overlap.
+        CUDA_RT_EACH(warp, threads / 32 - 1) {
+            const unsigned partner = 32 * (warp + 1);
+            CUDA_RT_EACH(word, count) words[word] = board[word * threads + (thread ^ partner)];
             elementwise::copy_bits(other, words);
-            add(0, other);
+            if (!(thread & partners) && !(partner & ~partners)) add(0, other);
         }
         __syncthreads();
     }

@@ -146,6 +146,11 @@ CUDA_RT_INLINE void reduce(const plan<Grain>& plan, unsigned char* scratch, cons
     const count_t coordinate = plan.template locate<0>(result, kept, 2, plan.kept_end);
     const unsigned results = !exists ? 0 : is_rows ? 1 : plan.length_of(coordinate);
 
+#if __CUDA_ARCH__ >= 900
+    // The second launch gets as far as this while the first still runs.
+    if (gridDim.y > 1) asm volatile("griddepcontrol.launch_dependents;");
+    if (plan.is_finishing) asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
     if (plan.is_finishing) {
 #pragma unroll 2
         for (unsigned part = lane; part < static_cast<unsigned>(end); part += lanes) {

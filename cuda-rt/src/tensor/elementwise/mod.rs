@@ -46,7 +46,7 @@ fn launch_each<const C: usize>(
         Error::invalid(format_args!("could not launch `{}`: {reason}", kernel.name()))
     })?;
     let reduces = operands.iter().any(|operand| operand.kind == Kind::Reduced);
-    let streams = operands.iter().filter(|it| matches!(it.kind, Kind::Input | Kind::Output));
+    let streams = operands.iter().filter(|operand| operand.is_stream());
     let grain = Grain::of(streams.map(|operand| operand.element_bytes), reduces);
     let mut plan = Plan::default();
     if !reduces {
@@ -60,5 +60,11 @@ fn launch_each<const C: usize>(
     let mut scratch = stream.alloc(reduce::place_partials(&mut plan, operands, grain, parts))?;
     launch(LaunchConfig::new((blocks, parts), THREADS), &mut plan, Some(&mut scratch))?;
     let blocks = reduce::finish(&mut plan, grain, parts);
-    launch(LaunchConfig::new(blocks, THREADS), &mut plan, Some(&mut scratch))
+    let mut config = LaunchConfig::new(blocks, THREADS);
+    // A graph leaves little gap between kernels, and only recent drivers let it hold an overlap.
+    if !stream.is_capturing() {
+        // SAFETY: a launch that finishes waits for the one before it, before it touches memory.
+        config = unsafe { config.overlap_previous() };
+    }
+    launch(config, &mut plan, Some(&mut scratch))
 }

@@ -82,6 +82,12 @@ impl<'a> Operand<'a> {
         }
     }
 
+    /// Whether it is moved in packs.
+    #[inline]
+    pub(super) fn is_stream(&self) -> bool {
+        matches!(self.kind, Kind::Input | Kind::Output)
+    }
+
     /// The length and the stride of the axis that so many others follow. One that it lacks has length 1.
     #[inline]
     pub(super) fn axis(&self, from_last: usize) -> (usize, isize) {

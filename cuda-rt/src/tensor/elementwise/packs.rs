@@ -2,7 +2,7 @@
 
 use cuda_rt_compile::elementwise::Grain;
 
-use super::operand::{Kind, Operand};
+use super::operand::Operand;
 use super::plan::{Access, Plan};
 use super::space::Axis;
 
@@ -85,11 +85,7 @@ pub(super) fn has_runs<const C: usize>(
     operands: &[Operand<'_>; C],
     grain: Grain,
 ) -> bool {
-    let mut streams = plan
-        .columns
-        .iter()
-        .zip(operands)
-        .filter(|(_, it)| matches!(it.kind, Kind::Input | Kind::Output));
+    let mut streams = plan.columns.iter().zip(operands).filter(|(_, it)| it.is_stream());
     grain.pack == 1
         || streams.all(|(column, _)| column.access != Access::Apart || column.is_staged != 0)
 }

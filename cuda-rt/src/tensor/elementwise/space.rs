@@ -26,15 +26,15 @@ pub(super) struct Space<const C: usize> {
     /// The kept axes and then the reduced ones, each from the finest in memory to the coarsest.
     axes: SmallVec<[Axis<C>; MAX_AXES]>,
     kept: usize,
-    /// Whether the finest of all is reduced, or none is kept.
-    pub(super) is_rows: bool,
+    /// Whether the finest of all is reduced, or there is none.
+    pub(super) is_finest_reduced: bool,
 }
 
 impl<const C: usize> Space<C> {
     /// The space, or why the shapes do not fit.
     pub(super) fn of(operands: &[Operand<'_>; C]) -> Result<Self, String> {
         let shape = joint_shape(operands)?;
-        let mut space = Self { axes: SmallVec::new(), kept: 0, is_rows: true };
+        let mut space = Self { axes: SmallVec::new(), kept: 0, is_finest_reduced: true };
         let mut inner_count = 1;
         for (from_last, &extent) in shape.iter().rev().enumerate().filter(|(_, it)| **it != 1) {
             let strides = operands.each_ref().map(|operand| match operand.kind {
@@ -46,7 +46,7 @@ impl<const C: usize> Space<C> {
             space.insert(Axis { extent, strides, is_reduced }, operands);
             inner_count *= extent.cast_signed();
         }
-        space.is_rows = space.axes.first().is_none_or(|finest| finest.is_reduced);
+        space.is_finest_reduced = space.axes.first().is_none_or(|finest| finest.is_reduced);
         space.axes.sort_by_key(|axis| axis.is_reduced);
         space.axes.dedup_by(|outer, inner| {
             let continues =
