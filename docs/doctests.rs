@@ -18,6 +18,7 @@ pages! {
     memory: "memory.md",
     porting: "porting.md",
     safety: "safety.md",
+    tensors: "tensors.md",
     testing: "testing.md",
     textures: "textures.md",
     tuning: "tuning.md",

@@ -24,8 +24,8 @@ fn sum_of_squares<T: DeviceCopy>(x: &T, #[reduce(sum)] out: &mut T) {
 pub fn run(context: &Context) -> Outcome {
     let mut script = Script::start()?;
     println!("\n{}", script.ask("versions")?);
-    script
-        .ask(&format!("compile_elementwise {} {} {} {}", LARGE[0], LARGE[1], SMALL[0], SMALL[1]))?;
+    let sizes: Vec<_> = SHAPES.as_flattened().iter().map(usize::to_string).collect();
+    script.ask(&format!("compile_elementwise {}", sizes.join(" ")))?;
     let singles = share::<f32>(&mut script, context, ["x", "y", "z"], "float32")?;
     let halves = share::<bf16>(&mut script, context, ["a", "b", "c"], "bfloat16")?;
     let mut buffers = (singles, halves);

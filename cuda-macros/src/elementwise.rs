@@ -20,7 +20,7 @@ pub(crate) enum Role {
     Value,
     Input,
     Output,
-    Reduced(Box<Reduction>),
+    Reduced(Reduction),
     /// The element's place: one number in row-major order, or else so many coordinates.
     Index(Option<usize>),
     Plan,
@@ -31,7 +31,7 @@ pub(crate) enum Reduction {
     Sum,
     Min,
     Max,
-    Expression { combine: RustString, identity: RustString },
+    Expression { combine: Box<RustString>, identity: Box<RustString> },
 }
 
 impl Parse for Reduction {
@@ -82,10 +82,7 @@ impl Role {
     /// The C++ that it holds.
     pub(crate) fn strings(&self) -> Vec<&RustString> {
         match self {
-            Self::Reduced(reduction) => match &**reduction {
-                Reduction::Expression { combine, identity } => vec![combine, identity],
-                _ => Vec::new(),
-            },
+            Self::Reduced(Reduction::Expression { combine, identity }) => vec![combine, identity],
             _ => Vec::new(),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cuda_rt::Result;
 use cuda_rt::interop::dlpack::ffi::*;
-use cuda_rt::interop::dlpack::{Abi, Managed, Tensor};
+use cuda_rt::interop::dlpack::{Abi, Managed, StridedTensor, Tensor};
 use cuda_rt::prelude::*;
 
 use crate::support::{Gate, assert_refused, own_context, stream};
@@ -84,6 +84,58 @@ fn every_dense_row_major_layout_is_imported() -> Result<()> {
         assert!(tensor.shape().iter().map(|&n| n as i64).eq(shape.iter().copied()));
         assert_eq!(stream.download(&tensor)?, expected);
     }
+    Ok(())
+}
+
+#[test]
+fn any_strides_are_imported_and_exported_again() -> Result<()> {
+    let stream = stream()?;
+    let memory = stream.upload(&[0, 1, 2, 3, 4, 5])?;
+    let layouts: [(_, _, u64, &[i32]); 4] = [
+        ([3, 2], [1, 3], 0, &[0, 3, 1, 4, 2, 5]),
+        ([2, 2], [-3, 2], 3, &[3, 5, 0, 2]),
+        ([2, 2], [0, -1], 5, &[5, 4, 5, 4]),
+        ([2, 0], [i64::MIN, 9], 0, &[]),
+    ];
+    for (shape, strides, first, expected) in layouts {
+        let (managed, _) =
+            produce(&memory, &shape, &strides, |it| it.dl_tensor.byte_offset = 4 * first);
+        let tensor = StridedTensor::<i32>::import(&stream, managed)?;
+        assert_eq!(stream.download_tensor(&tensor)?, expected);
+        assert_eq!(tensor.is_read_only(), strides[0] == 0);
+        let again =
+            StridedTensor::<i32>::import(&stream, tensor.export(Some(&stream), Abi::Versioned)?)?;
+        assert_eq!(again.view::<2>()?.ptr(), tensor.view::<2>()?.ptr());
+        assert_eq!(stream.download_tensor(&again.view::<2>()?)?, expected);
+    }
+
+    let import = |shape, strides| {
+        StridedTensor::<i32>::import(&stream, produce(&memory, shape, strides, |_| ()).0)
+    };
+    assert_refused(import(&[3], &[i64::MAX]), &["too large"]);
+    assert_refused(import(&[2], &[1 << 40]), &["the allocation there is only"]);
+    assert_refused(import(&[2], &[0])?.view_mut::<1>(), &["read-only"]);
+    assert_refused(import(&[2], &[1])?.view::<2>(), &["[2]", "2 axes"]);
+    Ok(())
+}
+
+#[test]
+fn tensors_are_copied_with_their_shapes() -> Result<()> {
+    let stream = stream()?;
+    let context = stream.context();
+    let column = Tensor::new(context, stream.upload(&[1, 2])?, &[2, 1])?;
+    let mut sides =
+        StridedTensor::new(context, stream.zeros(6)?, |it| Ok(it.tensor([2, 3])?.step_by(1, 2)))?;
+    stream.copy_tensor(&column, &mut sides.writable()?)?;
+    stream.upload_tensor_into(&[7], &mut sides.view_mut::<2>()?.index_axis(0, 1).narrow(0, 1..))?;
+    assert_eq!(stream.download_tensor(&sides)?, [1, 1, 2, 7]);
+
+    let other: &'static _ =
+        Box::leak(Box::new(Context::simulated()?.new_stream()?.zeros::<i32>(1)?));
+    assert_refused(
+        StridedTensor::new(context, stream.zeros(1)?, |_| other.tensor([1])),
+        &["other memory"],
+    );
     Ok(())
 }
 

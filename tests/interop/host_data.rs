@@ -28,6 +28,19 @@ fn arrays_of_any_layout_are_row_major_on_the_device() -> Result<()> {
 }
 
 #[test]
+fn arrays_cross_to_and_from_views_with_the_strides_of_both() -> Result<()> {
+    let stream = stream()?;
+    let matrix = array![[1, 2, 3], [4, 5, 6]];
+    let mut buffer = stream.zeros::<i32>(9)?;
+    let mut sides = buffer.tensor_mut([3, 3])?.step_by(1, 2);
+    assert_refused(stream.upload_ndarray_into_tensor(&matrix, &mut sides), &["[2, 3]", "[3, 2]"]);
+    stream.upload_ndarray_into_tensor(&matrix.t(), &mut sides)?;
+    assert_eq!(stream.download_tensor_as_ndarray(sides.as_view().transposed())?, matrix);
+    assert_eq!(stream.download(&buffer)?, [1, 0, 4, 2, 0, 5, 3, 0, 6]);
+    Ok(())
+}
+
+#[test]
 fn a_shape_must_fit_its_buffer() -> Result<()> {
     let stream = stream()?;
     let mut buffer = stream.zeros::<i32>(6)?;

@@ -31,3 +31,5 @@ __global__ void behind_pointer(float** rows) {}
 __global__ void in_elements(const Row* rows) {}
 __global__ void in_private(Handle handle) { handle.set(); }
 __global__ void sample(cudaTextureObject_t image) {}
+
+__global__ void first(cuda_rt::tensor<const Point, 2> points, cuda_rt::tensor<float, 0> out) { out() = points(0, 0).x; }

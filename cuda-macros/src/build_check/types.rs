@@ -104,7 +104,7 @@ pub(super) fn roles(function: &Function) -> &'static [description::Role] {
             Role::Value => To::Value,
             Role::Input => To::Input,
             Role::Output => To::Output,
-            Role::Reduced(reduction) => To::Reduced(match &**reduction {
+            Role::Reduced(reduction) => To::Reduced(match reduction {
                 Reduction::Sum => Described::Sum,
                 Reduction::Min => Described::Min,
                 Reduction::Max => Described::Max,

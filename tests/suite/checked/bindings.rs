@@ -23,6 +23,14 @@ fn each_kind_of_pointer_is_a_slice() -> Result<()> {
     bounded::diagonal::<f32>(&stream, threads(2), &rows, &mut out)?;
     assert_eq!(stream.download(&out)?, [1.0, 4.0]);
 
+    bounded::first(
+        &stream,
+        threads(1),
+        points.tensor([1, 1])?,
+        out.slice_mut(1..).tensor_mut([])?,
+    )?;
+    assert_eq!(stream.download(&out)?, [1.0, 3.0]);
+
     let mut bytes = stream.upload(&[1, 1, 1])?;
     bounded::clear(&stream, threads(2), &mut bytes)?;
     assert_eq!(stream.download(&bytes)?, [0, 0, 1]);

@@ -1,6 +1,6 @@
 #[cuda_rt::kernels(file = "tests/kernels/bounded.cu", checked)]
 pub mod bounded {
-    use cuda_rt::DeviceCopy;
+    use cuda_rt::{DeviceCopy, TensorView, TensorViewMut};
 
     #[derive(Clone, Copy, Debug, PartialEq, DeviceCopy)]
     #[repr(C)]
@@ -14,6 +14,8 @@ pub mod bounded {
     pub fn clear(bytes: &mut [u8]);
 
     pub fn diagonal<T: DeviceCopy>(rows: &[[T; 2]], out: &mut [T]);
+
+    pub fn first(points: TensorView<Point, 2>, out: TensorViewMut<f32, 0>);
 
     // `in_struct` is not bound: it takes a pointer inside a struct or behind a pointer, whose bounds nobody knows; declare it as an `unsafe fn`, which is not checked
     // `behind_pointer` is not bound: it takes a pointer inside a struct or behind a pointer, whose bounds nobody knows; declare it as an `unsafe fn`, which is not checked

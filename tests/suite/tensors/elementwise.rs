@@ -198,7 +198,7 @@ fn a_bundle_serves_every_shape() -> Result<()> {
     let mut turned = turned.tensor_mut([250, 200])?;
     add_scaled::<i32>(&stream, 1, &x.tensor([200, 250])?.transposed(), &mut turned)?;
     super::reductions::total::<i32>(&stream, &turned, &mut sums.slice_mut(..1))?;
-    assert_eq!(stream.download(&sums)?[0], counting(LONG).iter().sum());
+    assert_eq!(stream.download(&sums)?[0], counting(LONG).iter().sum::<i32>());
     assert_eq!(stream.download_tensor(&turned.transposed())?, counting(LONG));
     Ok(())
 }

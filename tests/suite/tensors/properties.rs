@@ -114,7 +114,7 @@ fn random_shape(random: &mut Rng) -> Shape {
         1 | 2 => [0; 3].map(|_| random.usize(1..20)),
         3 => [0; 3].map(|_| 8 * random.usize(1..4)),
         4 => [random.usize(1..3), random.usize(64..140), random.usize(64..140)],
-        5 => [random.usize(1..3), 8 * random.usize(8..18), 8 * random.usize(8..18)],
+        5 => [random.usize(1..3), 8 * random.usize(16..26), 8 * random.usize(16..26)],
         6 => [random.usize(1..3), random.usize(1..3), random.usize(20_000..40_000)],
         _ => [random.usize(1..3), random.usize(4..40), random.usize(1_000..1_200)],
     };
