@@ -27,6 +27,34 @@ fn an_output_is_updated_in_place_and_may_be_an_input_too() -> Result<()> {
 }
 
 #[test]
+fn transposed_inputs_of_two_sizes_are_turned_in_whole_tiles_and_at_their_edges() -> Result<()> {
+    #[kernel(elementwise)]
+    fn mix(wide: &i32, narrow: &u8, out: &mut i32) {
+        "out += wide * narrow;"
+    }
+
+    let stream = stream()?;
+    let [batch, rows, columns] = [2, 136, 200];
+    let len = batch * rows * columns;
+    let narrow: Vec<_> = (0..len).map(|it| (it % 251) as u8).collect();
+    let (wide, on_device) = (stream.upload(&counting(len))?, stream.upload(&narrow)?);
+    let mut out = stream.upload(&counting(len))?;
+    mix(
+        &stream,
+        &wide.tensor([batch, columns, rows])?.permute([0, 2, 1])?,
+        &on_device.tensor([columns, batch, rows])?.permute([1, 2, 0])?,
+        &mut out.tensor_mut([batch, rows, columns])?,
+    )?;
+    let expected =
+        ndarray::indices([batch, rows, columns]).into_iter().enumerate().map(|(old, (b, r, c))| {
+            (old + ((b * columns + c) * rows + r) * usize::from(narrow[(c * batch + b) * rows + r]))
+                as i32
+        });
+    assert!(stream.download(&out)?.into_iter().eq(expected));
+    Ok(())
+}
+
+#[test]
 fn shapes_that_do_not_fit_are_refused_by_name() -> Result<()> {
     let stream = stream()?;
     let (x, mut out) = (stream.zeros(1024)?, stream.zeros(1024)?);

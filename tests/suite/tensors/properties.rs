@@ -34,17 +34,18 @@ macro_rules! cut_view {
 }
 
 impl Cut {
-    /// Plain cuts are common, since they alone let axes merge and packs align.
-    fn random(random: &mut Rng, shape: Shape) -> Self {
+    fn random(random: &mut Rng, shape: Shape, is_tidy: bool) -> Self {
         let mut cut =
             Self { shape, axes: [0, 1, 2], margins: [[0; 2]; 3], steps: [1; 3], flips: [false; 3] };
-        if random.bool() {
+        if random.u8(..if is_tidy { 4 } else { 2 }) == 0 {
             random.shuffle(&mut cut.axes);
         }
         for axis in 0..3 {
             match random.u8(..12) {
-                0 => cut.margins[axis] = [random.usize(..3), random.usize(..3)],
-                1 => cut.margins[axis] = [0, shape[axis].next_multiple_of(8) - shape[axis]],
+                0 => cut.margins[axis] = [0, shape[axis].next_multiple_of(8) - shape[axis]],
+                1 if is_tidy => cut.margins[axis] = [8 * usize::from(shape[axis] >= 8), 0],
+                _ if is_tidy => {}
+                1 => cut.margins[axis] = [random.usize(..3), random.usize(..3)],
                 2 => cut.steps[axis] = 2,
                 3 => cut.flips[axis] = true,
                 _ => {}
@@ -87,8 +88,8 @@ struct Twins<T> {
 }
 
 impl<T: DeviceCopy + From<i8> + PartialEq> Twins<T> {
-    fn random(stream: &Stream, random: &mut Rng, shape: Shape) -> Result<Self> {
-        let cut = Cut::random(random, shape);
+    fn random(stream: &Stream, random: &mut Rng, shape: Shape, is_tidy: bool) -> Result<Self> {
+        let cut = Cut::random(random, shape, is_tidy);
         let host = Array3::from_shape_simple_fn(cut.whole(), || random.i8(..).into());
         Ok(Self { cut, device: stream.upload(host.as_slice().unwrap())?, host })
     }
@@ -108,29 +109,34 @@ impl<T: DeviceCopy + From<i8> + PartialEq> Twins<T> {
 }
 
 /// Empty, tiny, ragged, several tiles wide, or long enough to be reduced in parts.
-fn random_shape(random: &mut Rng) -> Shape {
-    let mut shape = match random.u8(..8) {
+fn random_shape(random: &mut Rng, is_tidy: bool) -> Shape {
+    let mut shape = match random.u8(..7) {
         0 => [0; 3].map(|_| random.usize(..3)),
         1 | 2 => [0; 3].map(|_| random.usize(1..20)),
-        3 => [0; 3].map(|_| 8 * random.usize(1..4)),
-        4 => [random.usize(1..3), random.usize(64..140), random.usize(64..140)],
-        5 => [random.usize(1..3), 8 * random.usize(16..26), 8 * random.usize(16..26)],
-        6 => [random.usize(1..3), random.usize(1..3), random.usize(20_000..40_000)],
-        _ => [random.usize(1..3), random.usize(4..40), random.usize(1_000..1_200)],
+        3 | 4 => [random.usize(1..3), random.usize(128..200), random.usize(128..200)],
+        5 => [random.usize(1..3), random.usize(1..3), random.usize(30_000..50_000)],
+        _ => [1, random.usize(8..24), random.usize(4_000..5_000)],
     };
-    random.shuffle(&mut shape);
-    shape
+    if !is_tidy {
+        random.shuffle(&mut shape);
+        return shape;
+    }
+    if shape[1] > 2 && random.bool() {
+        shape.swap(1, 2);
+    }
+    shape.map(|extent| if extent > 2 { extent.next_multiple_of(8) } else { extent })
 }
 
 fn with_some_ones(random: &mut Rng, shape: Shape, one_in: u8) -> Shape {
     shape.map(|extent| if random.u8(..one_in) == 0 { 1 } else { extent })
 }
 
-/// Checks that `case` gives true for so many seeds.
-fn for_seeds(count: u64, case: impl Fn(&Stream, &mut Rng) -> Result<bool>) -> Result<()> {
+/// Checks that `case` gives true for so many seeds. Every other one is to be tidy: only then do
+/// packs align often enough in all operands at once to reach the fast paths.
+fn for_seeds(count: u64, case: impl Fn(&Stream, &mut Rng, bool) -> Result<bool>) -> Result<()> {
     let stream = stream()?;
     for seed in 0..count {
-        assert!(case(&stream, &mut Rng::with_seed(seed))?, "seed {seed}");
+        assert!(case(&stream, &mut Rng::with_seed(seed), seed % 2 == 1)?, "seed {seed}");
     }
     Ok(())
 }
@@ -141,9 +147,9 @@ fn elements<T: Copy>(array: ArrayView3<'_, T>) -> Vec<T> {
 
 #[test]
 fn views_have_the_elements_of_ndarrays() -> Result<()> {
-    for_seeds(200, |stream, random| {
+    for_seeds(200, |stream, random, is_tidy| {
         let shape = [0; 3].map(|_| random.usize(..7));
-        let cut = Cut::random(random, shape);
+        let cut = Cut::random(random, shape, is_tidy);
         let values = counting(cut.whole().iter().product());
         let buffer = stream.upload(&values)?;
         let mut whole = Array1::from(values).into_shape_with_order(cut.whole()).unwrap();
@@ -200,13 +206,13 @@ fn blend<T: DeviceCopy>(
 fn blends<T: DeviceCopy + From<i8> + From<i16> + PartialEq>(
     combine: fn(T, T, T) -> T,
 ) -> Result<()> {
-    for_seeds(60, |stream, random| {
-        let shape = random_shape(random);
+    for_seeds(60, |stream, random, is_tidy| {
+        let shape = random_shape(random, is_tidy);
         let shapes = [0; 2].map(|_| with_some_ones(random, shape, 5));
-        let mut x = Twins::<T>::random(stream, random, shapes[0])?;
-        let mut y = Twins::<i16>::random(stream, random, shapes[1])?;
-        let mut sum = Twins::<T>::random(stream, random, shape)?;
-        let mut mark = Twins::<i16>::random(stream, random, shape)?;
+        let mut x = Twins::<T>::random(stream, random, shapes[0], is_tidy)?;
+        let mut y = Twins::<i16>::random(stream, random, shapes[1], is_tidy)?;
+        let mut sum = Twins::<T>::random(stream, random, shape, is_tidy)?;
+        let mut mark = Twins::<i16>::random(stream, random, shape, is_tidy)?;
         blend::<T>(stream, &x.view()?, &y.view()?, &mut sum.view()?, &mut mark.view()?)?;
 
         let (x, y) = (x.array(), y.array());
@@ -260,14 +266,14 @@ fn folded<T: Copy>(
 
 #[test]
 fn reductions_fold_as_ndarray_does() -> Result<()> {
-    for_seeds(80, |stream, random| {
-        let shape = random_shape(random);
+    for_seeds(100, |stream, random, is_tidy| {
+        let shape = random_shape(random, is_tidy);
         let kept = with_some_ones(random, shape, 2);
         let narrower = with_some_ones(random, shape, 4);
-        let mut x = Twins::<i32>::random(stream, random, shape)?;
-        let mut y = Twins::<i32>::random(stream, random, narrower)?;
-        let mut sum = Twins::<i32>::random(stream, random, kept)?;
-        let mut parity = Twins::<i64>::random(stream, random, kept)?;
+        let mut x = Twins::<i32>::random(stream, random, shape, is_tidy)?;
+        let mut y = Twins::<i32>::random(stream, random, narrower, is_tidy)?;
+        let mut sum = Twins::<i32>::random(stream, random, kept, is_tidy)?;
+        let mut parity = Twins::<i64>::random(stream, random, kept, is_tidy)?;
         dot(stream, &x.view()?, &y.view()?, &mut sum.view()?, &mut parity.view()?)?;
 
         sum.array().assign(&folded(&x.array() * &y.array(), kept, 0, i32::wrapping_add));
@@ -278,12 +284,12 @@ fn reductions_fold_as_ndarray_does() -> Result<()> {
 
 #[test]
 fn one_launch_maps_and_reduces() -> Result<()> {
-    for_seeds(60, |stream, random| {
-        let shape = random_shape(random);
+    for_seeds(60, |stream, random, is_tidy| {
+        let shape = random_shape(random, is_tidy);
         let kept = with_some_ones(random, shape, 2);
-        let mut x = Twins::<i16>::random(stream, random, shape)?;
-        let mut doubled = Twins::<i16>::random(stream, random, shape)?;
-        let mut highest = Twins::<i16>::random(stream, random, kept)?;
+        let mut x = Twins::<i16>::random(stream, random, shape, is_tidy)?;
+        let mut doubled = Twins::<i16>::random(stream, random, shape, is_tidy)?;
+        let mut highest = Twins::<i16>::random(stream, random, kept, is_tidy)?;
         doubled_and_highest(stream, &x.view()?, &mut doubled.view()?, &mut highest.view()?)?;
 
         doubled.array().assign(&(&x.array() * 2));

@@ -54,6 +54,18 @@ fn narrow_floats_are_summed_as_f32() -> Result<()> {
 }
 
 #[test]
+fn long_columns_are_reduced_in_parts() -> Result<()> {
+    let stream = stream()?;
+    let array =
+        ndarray::Array::from(counting(3_001 * 40)).into_shape_with_order([3_001, 40]).unwrap();
+    let values = stream.upload(array.as_slice().unwrap())?;
+    let mut sums = stream.alloc(39)?;
+    total(&stream, &values.tensor([3_001, 40])?.narrow(1, ..39), &mut sums)?;
+    assert_eq!(stream.download(&sums)?, array.sum_axis(ndarray::Axis(0)).to_vec()[..39]);
+    Ok(())
+}
+
+#[test]
 fn an_expression_reduces_a_struct() -> Result<()> {
     #[derive(Clone, Copy, Debug, PartialEq, DeviceCopy)]
     #[repr(C)]
