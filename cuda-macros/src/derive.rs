@@ -1,7 +1,7 @@
 //! `#[derive(DeviceCopy)]`.
 
-use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{
@@ -104,15 +104,36 @@ impl Derive<'_> {
         self.reprs.iter().any(|repr| repr == name)
     }
 
+    /// The generic parameters that C++ sees, which leaves out types that only markers name.
+    fn visible_generics(&self) -> Generics {
+        let mut generics = self.item.generics.clone();
+        if let Data::Struct(data) = &self.item.data {
+            let is_visible = |parameter: &GenericParam| {
+                let GenericParam::Type(parameter) = parameter else { return true };
+                let mut real = data.fields.iter().filter(|field| !is_marker(&field.ty));
+                !data.fields.iter().any(|field| is_marker(&field.ty))
+                    || real.any(|field| mentions(field.ty.to_token_stream(), &parameter.ident))
+            };
+            generics.params = generics.params.into_iter().filter(is_visible).collect();
+        }
+        generics
+    }
+
     /// The impls, given their constants.
     fn implement(&self, constants: TokenStream) -> TokenStream {
         let runtime = &self.runtime;
         let name = &self.item.ident;
         let mut generics = self.item.generics.clone();
         // Bounding the fields' types instead would not let a struct point to itself.
-        for parameter in self.item.generics.type_params().map(|parameter| &parameter.ident) {
+        let visible = self.visible_generics();
+        for parameter in visible.type_params().map(|parameter| &parameter.ident) {
             let predicates = &mut generics.make_where_clause().predicates;
             predicates.push(parse_quote!(#parameter: #runtime::DeviceCopy));
+        }
+        if visible.params.len() < generics.params.len() {
+            generics.make_where_clause().predicates.push(parse_quote! {
+                Self: ::core::marker::Copy + ::core::marker::Send + ::core::marker::Sync + 'static
+            });
         }
         for lifetime in self.item.generics.lifetimes().map(|parameter| &parameter.lifetime) {
             generics.make_where_clause().predicates.push(parse_quote!(#lifetime: 'static));
@@ -151,7 +172,15 @@ impl Derive<'_> {
             errors.on(lifetime, "device memory cannot hold a reference; use `DevicePtr<T>`");
         }
         let constant = |ty: &syn::Type, name: TokenStream| quote_spanned!(ty.span()=> <#ty as #runtime::DeviceCopy>::#name);
-        let Some(first) = fields.iter().next() else {
+        let (markers, fields): (Vec<_>, Vec<_>) =
+            fields.iter().zip(fields.members()).partition(|(field, _)| is_marker(&field.ty));
+        // Another type of that name could hide a pointer.
+        let markers = markers.iter().map(|(field, member)| {
+            quote_spanned!(field.ty.span()=> let _: fn(Self) -> ::core::marker::PhantomData<_> = |it| it.#member;)
+        });
+        let markers = quote!(#(#markers)*);
+        let checked = |value| if markers.is_empty() { value } else { quote!({ #markers #value }) };
+        let Some((first, _)) = fields.first() else {
             errors.on(
                 ident,
                 "a struct without fields takes a byte in C++ and none in Rust; add a field",
@@ -159,19 +188,19 @@ impl Derive<'_> {
             return TokenStream::new();
         };
         if self.has_repr("transparent") {
-            if let Some(second) = fields.iter().nth(1) {
+            if let Some((second, _)) = fields.get(1) {
                 errors
                     .on(second, "a transparent `DeviceCopy` struct has one field; remove this one");
             }
-            let direct = constant(&first.ty, quote!(TYPE));
+            let direct = checked(constant(&first.ty, quote!(TYPE)));
             let indirect = constant(&first.ty, quote!(INDIRECT));
             return quote! {
                 const TYPE: #private::Type = #direct;
                 const INDIRECT: #private::Type = #indirect;
             };
         }
-        let fields = fields.iter().zip(fields.members()).map(|(field, member)| {
-            let name = match &member {
+        let fields = fields.iter().map(|(field, member)| {
+            let name = match member {
                 Member::Named(ident) => member_name(&field.attrs, ident, errors),
                 Member::Unnamed(index) => {
                     member_name(&field.attrs, &quote::format_ident!("_{}", index.index), errors)
@@ -185,11 +214,11 @@ impl Derive<'_> {
         let origin = if self.opaque { quote!(Opaque) } else { quote!(Derived) };
         let arguments = template_arguments(
             runtime,
-            &self.item.generics,
+            &self.visible_generics(),
             |parameter| quote!(<#parameter as #runtime::DeviceCopy>::INDIRECT),
         );
-        quote! {
-            const TYPE: #private::Type = #private::Type::Struct(&#private::Struct {
+        let direct = checked(quote! {
+            #private::Type::Struct(&#private::Struct {
                 name: #name,
                 cpp_name: #cpp_name,
                 origin: #private::Origin::#origin,
@@ -198,7 +227,10 @@ impl Derive<'_> {
                 size: ::core::mem::size_of::<Self>(),
                 align: ::core::mem::align_of::<Self>(),
                 fields: &[#(#fields),*],
-            });
+            })
+        });
+        quote! {
+            const TYPE: #private::Type = #direct;
             const INDIRECT: #private::Type =
                 #private::Type::Deferred(|| <Self as #runtime::DeviceCopy>::TYPE);
         }
@@ -250,6 +282,23 @@ impl Derive<'_> {
             };
         }
     }
+}
+
+/// Whether a field is a `PhantomData`, which has no counterpart in C++.
+fn is_marker(ty: &syn::Type) -> bool {
+    match ty {
+        syn::Type::Group(group) => is_marker(&group.elem),
+        syn::Type::Path(it) => it.path.segments.last().is_some_and(|it| it.ident == "PhantomData"),
+        _ => false,
+    }
+}
+
+fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(ident) => ident == *name,
+        TokenTree::Group(group) => mentions(group.stream(), name),
+        _ => false,
+    })
 }
 
 /// The names inside `#[repr(..)]` attributes. rustc reports those that are malformed.

@@ -356,7 +356,8 @@ impl Type {
     }
 
     /// An alignment that the type needs at the least. A struct with less is packed.
-    pub(crate) fn least_align(&self) -> usize {
+    #[doc(hidden)]
+    pub fn least_align(&self) -> usize {
         match *self {
             Self::Scalar(_) | Self::Complex(_) | Self::Pointer { .. } | Self::Enum(_) => {
                 self.size()

@@ -1,6 +1,8 @@
 //! Types that device memory can hold.
 
 use std::fmt;
+use std::marker::PhantomData;
+use std::num::{Saturating, Wrapping};
 
 use cuda_rt_compile::description::{Opaque, Scalar, Type};
 use half::{bf16, f16};
@@ -72,6 +74,25 @@ cuda_floats! {
 unsafe impl<T: DeviceCopy, const N: usize> DeviceCopy for [T; N] {
     const TYPE: Type = Type::Array { element: &T::TYPE, len: N };
     const INDIRECT: Type = Type::Array { element: &T::INDIRECT, len: N };
+}
+
+/// Implements [`DeviceCopy`] for wrappers that C++ sees as what they wrap.
+macro_rules! wrappers {
+    ($($wrapper:ident),*) => {$(
+        // SAFETY: it is `repr(transparent)`, and adds no invariant.
+        unsafe impl<T: DeviceCopy> DeviceCopy for $wrapper<T> {
+            const TYPE: Type = T::TYPE;
+            const INDIRECT: Type = T::INDIRECT;
+        }
+    )*};
+}
+
+wrappers!(Wrapping, Saturating);
+
+/// C++ has no type without a size, so the derive leaves such a field out of what C++ sees.
+// SAFETY: it has no bytes, and is aligned to one.
+unsafe impl<T: ?Sized + Send + Sync + 'static> DeviceCopy for PhantomData<T> {
+    const TYPE: Type = <[u8; 0]>::TYPE;
 }
 
 /// C++'s `bool` in device memory: one byte, where anything but zero is true.

@@ -40,6 +40,14 @@ enum TooWide { A = 1 << 40 }
 #[repr(u8)]
 enum Generic<const N: usize> { A }
 
+mod impostor {
+    pub type PhantomData = cuda_rt::DevicePtr<u8>;
+}
+
+#[derive(Clone, Copy, DeviceCopy)]
+#[repr(C)]
+struct Hidden { a: u64, b: impostor::PhantomData }
+
 // A refused type raises no errors where it is used.
 fn upload(stream: &Stream) {
     let _ = stream.upload(&[NoRepr { a: 1 }]);
