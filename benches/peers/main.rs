@@ -24,6 +24,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("elementwise", elementwise::run),
     ("allocation", allocation::run),
     ("transfers", transfers::run),
+    ("small-transfers", transfers::run_small),
 ];
 
 fn main() -> Outcome {

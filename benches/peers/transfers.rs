@@ -9,13 +9,17 @@ use cudarc::driver::{CudaContext, CudaStream};
 use crate::Outcome;
 use crate::measure::{compare, time};
 
-const SIZES: [(&str, usize); 14] = [
+const SIZES: [(&str, usize); 18] = [
     ("4 bytes", 4),
+    ("64 bytes", 64),
     ("256 bytes", 256),
     ("4 KiB", 4 << 10),
     ("16 KiB", 16 << 10),
     ("64 KiB", 64 << 10),
+    ("96 KiB", 96 << 10),
+    ("128 KiB", 128 << 10),
     ("256 KiB", 256 << 10),
+    ("384 KiB", 384 << 10),
     ("512 KiB", 512 << 10),
     ("768 KiB", 768 << 10),
     ("1 MiB", 1 << 20),
@@ -29,11 +33,21 @@ const SIZES: [(&str, usize); 14] = [
 const SMALL: usize = 1 << 20;
 
 pub fn run(context: &Context) -> Outcome {
+    up_to(context, usize::MAX)
+}
+
+/// Only the sizes whose cost in a row is measured, which takes about a second.
+pub fn run_small(context: &Context) -> Outcome {
+    up_to(context, SMALL)
+}
+
+fn up_to(context: &Context, largest: usize) -> Outcome {
     let ours = context.new_stream()?;
     let theirs = CudaContext::new(0)?.new_stream()?;
-    let mut data = vec![0; SIZES[SIZES.len() - 1].1];
+    let mut data = vec![0; SIZES[SIZES.len() - 1].1.min(largest)];
     fastrand::fill(&mut data);
-    SIZES.iter().try_for_each(|(size, bytes)| one_size(&ours, &theirs, size, &data[..*bytes]))
+    let mut sizes = SIZES.iter().filter(|(_, bytes)| *bytes <= largest);
+    sizes.try_for_each(|(size, bytes)| one_size(&ours, &theirs, size, &data[..*bytes]))
 }
 
 /// The time for each of `count` calls, with one wait after the last.
@@ -99,6 +113,28 @@ fn one_size(ours: &Stream, theirs: &Arc<CudaStream>, size: &str, data: &[u8]) ->
         ],
     )?;
     assert!(our_vec == data && their_vec == data && *pinned.read()? == *data);
+
+    if bytes <= SMALL {
+        compare(
+            &format!("Round trip of {size}"),
+            rounds,
+            &mut [
+                ("cudarc", &mut || {
+                    Ok(time(count, || {
+                        theirs.memcpy_htod(data, &mut their_buffer)?;
+                        theirs.memcpy_dtoh(&their_buffer, &mut their_vec)
+                    })?)
+                }),
+                ("cuda-rt", &mut || {
+                    Ok(time(count, || {
+                        ours.upload_into(data, &mut our_buffer)?;
+                        ours.download_into(&our_buffer, &mut our_vec)
+                    })?)
+                }),
+            ],
+        )?;
+        assert!(our_vec == data && their_vec == data);
+    }
 
     // Checking and freeing the result are left out of the time.
     let fresh = |download: &dyn Fn() -> Outcome<Vec<u8>>| {

@@ -29,7 +29,7 @@ pub(crate) use self::allocator::Allocator;
 use self::captures::Captures;
 pub(crate) use self::loaded::{Guard, Loaded, Signature};
 use self::module_cache::ModuleCache;
-pub(crate) use self::staging::{Part, SLAB_BYTES};
+pub(crate) use self::staging::{Part, Route, SLAB_BYTES};
 use crate::debug::{CHECK_VARIABLE, Debugging, is_switched_on};
 use crate::device::{Device, LaunchLimits, Platform};
 use crate::error::Result;

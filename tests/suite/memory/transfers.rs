@@ -26,7 +26,18 @@ fn round_trip(stream: &Stream, len: usize) -> Result<()> {
 
 #[test]
 fn every_size_arrives_whole_while_threads_share_the_staging() -> Result<()> {
-    let sizes = [1, 255, 64 << 10, (256 << 10) - 1, (256 << 10) + 1, MIB, 2 * MIB + 1, 9 * MIB + 3];
+    let sizes = [
+        1,
+        255,
+        1025,
+        64 << 10,
+        (64 << 10) + 1,
+        (256 << 10) - 1,
+        (256 << 10) + 1,
+        MIB,
+        2 * MIB + 1,
+        9 * MIB + 3,
+    ];
     std::thread::scope(|scope| {
         let run = || sizes.iter().try_for_each(|len| round_trip(&stream()?, *len));
         [scope.spawn(run), scope.spawn(run)].into_iter().try_for_each(|each| each.join().unwrap())
@@ -55,6 +66,26 @@ fn small_uploads_and_wide_fills_own_their_bytes_and_do_not_wait() -> Result<()> 
     gate.open();
     assert!(stream.download(&buffer)?.into_iter().eq((0..100 * 8000).map(|at| at / 8000)));
     assert_eq!(stream.download(&wide)?, [0.1; 5]);
+    Ok(())
+}
+
+#[test]
+fn tiny_uploads_own_their_bytes_and_do_not_wait_however_many_there_are() -> Result<()> {
+    const COUNT: usize = 300;
+    let context = own_context()?;
+    let stream = context.new_stream()?;
+    let mut plain = stream.alloc::<u32>(COUNT * 256)?;
+    let mut managed = context.alloc_managed::<u32>(1)?;
+    stream.upload_into(&[0], &mut managed)?;
+    let gate = Gate::close(&stream)?;
+    for (row, mut target) in (0..).zip(plain.chunks_mut(256)) {
+        stream.upload_into(&[row; 256], &mut target)?;
+    }
+    stream.upload_into(&[7], &mut managed)?;
+    assert!(gate.holds(&stream)?);
+    gate.open();
+    assert!(stream.download(&plain)?.into_iter().eq((0..COUNT as u32 * 256).map(|at| at / 256)));
+    assert_eq!(*managed.read()?, [7]);
     Ok(())
 }
 

@@ -10,9 +10,9 @@ use cuda_rt_sys::driver::*;
 use super::crew::{run_with_helpers, spin};
 use super::uncached::copy_uncached;
 use crate::Stream;
-use crate::context::{Part, SLAB_BYTES};
+use crate::context::{Part, Route, SLAB_BYTES};
 use crate::error::Result;
-use crate::order::{Stamp, TimelineState, Use};
+use crate::order::{Stamp, Target, TimelineState, Use};
 use crate::sync::lock;
 
 const MAX_THREADS: usize = 12;
@@ -25,6 +25,12 @@ const MAX_CHUNK: usize = SLAB_BYTES;
 /// Each thread's share is cut into this many stripes, so that a slow one holds up little. A stripe
 /// is consecutive chunks, which keeps threads from faulting in the same huge page.
 const STRIPES_PER_THREAD: usize = 4;
+
+/// Up to this size an upload takes the [`Route::Inline`].
+const MAX_INLINE: usize = 1 << 10;
+/// Beyond this size an upload is staged past the caches. Ordinary stores first fetch each line, from
+/// wherever the device's last read has left it, and what that costs differs widely between hosts.
+const MAX_CACHED: usize = 64 << 10;
 
 /// How long a thread stays awake for its turn or its chunk.
 const PATIENCE: Duration = Duration::from_millis(2);
@@ -45,6 +51,8 @@ pub(super) struct Transfer<'a> {
     chunk: usize,
     /// Whether there are several chunks.
     is_split: bool,
+    /// Whether an event follows each, so that it can be waited for alone.
+    is_marked: bool,
     /// Held for every step but the host's copies. The locks that those steps take, the driver's
     /// included, put a thread to sleep when contended, and waking it costs more than a chunk.
     turn: Mutex<()>,
@@ -87,12 +95,23 @@ impl<'a> Transfer<'a> {
             stripe,
             chunk,
             is_split,
+            is_marked: is_split,
             turn: Mutex::new(()),
         }
     }
 
     /// Returns once `source` is staged. It waits for the stream only if it runs out of slabs.
-    pub(super) fn upload(&self, source: &[Byte]) -> Result<()> {
+    pub(super) fn upload(mut self, source: &[Byte]) -> Result<()> {
+        // Only an upload that may run out of slabs waits for its own chunks.
+        self.is_marked &= self.threads > 1 || source.len() > SLAB_BYTES;
+        let route = match source.len() {
+            ..=MAX_INLINE if self.is_to_pool() => Route::Inline,
+            ..=MAX_CACHED => Route::Cached,
+            _ => Route::Uncached,
+        };
+        if !self.is_split {
+            return self.send(source, self.address, route).and_then(|()| self.observe());
+        }
         if self.threads > 1 {
             // Some refusals depend on the thread.
             self.order()?;
@@ -100,7 +119,7 @@ impl<'a> Transfer<'a> {
         self.share_out(source.chunks(self.stripe), |stripes| {
             for (start, stripe) in stripes {
                 for (at, chunk) in (start..).step_by(self.chunk).zip(stripe.chunks(self.chunk)) {
-                    self.send(chunk, at)?;
+                    self.send(chunk, at, route)?;
                 }
             }
             Ok(())
@@ -127,6 +146,11 @@ impl<'a> Transfer<'a> {
             self.receive(previous)
         })?;
         self.observe()
+    }
+
+    /// A pageable copy to any other memory may count as one within the host, which blocks.
+    fn is_to_pool(&self) -> bool {
+        matches!(self.device_side.target, Target::Resource(resource) if resource.is_pooled())
     }
 
     fn observe(&self) -> Result<()> {
@@ -170,7 +194,7 @@ impl<'a> Transfer<'a> {
         enqueued.map_err(|refusal| self.stream.explain(&self.doing, refusal, |_| "a buffer".into()))
     }
 
-    fn send(&self, chunk: &[Byte], to: CUdeviceptr) -> Result<()> {
+    fn send(&self, chunk: &[Byte], to: CUdeviceptr, route: Route) -> Result<()> {
         let copy_from = |from: *const Byte| {
             // SAFETY: both ranges are in bounds, and the host's is left alone until the copy is done.
             move |d: &Driver, raw| unsafe {
@@ -178,16 +202,16 @@ impl<'a> Transfer<'a> {
             }
         };
         let turn = self.take_turn();
-        let Some(mut part) = self.borrow(chunk.len())? else {
+        let Some(mut part) = self.borrow(chunk.len(), route)? else {
             return self.unstaged(copy_from(chunk.as_ptr()));
         };
         drop(turn);
         let staged = part.bytes();
         // SAFETY: no copy uses a part that was just borrowed.
         let bytes = unsafe { &mut *staged };
-        match self.threads {
-            1 => bytes.copy_from_slice(chunk),
-            _ => copy_uncached(chunk, bytes),
+        match route {
+            Route::Cached | Route::Inline => bytes.copy_from_slice(chunk),
+            Route::Uncached => copy_uncached(chunk, bytes),
         }
         let _turn = self.take_turn();
         self.staged(&mut part, copy_from(staged.cast()))?;
@@ -207,7 +231,7 @@ impl<'a> Transfer<'a> {
             move |d: &Driver, raw| unsafe { d.cuMemcpyDtoHAsync_v2(to.cast(), from, len, raw) }
         };
         let _turn = self.take_turn();
-        let Some(mut part) = self.borrow(len)? else {
+        let Some(mut part) = self.borrow(len, Route::Cached)? else {
             return self.unstaged(copy_to(target.as_mut_ptr())).map(|()| None);
         };
         let staged = part.bytes();
@@ -236,13 +260,15 @@ impl<'a> Transfer<'a> {
         Ok(())
     }
 
-    fn take_turn(&self) -> MutexGuard<'_, ()> {
-        spin(PATIENCE, || self.turn.try_lock().ok()).unwrap_or_else(|| lock(&self.turn))
+    fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        let wait =
+            || spin(PATIENCE, || self.turn.try_lock().ok()).unwrap_or_else(|| lock(&self.turn));
+        (self.threads > 1).then(wait)
     }
 
-    fn borrow(&self, len: usize) -> Result<Option<Part<'a>>> {
+    fn borrow(&self, len: usize, route: Route) -> Result<Option<Part<'a>>> {
         let context = self.stream.context();
-        let part = context.allocator().staging.borrow(self.stream.timeline(), len);
+        let part = context.allocator().staging.borrow(self.stream.timeline(), len, route);
         part.map_err(|error| context.failure(&self.doing, error))
     }
 
@@ -255,7 +281,7 @@ impl<'a> Transfer<'a> {
         self.enqueue(|driver, raw, state| {
             let stamp = Stamp { timeline: self.stream.timeline().clone(), number: state.issued };
             part.note(stamp.clone());
-            state.wants_checkpoint |= self.is_split;
+            state.wants_checkpoint |= self.is_marked;
             copy(driver, raw).map(|()| stamp)
         })
     }
