@@ -246,12 +246,26 @@ macro_rules! with_driver_functions { ($consumer:ident) => { $consumer! {
     // Capture and graphs
     fn cuStreamBeginCapture_v2(stream: CUstream, mode: CUstreamCaptureMode);
     fn cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
+    fn cuStreamGetCaptureInfo_v2(
+        stream: CUstream, status: *mut CUstreamCaptureStatus, id: *mut u64, graph: *mut CUgraph,
+        dependencies: *mut *const CUgraphNode, num_dependencies: *mut usize
+    );
     fn cuGraphCreate(graph: *mut CUgraph, flags: c_uint);
     fn cuGraphDestroy(graph: CUgraph);
     fn cuGraphAddChildGraphNode(
         graph_node: *mut CUgraphNode, graph: CUgraph, dependencies: *const CUgraphNode,
         num_dependencies: usize, child_graph: CUgraph
     );
+    fn cuGraphAddDependencies(
+        graph: CUgraph, from: *const CUgraphNode, to: *const CUgraphNode, num_dependencies: usize
+    );
+    fn cuGraphGetEdges(
+        graph: CUgraph, from: *mut CUgraphNode, to: *mut CUgraphNode, num_edges: *mut usize
+    );
+    fn cuGraphGetEdges_v2(
+        graph: CUgraph, from: *mut CUgraphNode, to: *mut CUgraphNode,
+        edge_data: *mut CUgraphEdgeData, num_edges: *mut usize
+    ) since 12030;
     fn cuGraphDebugDotPrint(graph: CUgraph, path: *const c_char, flags: c_uint);
     fn cuGraphInstantiateWithFlags(
         graph_exec: *mut CUgraphExec, graph: CUgraph, flags: c_ulonglong

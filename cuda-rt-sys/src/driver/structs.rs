@@ -68,6 +68,14 @@ c_structs! {
         flags: c_ulonglong,
     }
 
+    /// The kind of an edge of a graph. All zero is an ordinary one.
+    struct CUgraphEdgeData (newer) {
+        from_port: u8,
+        to_port: u8,
+        r#type: u8,
+        reserved: [u8; 5],
+    }
+
     /// Attributes of some copies of a batch.
     struct CUmemcpyAttributes (newer) {
         srcAccessOrder: CUmemcpySrcAccessOrder,

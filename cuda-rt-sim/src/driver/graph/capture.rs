@@ -6,6 +6,7 @@ use std::thread::{self, ThreadId};
 use cuda_rt_sys::driver::*;
 
 use super::Action;
+use crate::driver::arguments::MaybeOut;
 use crate::driver::queue::stream::Target;
 use crate::driver::{Failure, Out, Result, State, require, valid};
 
@@ -44,6 +45,8 @@ pub(crate) struct CapturePoint {
     pub(crate) graph: CUgraph,
     /// The indices of the nodes that work from here on depends on.
     frontier: BTreeSet<usize>,
+    /// Their handles, as the caller was last shown them.
+    shown: Vec<CUgraphNode>,
 }
 
 impl State {
@@ -126,10 +129,11 @@ impl State {
 
     /// Adds a node for the next work of a captured stream.
     pub(crate) fn capture(&mut self, target: Target, action: Action) -> Result {
-        let CapturePoint { graph, frontier } =
+        let CapturePoint { graph, frontier, shown } =
             self.capture_point(target)?.ok_or(CUDA_ERROR_ILLEGAL_STATE)?;
         let frontier = BTreeSet::from([self.add_node(graph, frontier, action)?.0]);
-        self.streams.find_mut(target.handle)?.capture = Some(CapturePoint { graph, frontier });
+        self.streams.find_mut(target.handle)?.capture =
+            Some(CapturePoint { graph, frontier, shown });
         Ok(())
     }
 
@@ -191,14 +195,39 @@ impl State {
         let capture = Capture { origin, context, mode, thread, invalidated: false };
         self.captures.insert(graph, capture);
         self.streams.find_mut(origin)?.capture =
-            Some(CapturePoint { graph, frontier: BTreeSet::new() });
+            Some(CapturePoint { graph, frontier: BTreeSet::new(), shown: Vec::new() });
         Ok(())
+    }
+
+    pub(crate) fn cuStreamGetCaptureInfo_v2(
+        &mut self,
+        stream: CUstream,
+        status: Out<CUstreamCaptureStatus>,
+        id: MaybeOut<u64>,
+        graph: MaybeOut<CUgraph>,
+        nodes: MaybeOut<*const CUgraphNode>,
+        count: MaybeOut<usize>,
+    ) -> Result {
+        let handle = self.target(stream)?.handle;
+        let Some(point) = &mut self.streams.find_mut(handle)?.capture else {
+            return status.set(CU_STREAM_CAPTURE_STATUS_NONE);
+        };
+        if self.captures.find(point.graph)?.invalidated {
+            return status.set(CU_STREAM_CAPTURE_STATUS_INVALIDATED);
+        }
+        let all = &self.graphs.find(point.graph)?.nodes;
+        point.shown = point.frontier.iter().map(|&index| all[index].handle).collect();
+        id.set(point.graph.0.addr() as u64)?;
+        graph.set(point.graph)?;
+        nodes.set(point.shown.as_ptr())?;
+        count.set(point.shown.len())?;
+        status.set(CU_STREAM_CAPTURE_STATUS_ACTIVE)
     }
 
     pub(crate) fn cuStreamEndCapture(&mut self, stream: CUstream, out: Out<CUgraph>) -> Result {
         let handle = self.any_target(stream)?.handle;
         let point = self.streams.find(handle)?.capture.clone().ok_or(CUDA_ERROR_ILLEGAL_STATE)?;
-        let CapturePoint { graph, frontier } = point;
+        let CapturePoint { graph, frontier, .. } = point;
         let capture = self.captures.find(graph)?;
         if capture.origin != handle {
             return Err(self.invalidate(graph, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED));

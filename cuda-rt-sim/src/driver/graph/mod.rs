@@ -2,6 +2,7 @@
 
 pub(super) mod capture;
 pub(super) mod dot;
+mod edges;
 pub(super) mod executable;
 
 use std::collections::BTreeSet;
@@ -21,7 +22,7 @@ pub(crate) struct Graph {
 #[derive(Clone)]
 pub(crate) struct Node {
     pub(crate) handle: CUgraphNode,
-    /// The indices of the nodes that it depends on, which all come before it.
+    /// The indices of the nodes that it depends on.
     pub(crate) after: BTreeSet<usize>,
     pub(crate) action: Action,
 }
