@@ -22,9 +22,13 @@ pub(crate) const CHECK_VARIABLE: &str = "CUDA_RT_CHECK";
 
 /// Whether the environment variable with this name turns something on.
 pub(crate) fn is_switched_on(variable: &str) -> bool {
-    let setting = std::env::var_os(variable).unwrap_or_default();
-    let setting = setting.to_string_lossy().trim().to_ascii_lowercase();
-    !["", "0", "false", "no", "off"].contains(&&*setting)
+    switch(variable).unwrap_or(false)
+}
+
+/// Whether the environment variable with this name says on or off. `None` if it is unset or blank.
+pub(crate) fn switch(variable: &str) -> Option<bool> {
+    let setting = std::env::var_os(variable)?.to_string_lossy().trim().to_ascii_lowercase();
+    (!setting.is_empty()).then(|| !["0", "false", "no", "off"].contains(&&*setting))
 }
 
 /// Calls `hook` with the name and status of every driver call of this process, on the calling

@@ -2,10 +2,12 @@
 
 use std::sync::mpsc::channel;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use cuda_rt::graph::GraphBuilder;
 use cuda_rt::interop::nccl::{Communicator, Element, Rank, Reduction, UniqueId, group};
 use cuda_rt::prelude::*;
+use cuda_rt::tune::Tuner;
 use cuda_rt::{ErrorKind, Result};
 
 use crate::ranks;
@@ -144,6 +146,72 @@ fn an_operation_is_ordered_with_other_streams() -> Result<()> {
 
 #[test]
 #[ignore = "needs a GPU and NCCL"]
+fn a_graph_replays_operations_and_keeps_their_communicator() -> Result<()> {
+    as_ranks(2, |context, id, rank| {
+        let (stream, communicator, mut pair) = connected(context, id, rank, PATIENT)?;
+        let own = rank.index as i32;
+        let peer = 1 - rank.index;
+        let mut gathered = stream.zeros::<i32>(4)?;
+        let mut received = stream.zeros::<i32>(2)?;
+        let mut work = |stream: &Stream| {
+            let mut sum = stream.alloc(2)?;
+            communicator.all_reduce(stream, &pair, &mut sum, Reduction::Sum).issue()?;
+            communicator.all_gather(&stream.fork()?, &sum, &mut gathered).issue()?;
+            group([
+                communicator.send(stream, &pair, peer),
+                communicator.receive(stream, &mut received, peer),
+            ])
+        };
+        let mut captured = stream.capture(&mut work)?;
+        assert_refused(captured.recapture(&mut work), &["make a new graph"]);
+        let mut builder = GraphBuilder::new(context)?;
+        builder.add(&[], work)?;
+        let built = builder.build()?;
+        assert_eq!(stream.download(&gathered)?, [0; 4], "a capture runs nothing");
+
+        let other = context.new_stream()?;
+        let mut communicator = Some(communicator);
+        for (round, graph) in (1..).zip([&captured, &built, &captured, &captured]) {
+            stream.upload_into(&[round, 10 * own], &mut pair)?;
+            graph.launch(&other)?;
+            assert_eq!(stream.download(&gathered)?, [2 * round, 10, 2 * round, 10]);
+            assert_eq!(stream.download(&received)?, [round, 10 - 10 * own]);
+            if let Some(communicator) = communicator.take_if(|_| round == 2) {
+                communicator.all_reduce_in_place(&stream, &mut pair, Reduction::Sum).issue()?;
+                assert_eq!(stream.download(&pair)?, [4, 10]);
+            }
+        }
+        captured.launch(&other)?;
+        let start = Instant::now();
+        drop((built, captured));
+        assert!(start.elapsed() < PATIENT, "leaving timed out");
+        other.synchronize()
+    })
+}
+
+#[test]
+#[ignore = "needs a GPU and NCCL"]
+fn a_replay_times_out_and_its_graph_is_refused_from_then_on() -> Result<()> {
+    as_ranks(2, |context, id, rank| {
+        let timeout = Duration::from_secs(5);
+        let (stream, communicator, mut buffer) = connected(context, id, rank, timeout)?;
+        let graph = stream.capture(|stream| {
+            communicator.all_reduce_in_place(stream, &mut buffer, Reduction::Sum).issue()
+        })?;
+        if rank.index == 1 {
+            thread::sleep(timeout + Duration::from_secs(1));
+            communicator.abort();
+        } else {
+            graph.launch(&stream)?;
+            assert_aborted(stream.download(&buffer), "timed out after 5s");
+        }
+        assert_aborted(graph.launch(&stream), "aborted");
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs a GPU and NCCL"]
 fn a_dead_peer_is_an_error_in_place_of_a_result() -> Result<()> {
     as_ranks(2, |context, id, rank| {
         let (stream, communicator, mut buffer) =
@@ -238,7 +306,14 @@ fn one_process_drives_all_its_gpus_and_mistakes_lose_nothing() -> Result<()> {
         assert_refused(refused, &["reduce-scatter", "999"]);
         assert_refused(first.broadcast(stream, one, 77).issue(), &["no rank 77"]);
         assert_refused(first.send(stream, one, 0).issue(), &["to itself"]);
-        assert_refused(stream.capture(|it| first.broadcast(it, one, 0).issue()), &["captured"]);
+        let running = context.new_stream()?;
+        let in_part = stream.capture(|captured| {
+            group([first.broadcast(captured, one, 0), first.broadcast(&running, &mut long, 0)])
+        });
+        assert_refused(in_part, &["all be in one capture"]);
+        let tuner = Tuner::new("broadcast").candidate("only", [], ()).store_nothing();
+        let tuned = tuner.run(stream, &[], |it, ()| first.broadcast(it, one, 0).issue());
+        assert!(tuned.unwrap_err().to_string().contains("outside the tuner"));
         let stranger = context.device().new_context()?.new_stream()?;
         assert_refused(first.broadcast(&stranger, one, 0).issue(), &["another context"]);
         assert_refused(

@@ -145,6 +145,38 @@ fn while_graphs_are_captured_and_updated() {
 }
 
 #[test]
+fn while_blocks_are_cached() {
+    fail_each_call(context, |context| {
+        context.set_block_cache(true);
+        let stream = context.new_stream()?;
+        let mut data = stream.zeros(1)?;
+        for _ in 0..3 {
+            data = data.try_clone(&stream)?;
+            add_to(&stream, &mut data, 1)?;
+        }
+        assert_eq!(stream.download(&data)?, [3]);
+        Ok(())
+    });
+}
+
+#[test]
+fn while_a_capture_reuses_memory() {
+    fail_each_call(context, |context| {
+        let stream = context.new_stream()?;
+        let mut kept = None;
+        let graph = stream.capture(|stream| {
+            drop(stream.zeros::<u32>(1)?);
+            add_to(stream, kept.insert(stream.alloc(1)?), 1)
+        })?;
+        let mut kept = kept.unwrap();
+        stream.fill(&mut kept, 5)?;
+        graph.launch(&stream)?;
+        assert_eq!(stream.download(&kept)?, [6]);
+        Ok(())
+    });
+}
+
+#[test]
 fn while_graphs_are_built_from_nodes() {
     fail_each_call(context, |context| {
         let stream = context.new_stream()?;

@@ -202,7 +202,8 @@ impl Program {
 
     fn allocate(&mut self, slot: usize) -> Result<Numbered> {
         let stream = self.stream();
-        let len = self.random.usize(1..=MAX_LEN);
+        // Sizes repeat, so that cached blocks are reused.
+        let len = if self.random.bool() { MAX_LEN } else { self.random.usize(1..=MAX_LEN) };
         self.model.memory.push(vec![0; len]);
         self.model.spoilt_by.push(BTreeSet::new());
         // Pinning is slow, so only the last slot has such memory.
@@ -325,6 +326,7 @@ impl Program {
 /// Only one has bad indices, and the other must never hear of them.
 fn run(seed: u64, operations: usize) -> Result<()> {
     let context = own_context()?;
+    context.set_block_cache(seed % 2 == 1);
     let programs = [Program::new(&context, seed, true)?, Program::new(&context, !seed, false)?];
     let programs = programs.map(Mutex::new);
     let work =

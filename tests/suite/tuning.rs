@@ -137,6 +137,82 @@ fn another_threads_writes_to_the_same_allocation_survive() -> Result<()> {
 }
 
 #[test]
+fn only_what_a_view_covers_is_copied() -> Result<()> {
+    const MIB: usize = 1 << 20;
+    let stream = own_context()?.new_stream()?;
+    let pool = stream.context().memory_pool()?;
+    let mut arena = stream.zeros::<u32>(4 * MIB)?;
+    let ones = stream.upload(&[1; 16])?;
+    delays(&[0, 1]).choose(&stream, &[], |stream, &delay| {
+        let mut parts = arena.chunks_mut(MIB).map(|part| part.into_slice(8..24));
+        let mut next = || parts.next().unwrap();
+        increment(stream, &mut next(), delay)?;
+        stream.fill(&mut next(), 1)?;
+        stream.copy(&ones, &mut next())?;
+        stream.foreign_work().writes(&mut next()).run(|_| ())?;
+        // Nobody reads a temporary afterwards.
+        stream.zeros::<u8>(MIB).map(drop)
+    })?;
+    // Both candidates may be timed together.
+    assert!(pool.usage()?.peak_used < 18 * MIB + 4096, "{:?}", pool.usage()?);
+    for part in arena.chunks(MIB) {
+        assert_eq!(stream.download(&part.slice(..32))?, [0; 32]);
+    }
+    Ok(())
+}
+
+#[test]
+fn all_of_an_allocation_is_put_back_after_a_pointer_into_it() -> Result<()> {
+    #[kernel]
+    fn around(middle: DevicePtr<u32>) {
+        "middle[-1] += 1; middle[1] += 1;"
+    }
+    let stream = stream()?;
+    let data = stream.zeros::<u32>(3)?;
+    // SAFETY: both neighbours are in the buffer.
+    let launch = |stream: &Stream, _: &u32| unsafe {
+        around(stream, LaunchConfig::new(1, 1), data.ptr().offset(1))
+    };
+    delays(&[0, 1]).run(&stream, &[], launch)?;
+    assert_eq!(stream.download(&data)?, [1, 0, 1]);
+    Ok(())
+}
+
+#[test]
+fn a_candidate_whose_results_differ_from_the_first_is_skipped() -> Result<()> {
+    let stream = Context::simulated()?.new_stream()?;
+    let mut counts = stream.upload(&[10, 20, 30])?;
+    let mut sums = stream.zeros::<f32>(4)?;
+    let tuner = Tuner::new("sums").store_nothing();
+    // The index to increment, the delay, the sum, and how many sums are marked.
+    let tuner = tuner
+        .candidate("broken", [], (9, 0, 1.0, 4))
+        .candidate("plain", [], (1, 2 * SLOW, 1.0, 4))
+        .candidate("rounded", [], (1, SLOW, 1.000_001, 4))
+        .candidate("misplaced", [], (2, 0, 1.0, 4))
+        .candidate("not a number", [], (1, 0, f32::NAN, 4))
+        .candidate("short", [], (1, 0, 1.0, 3));
+    let mut launch = |stream: &Stream, &(index, delay, sum, len): &(usize, u32, f32, usize)| {
+        tuner.compare(stream, &counts, |expected, found| expected == found);
+        tuner
+            .compare(stream, &sums.slice(..len), |expected, found| (expected - found).abs() < 1e-4);
+        counting::increment(stream, LaunchConfig::new(1, 1), &mut counts, index, delay)?;
+        stream.fill(&mut sums, sum)
+    };
+    let tuning = tuner.retune(&stream, &[], &mut launch)?;
+    assert_eq!(tuning.best, 2);
+    let [broken, plain, _, misplaced, nan, short] = tuning.times.try_into().unwrap();
+    assert!(broken.is_err_and(|error| error.kind() == ErrorKind::BadIndex) && plain.is_ok());
+    assert_refused(misplaced, &["result 0", "\"plain\"", "element 1 is 20, and not 21 (2 of 3"]);
+    assert_refused(nan, &["result 1", "element 0 is NaN, and not 1.0 (4 of 4"]);
+    assert_refused(short, &["3 elements of `f32`, and not 4"]);
+
+    tuner.run(&stream, &[], launch)?;
+    assert_eq!(stream.download(&counts)?, [10, 21, 30]);
+    Ok(())
+}
+
+#[test]
 fn a_full_device_keeps_the_copy_on_the_host() -> Result<()> {
     let simulator = Simulator::builder().memory_limit(8 << 20).build().unwrap();
     let stream = Device::simulated(&simulator, 0)?.new_context()?.new_stream()?;

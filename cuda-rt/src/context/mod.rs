@@ -34,7 +34,9 @@ use crate::debug::{CHECK_VARIABLE, Debugging, is_switched_on};
 use crate::device::{Device, LaunchLimits, Platform};
 use crate::error::Result;
 use crate::host_function::{may_call_cuda, outside_host_function};
-use crate::order::{Directory, Keeper, Ranked, Reading, Reaper, Records, Resource, Stamp};
+use crate::order::{
+    BlockCache, Directory, Keeper, Ranked, Reading, Reaper, Records, Resource, Stamp, Timeline,
+};
 use crate::raw::{Owned, RawContext, Tenure, out};
 
 /// A device's state in this process: its memory, streams and loaded kernels.
@@ -113,6 +115,7 @@ impl Context {
     /// While a graph is being captured, it leaves out work that only other libraries know of. A bad
     /// slice index belongs to its stream, and is reported here only if that stream was dropped.
     pub fn synchronize(&self) -> Result<()> {
+        self.free_all_spares();
         self.call("wait for the context", |driver| {
             self.reaper().wait_for_all()?;
             self.wait_for_other_libraries(driver)
@@ -169,6 +172,32 @@ impl Context {
         if may_call_cuda().is_ok() {
             self.reaper().collect(self.directory());
         }
+    }
+
+    /// A buffer's resource and address, if `timeline`'s stream has cached a block of `bytes`.
+    #[inline]
+    pub(crate) fn take_spare(
+        &self,
+        timeline: &Timeline,
+        bytes: usize,
+    ) -> Option<(Arc<Resource>, u64)> {
+        may_call_cuda().ok()?;
+        let spare = timeline.take_spare(&self.0, bytes)?;
+        self.allocator().note_taken(bytes);
+        Some(spare)
+    }
+
+    /// Hands the blocks that `timeline`'s stream has cached back to the pool.
+    #[inline]
+    pub(crate) fn free_spares(&self, timeline: &Timeline) {
+        if may_call_cuda().is_ok() {
+            timeline.free_spares(&*self.0);
+        }
+    }
+
+    /// The same, for every stream.
+    pub(crate) fn free_all_spares(&self) {
+        self.reaper().timelines().iter().for_each(|timeline| self.free_spares(timeline));
     }
 
     /// This context, as its resources hold it.
@@ -276,6 +305,11 @@ impl Keeper for Shared {
 
     fn reaper(&self) -> &Reaper {
         &self.holdings().reaper
+    }
+
+    #[inline]
+    fn block_cache(&self) -> &BlockCache {
+        &self.holdings().allocator.cache
     }
 
     fn note_freed(&self, bytes: usize) {

@@ -2,19 +2,20 @@
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Arc;
 
 use cuda_rt_sys::driver::CUstream;
 
 use crate::error::Result;
-use crate::order::{Access, Resource};
+use crate::memory::Span;
+use crate::order::Access;
 use crate::{DeviceSlice, Stream};
 
 /// The buffers that another library is about to use. See [`Stream::foreign_work`].
 #[must_use = "nothing is ordered until `run`"]
 pub struct ForeignWork<'a> {
     stream: &'a Stream,
-    buffers: Vec<(Arc<Resource>, Access)>,
+    /// Their lengths are in bytes.
+    buffers: Vec<(Span, Access)>,
 }
 
 impl Stream {
@@ -49,7 +50,7 @@ impl ForeignWork<'_> {
     }
 
     fn with<T>(mut self, buffer: &DeviceSlice<T>, access: Access) -> Self {
-        self.buffers.extend(buffer.span().resource.clone().map(|resource| (resource, access)));
+        self.buffers.push((buffer.bytes(), access));
         self
     }
 
@@ -58,7 +59,8 @@ impl ForeignWork<'_> {
     pub fn run<R>(self, issue: impl FnOnce(CUstream) -> R) -> Result<R> {
         const DOING: &str = "run another library's work";
         let stream = self.stream;
-        let uses: Vec<_> = self.buffers.iter().map(|(each, access)| each.used(*access)).collect();
+        let uses: Vec<_> =
+            self.buffers.iter().filter_map(|(it, access)| it.used(*access)).collect();
         // The other library may block, so it runs between two stamps and under no lock.
         stream.stamp(DOING, &uses)?;
         let issue = AssertUnwindSafe(|| stream.context().while_current(|| issue(stream.raw())));

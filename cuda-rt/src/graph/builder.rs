@@ -7,7 +7,7 @@ use cuda_rt_sys::driver::*;
 use rustc_hash::FxHashMap;
 
 use super::capture::{Footprint, record};
-use super::{Graph, explain_update, is_misfit, new_ledger};
+use super::{Graph, explain_update, is_misfit, new_ledger, refuse_escorted};
 use crate::error::{Error, Result};
 use crate::order::{Access, Ledger, Resource};
 use crate::raw::{Owned, out};
@@ -85,7 +85,7 @@ impl GraphBuilder {
     ) -> Result<Node> {
         let mut after =
             after.iter().map(|node| self.steps.find(*node)).collect::<Result<Vec<_>>>()?;
-        let (work, footprint) = record(&self.context, &self.ledger, issue)?;
+        let (work, footprint) = record(&self.context, &self.ledger, None, issue)?;
         for (resource, access) in &footprint.resources {
             if let Some((writer, readers)) = self.users.get(&address(resource)) {
                 after.extend(
@@ -126,7 +126,8 @@ impl Graph {
     /// beside this one. Otherwise it is an error, and the graph stays as it was.
     pub fn update(&mut self, node: Node, issue: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
         let index = self.steps.find(node)?;
-        let (work, footprint) = record(&self.context, &self.ledger, issue)?;
+        let (work, footprint) = record(&self.context, &self.ledger, None, issue)?;
+        refuse_escorted(&self.steps.0[index].footprint, &footprint)?;
         let races = |other: &usize| self.steps.0[*other].footprint.conflicts_with(&footprint);
         if let Some(other) = self.steps.beside(index).find(races) {
             return Err(Error::invalid(format_args!(
@@ -143,7 +144,7 @@ impl Graph {
             });
         match updated {
             Ok(()) => {}
-            Err(error) if is_misfit(&error) && (footprint.has_gaps || step.footprint.has_gaps) => {
+            Err(error) if is_misfit(&error) && (footprint.may_vary || step.footprint.may_vary) => {
                 self.rebuild(index, &work)?;
             }
             Err(error) => return Err(explain_update(error)),
@@ -181,7 +182,7 @@ fn empty_graph(context: &Context) -> Result<Owned<CUgraph>> {
 }
 
 /// Adds a copy of `work` to `template`, after its distinct nodes `edges`.
-fn add_node(
+pub(super) fn add_node(
     context: &Context,
     template: &Owned<CUgraph>,
     edges: &[CUgraphNode],

@@ -3,16 +3,19 @@
 //! A capture runs on streams of its own, in the driver's relaxed mode. So no stream that others use
 //! is ever in capture mode, and allocations, loads and drops elsewhere cannot invalidate it.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cuda_rt_sys::driver::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Scratch;
+use super::survivors::preserve;
 use crate::error::Result;
-use crate::order::{Access, Capture, Label, Ledger, Resource};
+use crate::order::{Access, Capture, Label, Ledger, Resource, Taken, Temporaries, Tenant};
 use crate::raw::{Owned, out};
-use crate::stream::{AllocationTable, Recording};
+use crate::stream::{AllocationTable, Escort, Recording};
 use crate::sync::lock;
 use crate::{Context, Stream};
 
@@ -21,11 +24,16 @@ use crate::{Context, Stream};
 pub(super) struct Footprint {
     /// Each resource once.
     pub(super) resources: Vec<(Arc<Resource>, Access)>,
+    /// What it may write, but for its temporaries. A range may reach beyond its resource.
+    pub(super) written: Vec<(Arc<Resource>, Range<u64>)>,
     pub(super) kernels: FxHashSet<Label>,
     /// Those that its kernels read, which each replay brings up to date first.
     pub(super) tables: Vec<Arc<AllocationTable>>,
-    /// Whether any of it was empty, so that the same calls may give other nodes the next time.
-    pub(super) has_gaps: bool,
+    /// Whether the same calls may give other nodes or edges the next time, because some of the work
+    /// was empty, or the sizes of its buffers decided which of them share memory.
+    pub(super) may_vary: bool,
+    /// Each once, by rank.
+    pub(super) escorts: Vec<Arc<dyn Escort>>,
 }
 
 impl Footprint {
@@ -33,10 +41,14 @@ impl Footprint {
         let mut resources = FxHashMap::default();
         let mut kernels = FxHashSet::default();
         let mut tables = Vec::new();
-        let mut has_gaps = false;
+        let mut written = Vec::new();
+        let mut escorts = Vec::new();
+        let mut may_vary = false;
         for part in parts {
             tables.extend(part.tables.iter().cloned());
-            has_gaps |= part.has_gaps;
+            written.extend(part.written.iter().cloned());
+            escorts.extend(part.escorts.iter().cloned());
+            may_vary |= part.may_vary;
             kernels.extend(&part.kernels);
             for (resource, access) in &part.resources {
                 let (_, most) =
@@ -46,7 +58,8 @@ impl Footprint {
         }
         let resources =
             resources.into_values().map(|(resource, access)| (resource.clone(), access));
-        Self { resources: resources.collect(), kernels, tables, has_gaps }
+        let escorts = by_rank(escorts);
+        Self { resources: resources.collect(), written, kernels, tables, may_vary, escorts }
     }
 
     /// Whether one of the two writes what the other uses.
@@ -59,16 +72,27 @@ impl Footprint {
     }
 }
 
-/// Captures the work of `issue`, whose kernels report a bad index to `ledger`.
+fn by_rank(mut escorts: Vec<Arc<dyn Escort>>) -> Vec<Arc<dyn Escort>> {
+    escorts.sort_by_key(|escort| escort.rank());
+    escorts.dedup_by_key(|escort| escort.rank());
+    escorts
+}
+
+/// Captures the work of `issue`, whose kernels report a bad index to `ledger`, and whose
+/// temporaries lie in `scratch` or else in memory of their own.
 pub(super) fn record(
     context: &Context,
     ledger: &Arc<Ledger>,
+    scratch: Option<&Scratch>,
     issue: impl FnOnce(&Stream) -> Result<()>,
 ) -> Result<(Owned<CUgraph>, Footprint)> {
+    let temporaries = scratch.map_or_else(Temporaries::default, Scratch::lend);
     let recording = Arc::new(Recording {
         origin: context.new_stream()?,
         capture: Capture::default(),
         ledger: ledger.clone(),
+        temporaries: Mutex::new(Some(temporaries)),
+        escorts: Mutex::default(),
         has_gaps: AtomicBool::new(false),
         forks: Mutex::new(Some(Vec::new())),
     });
@@ -78,21 +102,29 @@ pub(super) fn record(
     context.call("begin a capture", |d| unsafe {
         d.cuStreamBeginCapture_v2(stream.raw(), CU_STREAM_CAPTURE_MODE_RELAXED)
     })?;
-    let session = Session { stream: &stream, recording: &recording };
+    let session = Session { stream: &stream, recording: &recording, scratch };
     issue(&stream)?;
-    session.end()
+    let (graph, footprint, survivors) = session.end()?;
+    if scratch.is_some() && !survivors.is_empty() {
+        return Err(Scratch::refuse(&survivors));
+    }
+    let footprint = preserve(&recording, &graph, footprint, &survivors)?;
+    Ok((graph, footprint))
 }
 
 /// Ends a capture, after an error or a panic too.
 struct Session<'a> {
     stream: &'a Stream,
     recording: &'a Recording,
+    scratch: Option<&'a Scratch>,
 }
 
 impl Session<'_> {
-    fn end(&self) -> Result<(Owned<CUgraph>, Footprint)> {
+    /// Also gives the buffers that were allocated in the capture, and are more than temporaries.
+    fn end(&self) -> Result<(Owned<CUgraph>, Footprint, Vec<Tenant>)> {
         let context = self.stream.context();
         let first = self.stream.raw();
+        let mut temporaries = lock(&self.recording.temporaries).take().unwrap_or_default();
         let forks = lock(&self.recording.forks).take().unwrap_or_default();
         let mut kernels = FxHashSet::default();
         let mut tables = Vec::new();
@@ -102,9 +134,15 @@ impl Session<'_> {
             state.stream = None;
             kernels.extend(state.launched.iter().map(|(kernel, _)| kernel));
         }
-        let has_gaps = self.recording.has_gaps.load(Ordering::Relaxed);
-        let footprint =
-            Footprint { resources: self.recording.capture.take(), kernels, tables, has_gaps };
+        let survivors = temporaries.take_survivors(context.directory(), &self.recording.capture);
+        if let Some(scratch) = self.scratch {
+            scratch.take_back(&temporaries, &survivors);
+        }
+        let may_vary = self.recording.has_gaps.load(Ordering::Relaxed)
+            || temporaries.has_reused && !forks.is_empty();
+        let Taken { resources, written } = self.recording.capture.take();
+        let escorts = by_rank(std::mem::take(&mut *lock(&self.recording.escorts)));
+        let footprint = Footprint { resources, written, kernels, tables, may_vary, escorts };
 
         // SAFETY: the streams are alive. A graph may be destroyed at any time, since an
         // instantiated one does not refer to it.
@@ -119,7 +157,7 @@ impl Session<'_> {
                 ended.map(|graph| Owned::new(context.raw_context(), graph, Driver::cuGraphDestroy)),
             )
         })?;
-        Ok((graph, footprint))
+        Ok((graph, footprint, survivors))
     }
 }
 

@@ -1,13 +1,17 @@
 //! Graphs: work that is recorded once and replayed with one call.
 //!
 //! [`Stream::capture`] records a closure's work as a [`Graph`]. A [`GraphBuilder`] makes one from
-//! nodes, each of which can be given new arguments later.
+//! nodes, each of which can be given new arguments later. Graphs that are captured in one [`Scratch`]
+//! share the memory of their temporaries.
 
 mod builder;
 mod capture;
+mod scratch;
+mod survivors;
 
 use std::ffi::CString;
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -15,10 +19,12 @@ use builder::Steps;
 pub use builder::{GraphBuilder, Node};
 use capture::{Footprint, record};
 use cuda_rt_sys::driver::*;
+pub use scratch::Scratch;
 
 use crate::error::{Error, Result};
-use crate::order::{Access, Ledger, Resource, Use};
+use crate::order::{Access, Ledger, Refusal, Resource, Use};
 use crate::raw::Owned;
+use crate::stream::Escort;
 use crate::sync::lock;
 use crate::{Context, Stream};
 
@@ -49,10 +55,15 @@ pub struct Graph {
     /// executable run in order by themselves, and writing this keeps that so across the two.
     predecessor: Option<Arc<Resource>>,
     ledger: Arc<Ledger>,
+    /// Its escorts outlive the driver's graphs, which come before it.
     footprint: Footprint,
+    /// Where a recapture puts its temporaries.
+    scratch: Option<Scratch>,
     /// The nodes of a graph that a builder made.
     steps: Steps,
 }
+
+const LAUNCH: &str = "launch a graph";
 
 /// Enqueues a graph's work.
 type Replay<'a> = &'a dyn Fn() -> Result<(), DriverError>;
@@ -70,11 +81,41 @@ impl Stream {
     /// compiles happen at once, an upload takes a snapshot that each replay copies from, and
     /// anything that would wait for recorded work is an error. After an error or a panic nothing
     /// is left of the capture. Other threads may go on using this stream.
+    ///
+    /// A buffer that is allocated and dropped inside `issue` leaves its memory to later ones, so it
+    /// starts each replay with unspecified values. One that outlives the capture keeps its contents.
     pub fn capture(&self, issue: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
+        self.capture_with(None, issue)
+    }
+
+    /// Like [`Stream::capture`], with the buffers that `issue` allocates in memory that it shares
+    /// with other graphs.
+    ///
+    /// They must be dropped inside `issue`. One that is not makes the capture fail, and cannot be
+    /// used any more.
+    pub fn capture_in(
+        &self,
+        scratch: &Scratch,
+        issue: impl FnOnce(&Stream) -> Result<()>,
+    ) -> Result<Graph> {
+        if scratch.context != *self.context() {
+            return Err(Error::invalid(
+                "could not capture: the `Scratch` belongs to another context; make one for this one",
+            ));
+        }
+        self.capture_with(Some(scratch), issue)
+    }
+
+    fn capture_with(
+        &self,
+        scratch: Option<&Scratch>,
+        issue: impl FnOnce(&Stream) -> Result<()>,
+    ) -> Result<Graph> {
         let context = self.context();
         let ledger = new_ledger(context)?;
-        let (template, footprint) = self.bypassed(|| record(context, &ledger, issue))?;
-        Graph::instantiate(context, template, ledger, footprint, Steps::default())
+        let (template, footprint) = self.bypassed(|| record(context, &ledger, scratch, issue))?;
+        let graph = Graph::instantiate(context, template, ledger, footprint, Steps::default())?;
+        Ok(Graph { scratch: scratch.cloned(), ..graph })
     }
 }
 
@@ -98,6 +139,7 @@ impl Graph {
             predecessor: None,
             ledger,
             footprint,
+            scratch: None,
             steps,
         })
     }
@@ -131,20 +173,36 @@ impl Graph {
         &'a self,
         stream: &Stream,
         others: impl Iterator<Item = Use<'a>> + Clone,
-        work: impl FnOnce(&Driver, CUstream, Replay<'_>) -> Result<(), DriverError>,
+        work: impl Fn(&Driver, CUstream, Replay<'_>) -> Result<(), DriverError>,
     ) -> Result<()> {
-        const DOING: &str = "launch a graph";
         if stream.is_capturing() {
             return Err(Error::invalid(format_args!(
-                "could not {DOING} inside a capture: issue its work there instead"
+                "could not {LAUNCH} inside a capture: issue its work there instead"
             )));
         }
         self.footprint.tables.iter().try_for_each(|table| stream.refresh_table(table))?;
-        let mut raw = lock(&self.raw);
-        raw.has_run = true;
         let uses = self.footprint.resources.iter().map(|(resource, access)| resource.used(*access));
         let uses = std::iter::once(self.executable.used(Access::Read)).chain(uses).chain(others);
         let uses = uses.chain(self.predecessor.iter().map(|old| old.used(Access::Write)));
+        if self.is_escorted() {
+            // An escort times the replay, and is not to count the wait for its buffers.
+            let ordered = stream.try_enqueue(uses.clone(), |_, _, _| Ok(()));
+            ordered.map_err(|refusal| explain_launch(stream, refusal))?;
+        }
+        accompany(&self.footprint.escorts, stream, &|| self.enqueue(stream, uses.clone(), &work))?;
+        if stream.is_observed() { stream.observe_kernels(&LAUNCH) } else { Ok(()) }
+    }
+
+    /// Gives the number of the operation.
+    #[inline]
+    fn enqueue<'a>(
+        &self,
+        stream: &Stream,
+        uses: impl Iterator<Item = Use<'a>> + Clone,
+        work: impl FnOnce(&Driver, CUstream, Replay<'_>) -> Result<(), DriverError>,
+    ) -> Result<u64> {
+        let mut raw = lock(&self.raw);
+        raw.has_run = true;
         let timeline = stream.timeline();
         let launched = stream.try_enqueue(uses, |driver, stream, state| {
             timeline.note_replay(state, &self.ledger);
@@ -152,21 +210,24 @@ impl Graph {
                 .kernels
                 .iter()
                 .for_each(|&kernel| state.launched.note(kernel, state.issued));
+            // An escort may have to see this very operation end, so that the graph can go.
+            state.wants_checkpoint |= self.is_escorted();
             // SAFETY: the graph and all that it uses are alive, and ordered before this.
-            work(driver, stream, &|| unsafe { driver.cuGraphLaunch(raw.executable, stream) })
+            work(driver, stream, &|| unsafe { driver.cuGraphLaunch(raw.executable, stream) })?;
+            Ok(state.issued)
         });
-        launched.map_err(|refusal| {
-            let subject = |position| if position == 0 { "it" } else { "one of its buffers" }.into();
-            stream.explain(&DOING, refusal, subject)
-        })?;
-        drop(raw);
-        if stream.is_observed() { stream.observe_kernels(&DOING) } else { Ok(()) }
+        launched.map_err(|refusal| explain_launch(stream, refusal))
     }
 
-    /// The resources that a replay may write.
-    pub(crate) fn written(&self) -> impl Iterator<Item = &Arc<Resource>> {
-        let resources = self.footprint.resources.iter();
-        resources.filter(|(_, access)| *access == Access::Write).map(|(resource, _)| resource)
+    /// The addresses that a replay may write, but for its temporaries, each with its resource. They
+    /// may reach beyond that.
+    pub(crate) fn written(&self) -> &[(Arc<Resource>, Range<u64>)] {
+        &self.footprint.written
+    }
+
+    /// Whether it holds work of NCCL's.
+    pub(crate) fn is_escorted(&self) -> bool {
+        !self.footprint.escorts.is_empty()
     }
 
     /// Sends the graph to the device ahead of time, which makes its first launch faster.
@@ -190,7 +251,9 @@ impl Graph {
         if !self.steps.is_empty() {
             return Err(Error::invalid("could not recapture a graph of nodes: use `update`"));
         }
-        let (template, footprint) = record(&self.context, &self.ledger, issue)?;
+        let (template, footprint) =
+            record(&self.context, &self.ledger, self.scratch.as_ref(), issue)?;
+        refuse_escorted(&self.footprint, &footprint)?;
         let mut raw = lock(&self.raw);
         // SAFETY: both graphs are alive, and the pointer is valid for the write.
         let updated = self.context.call("update a graph", |d| unsafe {
@@ -198,7 +261,7 @@ impl Graph {
         });
         match updated {
             Ok(()) => raw.template = template,
-            Err(error) if is_misfit(&error) && (footprint.has_gaps || self.footprint.has_gaps) => {
+            Err(error) if is_misfit(&error) && (footprint.may_vary || self.footprint.may_vary) => {
                 drop(raw);
                 self.instantiate_again(template)?;
             }
@@ -219,6 +282,32 @@ impl Graph {
             d.cuGraphDebugDotPrint(raw.template.raw, name.as_ptr(), 0)
         })
     }
+}
+
+fn explain_launch(stream: &Stream, refusal: Refusal) -> Error {
+    let subject = |position| if position == 0 { "it" } else { "one of its buffers" }.into();
+    stream.explain(&LAUNCH, refusal, subject)
+}
+
+/// Runs `replay` within each of `escorts`.
+#[inline]
+fn accompany(
+    escorts: &[Arc<dyn Escort>],
+    stream: &Stream,
+    replay: &dyn Fn() -> Result<u64>,
+) -> Result<u64> {
+    match escorts {
+        [] => replay(),
+        [first, rest @ ..] => first.accompany(stream, &|| accompany(rest, stream, replay)),
+    }
+}
+
+/// NCCL ties what it has set up for a capture to the driver's graph, which an update does not keep.
+fn refuse_escorted(old: &Footprint, new: &Footprint) -> Result<()> {
+    if old.escorts.is_empty() && new.escorts.is_empty() {
+        return Ok(());
+    }
+    Err(Error::invalid("could not update a graph from or to work of NCCL's: make a new graph"))
 }
 
 fn new_ledger(context: &Context) -> Result<Arc<Ledger>> {

@@ -56,7 +56,7 @@ impl<'a> Argument<'a> {
     pub(super) unsafe fn pointer_at(&self, offset: usize, access: Access) -> Option<Use<'a>> {
         // SAFETY: the caller's duty.
         let address = unsafe { self.value.byte_add(offset).cast::<u64>().read_unaligned() };
-        (address != 0).then_some(Use { target: Target::Address(address), access })
+        (address != 0).then_some(Use::new(Target::Address(address), access))
     }
 
     /// Tells a slice where to report a bad index, as part of `state`'s latest operation.

@@ -90,7 +90,9 @@ impl Stream {
     }
 
     fn new_table(&self, capacity: usize) -> Result<Arc<AllocationTable>> {
-        let Span { resource, address, .. } = self.alloc::<u64>(1 + 2 * capacity)?.span().clone();
+        // That of a graph is written before each replay, so it is no temporary.
+        let stream = self.recording().map_or(self, |recording| &recording.origin);
+        let Span { resource, address, .. } = stream.alloc::<u64>(1 + 2 * capacity)?.span().clone();
         let resource = resource.expect("memory that is not empty has a resource");
         Ok(Arc::new(AllocationTable { resource, address, capacity, contents: Default::default() }))
     }

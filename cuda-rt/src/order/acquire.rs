@@ -1,10 +1,11 @@
 //! The slow path of an operation: getting leases from the directory.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use cuda_rt_sys::driver::DriverError;
 
-use super::directory::{Holders, Place};
+use super::directory::{Holders, Place, Status};
 use super::resource::Key;
 use super::{
     Access, Capture, Directory, Guard, Ranked, Reach, Resource, Scope, Stamp, Timeline,
@@ -16,6 +17,28 @@ use super::{
 pub(crate) struct Use<'a> {
     pub(crate) target: Target<'a>,
     pub(crate) access: Access,
+    /// The address and the size of the part that it may touch. Ordering goes by the whole resource,
+    /// and only a capture notes this.
+    part: (u64, usize),
+}
+
+impl<'a> Use<'a> {
+    /// A use of all of `target`.
+    #[inline(always)]
+    pub(crate) fn new(target: Target<'a>, access: Access) -> Self {
+        Self { target, access, part: (0, usize::MAX) }
+    }
+
+    /// The same use, of only the `bytes` at `address`.
+    #[inline(always)]
+    pub(crate) fn of_part(self, address: u64, bytes: usize) -> Self {
+        Self { part: (address, bytes), ..self }
+    }
+
+    pub(super) fn addresses(&self) -> Range<u64> {
+        let (address, bytes) = self.part;
+        address..address.saturating_add(bytes as u64)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +68,8 @@ impl From<DriverError> for Refusal {
 const FREED: &str = "points to memory that was freed; keep the buffer alive until the launch";
 const UNKNOWN: &str = "points into no live buffer: its memory was freed, it is out of range, \
                        or it belongs to another library and has to be adopted first";
+const EVICTED: &str = "outlived the capture in a `Scratch` that it was allocated in, so its memory \
+                       belongs to other graphs; allocate it before the capture";
 const OTHER_MACHINE: &str = "belongs to another machine, real or simulated; download it there \
                              and upload it here";
 
@@ -73,12 +98,17 @@ pub(crate) fn acquire<'t, 'u>(
             if !reaches {
                 entry.reach.admit_stranger(copied).map_err(refuse)?;
             }
+            match entry.status {
+                Status::Evicted => return Err(refuse(EVICTED)),
+                Status::OnlyCaptured if capture.is_none() => entry.status = Status::Live,
+                _ => {}
+            }
             if capture.is_none() {
                 entry.host.admit(current.access).map_err(refuse)?;
                 entry.spoilt.take_if(|_| current.access == Access::Write);
             }
             let holders = match &mut captured {
-                Some(all) => all.hold(key, &entry.resource, current.access).ok_or(refuse(FREED))?,
+                Some(all) => all.hold(key, &entry.resource, current).ok_or(refuse(FREED))?,
                 None => &mut entry.holders,
             };
             displace(holders, key, current.access, timeline, &mut state)?;

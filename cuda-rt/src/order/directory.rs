@@ -42,6 +42,18 @@ pub(super) struct Entry {
     pub(super) holders: Holders,
     /// The incident of the launch that wrote it last, if a read of something else reported that.
     pub(super) spoilt: Option<Error>,
+    pub(super) status: Status,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Status {
+    Live,
+    /// Its buffer was dropped, and its one holder keeps the memory for another. It counts as freed.
+    Spare,
+    /// A buffer that was allocated in a capture, and that no running stream has used.
+    OnlyCaptured,
+    /// Such a buffer, whose memory has gone to other graphs.
+    Evicted,
 }
 
 impl Entry {
@@ -120,20 +132,27 @@ impl Directory {
 
     pub(super) fn locate(&self, address: u64) -> Place {
         let filed = self.freed.range(..=address).next_back().map(|(&start, &end)| (start, end));
-        let freed = filed.max(self.just_freed.filter(|(start, _)| *start <= address));
-        match self.live.range(..=address).next_back() {
-            Some((&key, entry)) if address < entry.end => Place::Inside(key),
-            Some((&key, entry)) if address == entry.end && key < address => {
-                Place::End { key, also_freed: freed.is_some_and(|(start, _)| start == address) }
+        let mut freed = filed.max(self.just_freed.filter(|(start, _)| *start <= address));
+        // A spare that starts here may hide the end of its neighbour.
+        for (&key, entry) in self.live.range(..=address).rev().take(2) {
+            if entry.status == Status::Spare {
+                freed = freed.max(Some((key, entry.end)));
+            } else if address < entry.end {
+                return Place::Inside(key);
+            } else if address == entry.end && key < address {
+                let also_freed = freed.is_some_and(|(start, _)| start == address);
+                return Place::End { key, also_freed };
+            } else {
+                break;
             }
-            _ if freed.is_some_and(|(_, end)| address <= end) => Place::Freed,
-            _ => Place::Unknown,
         }
+        if freed.is_some_and(|(_, end)| address <= end) { Place::Freed } else { Place::Unknown }
     }
 
     /// The memory of each live allocation, in ascending order.
     pub(crate) fn allocations(&self) -> impl Iterator<Item = Range<u64>> {
-        self.live.iter().map(|(&key, entry)| entry.memory(key)).filter(|memory| !memory.is_empty())
+        let live = self.live.iter().filter(|(_, entry)| entry.status != Status::Spare);
+        live.map(|(&key, entry)| entry.memory(key)).filter(|memory| !memory.is_empty())
     }
 
     /// The memory of the allocation that a pointer belongs to.
@@ -145,6 +164,9 @@ impl Directory {
                 Place::Freed | Place::Unknown => return None,
             },
         };
+        // A buffer without an address of its own lies in what backs it.
+        let entry = self.live.get(&key)?;
+        let key = entry.backing.filter(|_| entry.end == key).unwrap_or(key);
         Some(self.live.get(&key)?.memory(key))
     }
 
@@ -178,6 +200,7 @@ mod tests {
             backing: None,
             holders: Holders::new(),
             spoilt: None,
+            status: Status::Live,
         };
         directory.insert(start, entry)
     }
@@ -203,6 +226,26 @@ mod tests {
         assert!(add(&mut directory, 240, 260));
         assert_eq!(directory.locate(250), Place::Inside(240));
         assert_eq!(directory.locate(200), Place::End { key: 100, also_freed: false });
+    }
+
+    #[test]
+    fn a_spare_is_located_as_if_it_had_been_freed() {
+        let ranges = [(100, 200), (200, 300), (300, 400), (450, 500)];
+        for dropped in 0..1 << ranges.len() {
+            let mut with_spares = Directory::default();
+            let mut without = Directory::default();
+            for (start, end) in ranges {
+                assert!(add(&mut with_spares, start, end) && add(&mut without, start, end));
+            }
+            for (_, (key, _)) in ranges.iter().enumerate().filter(|(n, _)| dropped >> n & 1 == 1) {
+                with_spares.entry(*key).unwrap().status = Status::Spare;
+                without.remove(*key);
+            }
+            for address in 90..510 {
+                assert_eq!(with_spares.locate(address), without.locate(address), "{dropped:b}");
+            }
+            assert!(with_spares.allocations().eq(without.allocations()));
+        }
     }
 
     #[test]

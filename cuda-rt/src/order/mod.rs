@@ -13,6 +13,7 @@
 mod acquire;
 mod capture;
 mod directory;
+mod foreign;
 mod host;
 mod incident;
 mod invariants;
@@ -22,10 +23,12 @@ mod rank;
 mod reach;
 mod reaper;
 mod resource;
+mod spare;
+mod temporaries;
 mod timeline;
 
 pub(crate) use acquire::{Refusal, Target, Use, acquire, follow};
-pub(crate) use capture::Capture;
+pub(crate) use capture::{Capture, Taken};
 pub(crate) use directory::Directory;
 pub(crate) use host::HostLease;
 pub(crate) use incident::{Coverage, Ledger, Reading, Records, Scope, guards_slot};
@@ -34,6 +37,8 @@ pub(crate) use rank::{Guard, Ranked, assert_unlocked};
 pub(crate) use reach::{Mapping, Reach};
 pub(crate) use reaper::Reaper;
 pub(crate) use resource::{Contents, Keeper, Release, Resource};
+pub(crate) use spare::BlockCache;
+pub(crate) use temporaries::{Block, Temporaries, Tenant};
 pub(crate) use timeline::{Stamp, Timeline, TimelineState};
 
 /// What an operation does with a resource. A write may read too.

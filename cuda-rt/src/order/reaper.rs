@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 use cuda_rt_sys::driver::*;
 use rustc_hash::FxHashSet;
 
-use super::directory::Holders;
 use super::rank::{HasRank, Rank, Ranked};
 use super::resource::end_leases;
 use super::{Directory, Ledger, Records, Stamp, Timeline};
@@ -99,9 +98,10 @@ impl Reaper {
         results.into_iter().collect()
     }
 
-    /// Frees pool memory in stream order after its uses by `holders`, whose leases end.
+    /// Takes pool memory out of the directory, and frees it in stream order after its uses.
     #[inline]
-    pub(super) fn free(&self, address: CUdeviceptr, holders: Holders) {
+    pub(super) fn free(&self, directory: &Ranked<Directory>, address: CUdeviceptr) {
+        let holders = directory.lock().remove(address);
         if let [only] = &holders[..]
             && only.raw_context().id == self.stream.raw_context.id
             && let Ok(_bound) = only.raw_context().bind()

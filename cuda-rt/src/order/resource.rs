@@ -4,9 +4,12 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::directory::{Entry, Holders};
+use super::directory::{Entry, Holders, Status};
 use super::host::HostUse;
-use super::{Access, Directory, Ranked, Reach, Reading, Reaper, Stamp, Target, Timeline, Use};
+use super::{
+    Access, BlockCache, Directory, Ranked, Reach, Reading, Reaper, Stamp, Target, Timeline, Use,
+    spare,
+};
 use crate::error::{Error, Result};
 use crate::host_function::outside_host_function;
 use crate::raw::{RawArray, RawContext};
@@ -20,7 +23,8 @@ pub(crate) trait Keeper: Any + Send + Sync {
     fn raw_context(&self) -> &RawContext;
     fn directory(&self) -> &Arc<Ranked<Directory>>;
     fn reaper(&self) -> &Reaper;
-    /// Notes that `bytes` went back to the context's own pool.
+    fn block_cache(&self) -> &BlockCache;
+    /// Notes that a buffer of `bytes` from the context's own pool was dropped.
     fn note_freed(&self, bytes: usize);
 }
 
@@ -51,6 +55,8 @@ enum Home {
 pub(crate) enum Release {
     /// It is pool memory, which is freed in stream order. The context's allocator `counted` it.
     Pool { counted: bool },
+    /// It owns nothing but its backing.
+    Nothing,
     /// This is dropped once the host has seen the work finish. It must not hold a context,
     /// since the context holds it until then.
     Drop(Box<dyn Send + Sync>),
@@ -109,42 +115,18 @@ impl Resource {
         Self::register(Some(timeline), timeline.raw_context().id, range, reach, None, home)
     }
 
-    /// The resource that orders `part` of other code's `allocation`, which all its adoptions share.
-    pub(crate) fn foreign(
-        keeper: Arc<dyn Keeper>,
-        allocation: Range<u64>,
-        part: Range<u64>,
-    ) -> Result<Arc<Self>> {
-        let Range { start, end } = allocation;
+    /// The next owner of the spare at `key`, whose entry the caller points to it.
+    #[inline]
+    pub(super) fn of_spare(keeper: Arc<dyn Keeper>, key: Key, bytes: usize) -> Arc<Self> {
+        let home = Some(Home::Context(keeper, Release::Pool { counted: true }));
+        Arc::new(Self { key, bytes, host_visible: false, pinned: false, home, backing: None })
+    }
+
+    /// Tracks other code's `allocation`, unless it overlaps a resource.
+    pub(super) fn adopted(keeper: Arc<dyn Keeper>, allocation: Range<u64>) -> Result<Arc<Self>> {
         let context = keeper.raw_context().id;
-        loop {
-            let directory = keeper.directory().lock();
-            let known = directory.overlapping(part.start, part.end);
-            let known = known.or_else(|| directory.overlapping(start, end));
-            let known = known.map(|(key, entry)| (key..entry.end, entry.resource.clone()));
-            drop(directory);
-            let Some((range, resource)) = known else {
-                let home = Home::Foreign(keeper.clone(), end);
-                match Self::register(None, context, start..end, Reach::Peers, None, home) {
-                    Ok(resource) => return Ok(resource),
-                    // Another thread has just adopted it.
-                    Err(_) => continue,
-                }
-            };
-            match resource.upgrade() {
-                Some(resource) if range.start <= part.start && part.end <= range.end => {
-                    return Ok(resource);
-                }
-                Some(_) => {
-                    return Err(Error::invalid(format_args!(
-                        "could not adopt the memory at {part:#x?}: its allocation overlaps the \
-                         buffer at {range:#x?}, which does not hold all of it"
-                    )));
-                }
-                // Another thread is just adding or removing it.
-                None => std::thread::yield_now(),
-            }
-        }
+        let home = Home::Foreign(keeper, allocation.end);
+        Self::register(None, context, allocation, Reach::Peers, None, home)
     }
 
     /// Tracks something without an address, which `owner` releases when it is dropped.
@@ -226,6 +208,7 @@ impl Resource {
                     .map(|writer| Holders::from_buf([writer.clone()]))
                     .unwrap_or_default(),
                 spoilt: None,
+                status: Status::Live,
             };
             let mut directory = home.directory().lock();
             let added = directory.insert(key, entry);
@@ -257,7 +240,7 @@ impl Resource {
 
     #[inline]
     pub(crate) fn used(&self, access: Access) -> Use<'_> {
-        Use { target: Target::Resource(self), access }
+        Use::new(Target::Resource(self), access)
     }
 
     /// Each stream's last use.
@@ -274,7 +257,7 @@ impl Resource {
     /// Like [`Resource::used`], for a copy, which may cross contexts.
     #[inline]
     pub(crate) fn copied(&self, access: Access) -> Use<'_> {
-        Use { target: Target::Copied(self), access }
+        Use::new(Target::Copied(self), access)
     }
 
     /// The context that it was made in, unless it belongs to that context's cache.
@@ -294,6 +277,11 @@ impl Resource {
     #[inline]
     pub(crate) fn is_pinned(&self) -> bool {
         self.pinned
+    }
+
+    #[inline]
+    pub(crate) fn is_pooled(&self) -> bool {
+        matches!(self.home, Some(Home::Context(_, Release::Pool { .. })))
     }
 
     /// What has to be opened to a peer, unless it is ordinary memory or the context's own pool.
@@ -366,12 +354,14 @@ impl Drop for Resource {
             };
             match home {
                 Home::Context(keeper, Release::Pool { counted }) => {
-                    let holders = keeper.directory().lock().remove(key);
-                    keeper.reaper().free(key, holders);
                     if counted {
                         keeper.note_freed(bytes);
                     }
+                    if !(counted && spare::keep(&*keeper, key, bytes)) {
+                        keeper.reaper().free(keeper.directory(), key);
+                    }
                 }
+                Home::Context(keeper, Release::Nothing) => drop(retire(keeper.directory())),
                 Home::Context(keeper, Release::Blocking(owner)) => {
                     keeper.reaper().postpone(owner, bytes, all_uses(keeper.directory()));
                 }

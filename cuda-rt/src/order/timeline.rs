@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::incident::{Echo, Ledger, Lineage};
 use super::lease::Leases;
 use super::rank::{Guard, HasRank, Rank, Ranked, assert_unlocked};
+use super::spare::Spare;
 use super::{Access, Label, Target, Use};
 use crate::raw::{Owned, RawContext, is_ready};
 use crate::sync::unique_id;
@@ -48,6 +49,8 @@ pub(crate) struct TimelineState {
     /// Whether the latest operation uses memory for which the host may want to wait.
     pub(crate) wants_checkpoint: bool,
     pub(super) leases: Leases,
+    /// The memory of dropped buffers that this stream may hand out again, oldest first.
+    pub(super) spares: Vec<Spare>,
     /// For other timelines, the operation that this one is known to wait for.
     awaited: FxHashMap<u64, u64>,
     /// The latest launch of each kernel, to name those in flight at a fault.
@@ -76,6 +79,7 @@ impl Timeline {
             checkpoints: VecDeque::new(),
             wants_checkpoint: false,
             leases: Leases::default(),
+            spares: Vec::new(),
             awaited: FxHashMap::default(),
             launched: Launches::default(),
             lineage: Lineage::default(),
@@ -268,7 +272,7 @@ impl TimelineState {
     }
 
     /// Stamps a use as the latest operation's, if this stream's leases allow it.
-    pub(crate) fn try_stamp(&mut self, Use { target, access }: Use<'_>) -> bool {
+    pub(crate) fn try_stamp(&mut self, Use { target, access, .. }: Use<'_>) -> bool {
         let mut found = self.leases.find(target);
         while let Some(lease) = found.filter(|lease| lease.allows(access)) {
             lease.stamp(access, self.issued);
@@ -295,7 +299,7 @@ impl TimelineState {
 
     #[cold]
     fn stamp_without_hint(&mut self, target: Target<'_>, access: Access) -> bool {
-        self.try_stamp(Use { target, access }) && !self.wants_checkpoint
+        self.try_stamp(Use::new(target, access)) && !self.wants_checkpoint
     }
 }
 

@@ -19,8 +19,8 @@ pub use future::Completion;
 pub(crate) use future::on_own_thread;
 pub use ipc::IpcEventHandle;
 pub use options::StreamOptions;
-pub(crate) use recording::Recording;
 use recording::{BYPASSES_CAPTURE, CAPTURE_ENDED};
+pub(crate) use recording::{Escort, Recording};
 pub(crate) use table::AllocationTable;
 
 use crate::Context;
@@ -121,6 +121,7 @@ impl Stream {
     pub(crate) fn finish(&self, doing: &str) -> Result<u64> {
         self.refuse_while_recording(doing)?;
         order::assert_unlocked("the host waits");
+        self.context().free_spares(self.timeline());
         let number = self.context().call(doing, |d| {
             let number = self.timeline().lock().issued;
             // SAFETY: the stream is alive.
@@ -208,11 +209,14 @@ impl Stream {
             return Err(Refusal::Stream(BYPASSES_CAPTURE));
         }
         state.issued += 1;
-        if state.stream.is_none() || uses.clone().all(|each| state.try_stamp(each)) {
+        // A capture notes what each operation writes, so a lease does not spare it the directory.
+        let capture = self.recording().map(|recording| &recording.capture);
+        if state.stream.is_none()
+            || capture.is_none() && uses.clone().all(|each| state.try_stamp(each))
+        {
             return Ok(state);
         }
         drop(state);
-        let capture = self.recording().map(|recording| &recording.capture);
         order::acquire(self.context().directory(), capture, self.timeline(), uses)
     }
 
@@ -282,7 +286,10 @@ impl Drop for Shared {
         let timeline = self.timeline.clone();
         let raw = self.raw.take();
         outside_host_function(move || {
+            context.free_spares(&timeline);
             context.reaper().close(&timeline);
+            // Another thread may have dropped a buffer in between.
+            context.free_spares(&timeline);
             drop(raw);
         });
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Stream;
 use crate::error::{Error, Result};
-use crate::order::{Capture, Ledger};
+use crate::order::{Capture, Ledger, Temporaries};
 use crate::raw::Owned;
 use crate::sync::lock;
 
@@ -19,10 +19,23 @@ pub(crate) struct Recording {
     pub(crate) origin: Stream,
     pub(crate) capture: Capture,
     pub(crate) ledger: Arc<Ledger>,
+    /// `None` once the capture has ended. It is locked before `forks`.
+    pub(crate) temporaries: Mutex<Option<Temporaries>>,
+    pub(crate) escorts: Mutex<Vec<Arc<dyn Escort>>>,
     /// Whether any work was empty, and so left no node.
     pub(crate) has_gaps: AtomicBool,
     /// The streams that joined the first. `None` once the capture has ended.
     pub(crate) forks: Mutex<Option<Vec<Stream>>>,
+}
+
+/// Another library's state that captured work needs, which the graph keeps and tells of each replay.
+pub(crate) trait Escort: Send + Sync {
+    /// Tells it from others. A replay calls escorts in ascending order, each within the last.
+    fn rank(&self) -> usize;
+
+    /// Calls `replay`, unless the work cannot run any more. That enqueues the graph on `stream`, and
+    /// gives the number of the operation.
+    fn accompany(&self, stream: &Stream, replay: &dyn Fn() -> Result<u64>) -> Result<u64>;
 }
 
 impl Recording {

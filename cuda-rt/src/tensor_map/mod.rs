@@ -4,7 +4,6 @@ mod layout;
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use cuda_rt_compile::description::{Opaque, Type};
 use cuda_rt_sys::driver::*;
@@ -13,7 +12,8 @@ pub use layout::{L2Promotion, Swizzle, TensorLayout};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::launch::Tracked;
-use crate::order::{Access, Resource};
+use crate::memory::Span;
+use crate::order::Access;
 use crate::raw::out;
 use crate::types::{F8E4M3, F8E5M2, KernelArg, KernelParam};
 use crate::{Context, DeviceCopy, DeviceSlice};
@@ -84,7 +84,8 @@ pub struct TensorMapMut<T>(Encoded, PhantomData<T>);
 #[derive(Clone)]
 struct Encoded {
     raw: CUtensorMap,
-    buffer: Arc<Resource>,
+    /// Its length is in bytes.
+    buffer: Span,
 }
 
 impl Context {
@@ -114,9 +115,9 @@ impl Context {
         const DOING: &str = "make a tensor map";
         let refuse = |kind, reason: &str| Error::new(kind, format!("could not {DOING}: {reason}"));
         let strides = layout.check(buffer).map_err(|why| refuse(ErrorKind::InvalidInput, &why))?;
-        let resource = buffer.span().resource.clone();
-        let resource =
-            resource.ok_or_else(|| refuse(ErrorKind::InvalidInput, "it has no memory"))?;
+        if buffer.span().resource.is_none() {
+            return Err(refuse(ErrorKind::InvalidInput, "it has no memory"));
+        }
         if !self.limits().clusters {
             let reason = "it needs a real GPU of compute capability 9.0 or more";
             return Err(refuse(ErrorKind::Unsupported, reason));
@@ -146,7 +147,7 @@ impl Context {
                 )
             })
         })?;
-        Ok(Encoded { raw, buffer: resource })
+        Ok(Encoded { raw, buffer: buffer.bytes() })
     }
 }
 
@@ -174,7 +175,7 @@ macro_rules! parameter {
 
             #[inline]
             fn tracked(&self) -> Tracked<'_> {
-                Tracked(Some(self.0.buffer.used(Access::$access)))
+                Tracked(self.0.buffer.used(Access::$access))
             }
         }
 

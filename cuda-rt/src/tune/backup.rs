@@ -1,5 +1,6 @@
 //! Room for a copy of everything that a candidate writes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use cuda_rt_ptx::Outline;
@@ -10,6 +11,7 @@ use crate::order::{Access, Contents, Resource, Use};
 use crate::raw::RawArray;
 use crate::{Error, ErrorKind, KernelHandle, Result, Stream};
 
+#[derive(Default)]
 pub(super) struct Backup(Vec<Part>);
 
 struct Part {
@@ -32,31 +34,23 @@ pub(super) enum Direction {
 }
 
 impl Backup {
-    /// Makes room for the `written` resources, and for the variables of `kernels`.
-    pub(super) fn new<'a>(
+    /// Makes room for the `written` parts of resources, and for the variables of `kernels`.
+    pub(super) fn new(
         stream: &Stream,
-        written: impl Iterator<Item = &'a Arc<Resource>>,
+        written: &[(Arc<Resource>, Range<u64>)],
         kernels: &[KernelHandle],
     ) -> Result<Self> {
-        let mut parts = Vec::new();
-        let mut add = |resource: &Arc<Resource>, original, bytes| {
-            if bytes > 0 {
-                parts.push(Part {
-                    resource: resource.clone(),
-                    original,
-                    copy: room(stream, bytes)?,
-                });
-            }
-            Result::<()>::Ok(())
-        };
-        for resource in written {
+        let mut backup = Self::default();
+        for (resource, part) in written {
             match resource.contents() {
                 Contents::Nothing => {}
                 Contents::Linear { address, bytes } => {
-                    add(resource, Original::Address(address), bytes)?;
+                    let start = part.start.max(address);
+                    let len = part.end.min(address + bytes as u64).saturating_sub(start) as usize;
+                    backup.add(stream, resource, Original::Address(start), len)?;
                 }
                 Contents::Array(array) => {
-                    add(resource, Original::Array(array), array.extent.len())?
+                    backup.add(stream, resource, Original::Array(array), array.extent.len())?;
                 }
                 Contents::Aliased => {
                     let reason = "it writes multicast memory, which cannot be put back";
@@ -65,11 +59,33 @@ impl Backup {
             }
         }
         for kernel in kernels {
-            for Span { resource, address, len } in variables(stream, kernel)? {
-                resource.map_or(Ok(()), |module| add(&module, Original::Address(address), len))?;
+            for variable in variables(stream, kernel)? {
+                backup.add_span(stream, &variable)?;
             }
         }
-        Ok(Self(parts))
+        Ok(backup)
+    }
+
+    /// Makes room for memory whose `len` is in bytes, and gives that room.
+    pub(super) fn add_span(&mut self, stream: &Stream, span: &Span) -> Result<Span> {
+        match &span.resource {
+            Some(resource) => self.add(stream, resource, Original::Address(span.address), span.len),
+            None => room(stream, 0),
+        }
+    }
+
+    fn add(
+        &mut self,
+        stream: &Stream,
+        resource: &Arc<Resource>,
+        original: Original,
+        bytes: usize,
+    ) -> Result<Span> {
+        let copy = room(stream, bytes)?;
+        if bytes > 0 {
+            self.0.push(Part { resource: resource.clone(), original, copy: copy.clone() });
+        }
+        Ok(copy)
     }
 
     pub(super) fn uses(&self) -> impl Iterator<Item = Use<'_>> + Clone {
@@ -125,7 +141,7 @@ fn room(stream: &Stream, bytes: usize) -> Result<Span> {
         }
         on_device => on_device.map(|buffer| buffer.span().clone()),
     };
-    room.map_err(|error| error.note("Tuning needs a copy of each buffer that a candidate writes."))
+    room.map_err(|error| error.note("Tuning needs a copy of all that a candidate writes."))
 }
 
 /// The variables of `kernel`'s module. A launch does not say which of them it writes.

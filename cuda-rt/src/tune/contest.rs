@@ -3,6 +3,7 @@
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use super::results::Reference;
 use super::trial::Trial;
 use super::{Candidate, Tuner, Tuning, TuningStep};
 use crate::{Context, Error, ErrorKind, Result, Stream};
@@ -30,17 +31,11 @@ pub(super) fn hold<C>(
     compile(tuner, stream.context(), problem)?;
     stream.finish("wait for the stream before tuning")?;
 
-    let mut race = |runners: &[&Candidate<C>]| {
-        let prepare = |runner: &&Candidate<C>| {
-            Trial::new(stream, &runner.kernels, |stream| launch(stream, &runner.value))
-        };
-        medians(&runners.iter().map(prepare).collect::<Result<Vec<_>>>()?)
-    };
-
     let mut times = Vec::new();
+    let mut reference = None;
     for candidate in candidates {
         let label = &candidate.label;
-        let time = race(&[candidate]).map(|times| times[0]);
+        let time = qualify(tuner, stream, candidate, launch, &mut reference);
         if let Some(fault) = time.as_ref().err().filter(|error| !error.context_is_usable()) {
             return Err(fault.clone().note(format_args!("`{name}` was timing {label:?}.")));
         }
@@ -57,7 +52,12 @@ pub(super) fn hold<C>(
     finalists.truncate(MAX_FINALISTS);
     finalists.retain(|&(time, _)| time <= shortest.mul_f64(CLOSE));
     if finalists.len() > 1 {
-        match race(&finalists.iter().map(|&(_, at)| &candidates[at]).collect::<Vec<_>>()) {
+        let prepare = |&(_, at): &(Duration, usize)| {
+            let Candidate { kernels, value, .. } = &candidates[at];
+            Trial::new(stream, kernels, |stream| launch(stream, value))
+        };
+        let trials: Result<Vec<_>> = finalists.iter().map(prepare).collect();
+        match trials.and_then(|trials| medians(&trials)) {
             Ok(again) => {
                 finalists.iter_mut().zip(again).for_each(|((time, _), new)| *time = new);
                 finalists.iter().for_each(|&(time, at)| times[at] = Ok(time));
@@ -69,6 +69,28 @@ pub(super) fn hold<C>(
         }
     }
     Ok(Tuning { best, times })
+}
+
+/// Times a candidate alone, if its results agree with `reference`. Without one, they become that.
+fn qualify<'a, C>(
+    tuner: &Tuner<C>,
+    stream: &Stream,
+    candidate: &'a Candidate<C>,
+    launch: &mut Launch<'_, C>,
+    reference: &mut Option<Reference<'a>>,
+) -> Result<Duration> {
+    let mut marked = Vec::new();
+    let trial = Trial::new(stream, &candidate.kernels, |stream| {
+        marked = tuner.marks.collect(stream, || launch(stream, &candidate.value))?;
+        Ok(())
+    })?;
+    let results = if marked.is_empty() { Vec::new() } else { trial.results(&marked)? };
+    if let Some(reference) = reference {
+        reference.check(&results)?;
+    }
+    let time = medians(&[trial])?[0];
+    reference.get_or_insert(Reference { label: &candidate.label, results });
+    Ok(time)
 }
 
 /// Compiles every kernel once, on several threads. Each candidate meets its own errors later,

@@ -3,12 +3,14 @@
 //! A [`Tuner`] holds the candidates, and runs the best one for each device and problem size.
 
 // `contest` compiles the candidates and compares them. A `trial` times one as a graph, whose
-// footprint tells a `backup` what to put back. `store` keeps the choice on disk, under a name to
-// which a fingerprint adds the kernels' sources, and `bundle` ships it.
+// footprint tells a `backup` what to put back, and `results` says whether it is right. `store` keeps
+// the choice on disk, under a name to which a fingerprint adds the kernels' sources, and `bundle`
+// ships it.
 mod backup;
 mod bundle;
 mod contest;
 mod progress;
+mod results;
 mod store;
 mod trial;
 
@@ -70,6 +72,7 @@ pub struct Tuner<C> {
     results: Mutex<BTreeMap<String, usize>>,
     /// Held while it tunes, so that threads with the same problem wait for one result.
     tuning: Mutex<()>,
+    marks: results::Marks,
 }
 
 type Reporter = dyn Fn(TuningProgress<'_>) + Send + Sync;
@@ -105,6 +108,7 @@ impl<C> Tuner<C> {
             choices: RwLock::default(),
             results: Mutex::default(),
             tuning: Mutex::default(),
+            marks: results::Marks::default(),
         }
     }
 

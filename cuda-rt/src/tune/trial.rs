@@ -4,9 +4,10 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use super::backup::{Backup, Direction};
+use super::results::{Marked, Values};
 use crate::graph::Graph;
 use crate::stream::EventOptions;
-use crate::{Event, KernelHandle, Result, Stream};
+use crate::{Error, ErrorKind, Event, KernelHandle, Result, Stream};
 
 /// How long the device waits for the host to issue a run. It runs out only where a launch blocks.
 const MAX_HOLD: Duration = Duration::from_millis(20);
@@ -29,6 +30,11 @@ impl Trial {
     ) -> Result<Self> {
         let context = users_stream.context();
         let graph = users_stream.capture(issue)?;
+        if graph.is_escorted() {
+            let reason = "it has operations of NCCL's, which ranks would run unequally often; \
+                          issue those outside the tuner";
+            return Err(Error::new(ErrorKind::Unsupported, reason));
+        }
         let stream = context.new_stream()?;
         let backup = Backup::new(&stream, graph.written(), kernels)?;
         let event = || context.new_event_with(EventOptions::new().timed(true));
@@ -42,21 +48,38 @@ impl Trial {
         if !self.stream.context().debugging().is_synchronous() {
             self.stream.run_on_host(move || _ = released.recv_timeout(MAX_HOLD))?;
         }
-        let backup = &self.backup;
-        let start = self.start.as_raw();
-        let end = self.end.as_raw();
-        // As one operation, this cannot undo another thread's write to the rest of an allocation.
-        // SAFETY: the backup's memory is among the uses, and the events are of this context.
-        self.graph.launch_within(&self.stream, backup.uses(), |driver, raw, replay| unsafe {
-            backup.copy(Direction::Save, driver, raw)?;
-            let ran = driver.cuEventRecord(start, raw).and_then(|()| replay());
-            let ran = ran.and_then(|()| driver.cuEventRecord(end, raw));
-            // A failed trial only skips its candidate, so it must not leave the buffers changed.
-            let restore = || backup.copy(Direction::Restore, driver, raw);
-            ran.and(restore().inspect_err(|_| _ = restore()))
-        })?;
+        self.run(&Backup::default())?;
         drop(hold);
         self.stream.synchronize()?;
         self.end.elapsed_since(&self.start)
+    }
+
+    /// Runs the work once, and gives what it left in each of `marked`.
+    pub(super) fn results(&self, marked: &[Marked]) -> Result<Vec<Box<dyn Values>>> {
+        let mut results = Backup::default();
+        let copies = marked.iter().map(|it| results.add_span(&self.stream, &it.memory));
+        let copies = copies.collect::<Result<Vec<_>>>()?;
+        self.run(&results)?;
+        self.stream.synchronize()?;
+        marked.iter().zip(copies).map(|(it, copy)| (it.fetch)(&self.stream, copy)).collect()
+    }
+
+    /// Enqueues the work between the two events, saves `results`, and puts everything back.
+    fn run(&self, results: &Backup) -> Result<()> {
+        let backup = &self.backup;
+        let start = self.start.as_raw();
+        let end = self.end.as_raw();
+        let uses = backup.uses().chain(results.uses());
+        // As one operation, this cannot undo another thread's write to the rest of an allocation.
+        // SAFETY: the memory of both backups is among the uses, and the events are of this context.
+        self.graph.launch_within(&self.stream, uses, |driver, raw, replay| unsafe {
+            backup.copy(Direction::Save, driver, raw)?;
+            let ran = driver.cuEventRecord(start, raw).and_then(|()| replay());
+            let ran = ran.and_then(|()| driver.cuEventRecord(end, raw));
+            let ran = ran.and_then(|()| results.copy(Direction::Save, driver, raw));
+            // A failed trial only skips its candidate, so it must not leave the buffers changed.
+            let restore = || backup.copy(Direction::Restore, driver, raw);
+            ran.and(restore().inspect_err(|_| _ = restore()))
+        })
     }
 }

@@ -166,7 +166,16 @@ impl Communicator {
         let uses = [source.and_then(|it| it.used(Read)), target.and_then(|it| it.used(Write))];
         let source = address(source);
         let target = address(target);
-        Operation { link: &self.link, stream, name, call, source, target, uses }
+        Operation {
+            link: &self.link,
+            membership: self.membership(),
+            stream,
+            name,
+            call,
+            source,
+            target,
+            uses,
+        }
     }
 }
 

@@ -3,19 +3,21 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{Sender, channel};
+use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::Duration;
 
 use cuda_rt_sys::driver::ImageKind;
 use cuda_rt_sys::nccl::{ncclComm_t, ncclConfig_t};
 
 use super::link::{ABORTED, Link, State};
+use super::membership::{Membership, Watchers};
 use super::{Rank, UniqueId, failure, has_finished, library, neighbours};
 use crate::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host_function::outside_host_function;
+use crate::order::Resource;
 use crate::raw::Tenure;
 use crate::sync::lock;
 
@@ -30,23 +32,12 @@ const JOIN: &str = "join a communicator";
 ///
 /// Dropping it waits for its work, and up to the time-out for the other ranks to leave. Of those
 /// that were made together, the last to be dropped waits for all. During a panic it aborts instead.
+/// A graph with its operations keeps it, so then dropping the last such graph is what waits.
 pub struct Communicator {
     pub(super) link: Arc<Link>,
-    /// Its watcher goes on until this hangs up. `None` only while it is made or dropped.
-    owner: Option<Sender<()>>,
+    /// `None` only while it is made. It is dropped before the watchers are joined.
+    membership: Option<Arc<Membership>>,
     watchers: Arc<Watchers>,
-}
-
-/// The threads of communicators that were made together. They are joined together, since NCCL
-/// can make a rank that leaves wait for the others.
-#[derive(Default)]
-struct Watchers(Mutex<Vec<JoinHandle<()>>>);
-
-impl Drop for Watchers {
-    fn drop(&mut self) {
-        let threads = std::mem::take(&mut *lock(&self.0));
-        outside_host_function(move || threads.into_iter().for_each(|thread| drop(thread.join())));
-    }
 }
 
 impl Communicator {
@@ -126,7 +117,12 @@ impl Communicator {
         if raw.0.is_null() {
             has_finished(nccl, status).map_err(|reason| failure(JOIN, reason))?;
         }
-        let state = Mutex::new(State { raw: Ok(raw), pending: VecDeque::new() });
+        let state = Mutex::new(State {
+            raw: Ok(raw),
+            pending: VecDeque::new(),
+            was_captured: false,
+            aborter: None,
+        });
         let link = Link {
             nccl,
             context: context.clone(),
@@ -136,7 +132,7 @@ impl Communicator {
             aborting: false.into(),
             state,
         };
-        Ok(Self { link: Arc::new(link), owner: None, watchers })
+        Ok(Self { link: Arc::new(link), membership: None, watchers })
     }
 
     fn await_peers(&mut self) -> Result<()> {
@@ -149,10 +145,19 @@ impl Communicator {
         });
         let watcher = watcher.map_err(|reason| self.link.abort(&mut state, JOIN, reason))?;
         lock(&self.watchers.0).push(watcher);
-        self.owner = Some(owner);
+        self.membership = Some(Arc::new(Membership {
+            link: self.link.clone(),
+            turn: Resource::object(self.link.context.keeper(), (), None),
+            _owner: owner,
+            _watchers: self.watchers.clone(),
+        }));
         let neighbours = neighbours::of(self.link.context.device())?;
         self.link.neighbours.get_or_init(|| neighbours);
         Ok(())
+    }
+
+    pub(super) fn membership(&self) -> &Arc<Membership> {
+        self.membership.as_ref().expect("only a communicator that has joined is handed out")
     }
 
     /// Which of how many ranks this is.
@@ -186,11 +191,9 @@ fn require_primary(context: &Context) -> Result<()> {
 
 impl Drop for Communicator {
     fn drop(&mut self) {
-        if thread::panicking() || self.owner.is_none() {
+        if thread::panicking() || self.membership.is_none() {
             self.abort();
         }
-        // Before the watchers are joined.
-        self.owner = None;
     }
 }
 

@@ -3,13 +3,16 @@
 //! NCCL's kernels spin until their peers answer, for ever if one has died, and aborting makes them
 //! end as if they had succeeded. So a thread looks for errors and overdue work, and before it
 //! aborts, it leaves the error where the waits and downloads of that work will find it.
+//!
+//! Neither aborting nor finalizing ends before the driver has destroyed every graph that holds one of
+//! the communicator's operations.
 
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, OnceLock};
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use cuda_rt_sys::driver::CUdevice;
@@ -44,6 +47,10 @@ pub(super) struct State {
     pub(super) raw: Result<ncclComm_t>,
     /// NCCL runs these in order.
     pub(super) pending: VecDeque<Pending>,
+    /// Whether a graph may hold one of its operations.
+    pub(super) was_captured: bool,
+    /// The thread that has aborted it, and then waits for those graphs to go.
+    pub(super) aborter: Option<JoinHandle<()>>,
 }
 
 /// What one group has issued to one stream.
@@ -74,8 +81,12 @@ impl Link {
 
     /// Waits until NCCL has finished the last call on `raw`, which the locked state holds.
     pub(super) fn settle(&self, raw: ncclComm_t) -> Result<(), String> {
+        self.wait_until(|| self.poll(raw))
+    }
+
+    fn wait_until(&self, is_done: impl Fn() -> Result<bool, String>) -> Result<(), String> {
         let start = Instant::now();
-        while !self.poll(raw)? {
+        while !is_done()? {
             match start.elapsed() {
                 waited if waited >= self.timeout => return Err(self.overdue()),
                 waited if waited >= SPIN => thread::sleep(SPIN),
@@ -106,8 +117,19 @@ impl Link {
         for Pending { stamp, .. } in state.pending.drain(..) {
             stamp.timeline.ledger.raise(Some(stamp.number), error.clone());
         }
-        // SAFETY: the communicator was alive, and nothing can reach it any more.
-        let _ = self.context.while_current(|| unsafe { (self.nccl.ncclCommAbort)(raw) });
+        let nccl = self.nccl;
+        let context = self.context.clone();
+        let abort = move || {
+            // SAFETY: the communicator was alive, and nothing can reach it any more.
+            let _ = context.while_current(|| unsafe { (nccl.ncclCommAbort)(raw) });
+        };
+        if state.was_captured {
+            let thread = thread::Builder::new().name("cuda-rt nccl abort".into());
+            state.aborter = thread.spawn(abort.clone()).ok();
+        }
+        if state.aborter.is_none() {
+            abort();
+        }
         error
     }
 
@@ -141,9 +163,24 @@ impl Link {
             thread::sleep(SPIN);
         }
         let mut state = self.lock();
+        self.leave(&mut state);
+        if let Some(aborter) = state.aborter.take() {
+            let _ = self.wait_for_graphs(|| Ok(aborter.is_finished()));
+        }
+    }
+
+    /// Waits for something that needs the dropped graphs destroyed, once their replays have ended.
+    fn wait_for_graphs(&self, is_done: impl Fn() -> Result<bool, String>) -> Result<(), String> {
+        self.wait_until(|| {
+            self.context.collect();
+            is_done()
+        })
+    }
+
+    fn leave(&self, state: &mut State) {
         let Ok(raw) = state.raw else { return };
-        if let Err(reason) = self.finalize(raw) {
-            self.abort(&mut state, "leave a communicator", reason);
+        if let Err(reason) = self.finalize(raw, state.was_captured) {
+            self.abort(state, "leave a communicator", reason);
             return;
         }
         state.raw = Err(failure("communicate", "the communicator was dropped"));
@@ -152,7 +189,7 @@ impl Link {
     }
 
     /// The part of destroying `raw` that may wait for other ranks. Done apart, it can time out.
-    fn finalize(&self, raw: ncclComm_t) -> Result<(), String> {
+    fn finalize(&self, raw: ncclComm_t, was_captured: bool) -> Result<(), String> {
         // Ranks that were started together share a job, which some versions join without a lock.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let status = self.context.while_current(|| {
@@ -161,7 +198,7 @@ impl Link {
             unsafe { (self.nccl.ncclCommFinalize)(raw) }
         });
         has_finished(self.nccl, status.map_err(|error| error.to_string())?)?;
-        self.settle(raw)
+        if was_captured { self.wait_for_graphs(|| self.poll(raw)) } else { self.settle(raw) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Collectives and messages between GPUs, through NCCL, which is loaded on first use.
 //!
 //! Each rank has a [`Communicator`]. Its methods describe an [`Operation`], which is issued alone
-//! or in a [`group`], and is ordered like any other use of its buffers.
+//! or in a [`group`], and is ordered like any other use of its buffers. A graph can capture it.
 //!
 //! ```no_run
 //! # use cuda_rt::prelude::*;
@@ -23,6 +23,7 @@
 mod collectives;
 mod communicator;
 mod link;
+mod membership;
 mod neighbours;
 mod operation;
 mod rank;

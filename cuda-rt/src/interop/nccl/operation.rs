@@ -1,20 +1,24 @@
 //! Issuing operations, alone or in groups, in order with other work on their buffers.
 
 use std::ffi::{c_int, c_void};
+use std::sync::Arc;
 use std::{fmt, ptr};
 
 use cuda_rt_sys::nccl::*;
 
 use super::link::{Link, Pending};
+use super::membership::Membership;
 use super::{Reduction, has_finished, neighbours};
 use crate::Stream;
 use crate::error::{Error, Result};
-use crate::order::{Stamp, Use};
+use crate::order::{Access, Stamp, Use};
+use crate::sync::lock;
 
 /// A collective or a message that has been described, and borrows its buffers until it is issued.
 #[must_use = "nothing happens until `issue` or `group`"]
 pub struct Operation<'a> {
     pub(super) link: &'a Link,
+    pub(super) membership: &'a Arc<Membership>,
     pub(super) stream: &'a Stream,
     /// Completes the words "could not".
     pub(super) name: &'static str,
@@ -37,7 +41,7 @@ pub(super) enum Call {
 
 impl Operation<'_> {
     /// Enqueues the operation on its stream. It does not wait for the result, but the first
-    /// operation between two ranks waits until they have connected.
+    /// operation between two ranks waits until they have connected, in a capture too.
     pub fn issue(self) -> Result<()> {
         group([self])
     }
@@ -47,11 +51,6 @@ impl Operation<'_> {
             |reason: &str| Error::invalid(format_args!("could not {}: {reason}", self.name));
         if *self.stream.context() != self.link.context {
             return Err(refuse("the stream belongs to another context than the communicator"));
-        }
-        if self.stream.is_capturing() {
-            return Err(refuse(
-                "NCCL's work cannot be captured; issue it between launches of graphs",
-            ));
         }
         self.call.clone().map_err(|reason| refuse(&reason))
     }
@@ -63,8 +62,11 @@ impl Operation<'_> {
         for used in self.uses.into_iter().flatten() {
             neighbours::open(stream.context(), used, neighbours)?;
         }
+        let turn = stream.is_capturing().then(|| self.membership.turn.used(Access::Write));
         let number = stream
-            .try_enqueue(self.uses.into_iter().flatten(), |_, _, state| Ok(state.issued))
+            .try_enqueue(self.uses.into_iter().chain([turn]).flatten(), |_, _, state| {
+                Ok(state.issued)
+            })
             .map_err(|refusal| stream.explain(&self.name, refusal, |_| "a buffer".into()))?;
         Ok(Stamp { timeline: stream.timeline().clone(), number })
     }
@@ -124,7 +126,10 @@ pub fn group<'a>(operations: impl IntoIterator<Item = Operation<'a>>) -> Result<
     let mut links: Vec<&Link> = operations.iter().map(|each| each.link).collect();
     links.sort_by_key(|link| ptr::from_ref(*link));
     links.dedup_by_key(|link| ptr::from_ref(*link));
-    links.iter().try_for_each(|link| match_own_messages(link, &operations))?;
+    for link in &links {
+        match_own_messages(link, &operations)?;
+        match_captures(link, &operations)?;
+    }
     if !operations.is_empty() {
         launch(&links, &operations, &calls)?;
     }
@@ -154,6 +159,20 @@ fn match_own_messages(link: &Link, operations: &[Operation<'_>]) -> Result<()> {
     )))
 }
 
+/// The same goes for operations that are captured only in part, or into several graphs.
+fn match_captures(link: &Link, operations: &[Operation<'_>]) -> Result<()> {
+    let own = operations.iter().filter(|each| ptr::eq(each.link, link));
+    let mut captures = own.map(|each| each.stream.recording().map(Arc::as_ptr));
+    let first = captures.next();
+    if captures.all(|capture| Some(capture) == first) {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        "could not issue a group: the operations of one communicator must all be in one capture, \
+         or all in none",
+    ))
+}
+
 fn launch(links: &[&Link], operations: &[Operation<'_>], calls: &[Call]) -> Result<()> {
     let mut states: Vec<_> = links.iter().map(|link| link.lock()).collect();
     let comms = states.iter().map(|state| state.raw.clone()).collect::<Result<Vec<_>>>()?;
@@ -165,7 +184,12 @@ fn launch(links: &[&Link], operations: &[Operation<'_>], calls: &[Call]) -> Resu
     let mut watched: Vec<(&Operation<'_>, Pending)> = Vec::new();
     for (operation, stamp) in operations.iter().zip(stamps) {
         let Operation { link, stream, name, .. } = *operation;
-        if !watched.iter().any(|(other, _)| ptr::eq(other.link, link) && other.stream == stream) {
+        let is_same = |other: &Operation<'_>| ptr::eq(other.link, link) && other.stream == stream;
+        if let Some(recording) = stream.recording() {
+            // It is watched at each replay.
+            states[position(operation)].was_captured = true;
+            lock(&recording.escorts).push(operation.membership.clone());
+        } else if !watched.iter().any(|(other, _)| is_same(other)) {
             let event = || link.context.new_event();
             let start = event()?;
             let end = event()?;

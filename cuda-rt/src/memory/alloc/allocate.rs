@@ -23,15 +23,29 @@ impl Stream {
         if bytes == 0 {
             return Ok(Span { resource: None, address: 0, len: 0 });
         }
+        let Some(recording) = self.recording() else { return self.allocate_now(pool, bytes) };
         // An allocation is never part of a graph: it happens once, now.
-        let stream = self.recording().map_or(self, |recording| &recording.origin);
-        let context = stream.context();
-        let span = match pool.or(context.allocator().pool()) {
-            Some(pool) => context.allocate_on_device(bytes, || stream.take_from(pool, bytes))?,
-            None => context.allocate_plain(bytes)?,
+        match pool {
+            Some(_) => recording.origin.allocate_now(pool, bytes),
+            None => self.allocate_temporary(recording, bytes),
+        }
+    }
+
+    /// The same for a running stream, and at least one byte.
+    #[inline]
+    pub(super) fn allocate_now(&self, pool: Option<&Arc<Pool>>, bytes: usize) -> Result<Span> {
+        let context = self.context();
+        let is_own = pool.is_none_or(|pool| context.allocator().owns(pool));
+        let span = if is_own && let Some(spare) = context.take_spare(self.timeline(), bytes) {
+            let (resource, address) = spare;
+            Span { resource: Some(resource), address, len: bytes }
+        } else if let Some(pool) = pool.or(context.allocator().pool()) {
+            context.allocate_on_device(bytes, || self.take_from(pool, bytes))?
+        } else {
+            context.allocate_plain(bytes)?
         };
-        if stream.is_observed() {
-            stream.observe(&format_args!("allocate {}", Bytes(bytes)))?;
+        if self.is_observed() {
+            self.observe(&format_args!("allocate {}", Bytes(bytes)))?;
         }
         Ok(span)
     }
@@ -124,6 +138,7 @@ impl Context {
     /// Waits for the work on dropped buffers, and returns their memory to the driver.
     #[cold]
     fn give_back(&self) -> Result<()> {
+        self.free_all_spares();
         self.call("wait for memory to be freed", |_| self.reaper().wait_for_all())?;
         self.collect();
         self.reaper().release_postponed(0);

@@ -3,3 +3,4 @@
 mod allocate;
 pub(super) mod physical;
 pub(super) mod pool;
+mod temporary;

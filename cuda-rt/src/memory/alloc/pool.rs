@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cuda_rt_sys::driver::*;
 
+use crate::context::Allocator;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::buffer::size_of_array;
 use crate::memory::{DeviceBuffer, Span};
@@ -70,6 +71,18 @@ impl Context {
         Ok(MemoryPool { context: self.clone(), pool: pool.clone() })
     }
 
+    /// Whether a stream keeps the memory of dropped buffers for its next allocations of the same
+    /// size, until the host waits for it. That spares both calls of the driver.
+    ///
+    /// It is on for a real GPU. Tools that find a use after free need it off, which is why it is so
+    /// on the simulator. `CUDA_RT_BLOCK_CACHE=0` or `1` chooses for every context.
+    pub fn set_block_cache(&self, on: bool) {
+        self.allocator().cache.turn(on);
+        if !on {
+            self.free_all_spares();
+        }
+    }
+
     /// A new pool on this context's device. Its release threshold is zero.
     pub fn new_memory_pool(&self) -> Result<MemoryPool> {
         let pool = self
@@ -120,24 +133,36 @@ impl MemoryPool {
 
     /// Gives unused memory back to the device, until the pool holds no more than `bytes`.
     ///
-    /// A dropped buffer counts as unused once the host has waited for the work on it.
+    /// A dropped buffer counts as unused once the host has waited for the streams that used it.
     pub fn trim_to(&self, bytes: usize) -> Result<()> {
+        if self.allocator().is_some() {
+            self.context.free_all_spares();
+        }
         self.context.call("trim a memory pool", |_| self.pool.trim_to(bytes))
     }
 
     /// How much the pool holds.
     pub fn usage(&self) -> Result<PoolUsage> {
         let bytes = |name| self.get::<u64>(name).map(|bytes| bytes as usize);
-        Ok(PoolUsage {
+        let mut usage = PoolUsage {
             used: bytes(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?,
             reserved: bytes(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?,
             peak_used: bytes(CU_MEMPOOL_ATTR_USED_MEM_HIGH)?,
             peak_reserved: bytes(CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)?,
-        })
+        };
+        // To the driver, cached blocks are buffers.
+        if let Some(allocator) = self.allocator() {
+            usage.used = usage.used.saturating_sub(allocator.cache.bytes());
+            usage.peak_used = allocator.peak().max(usage.used);
+        }
+        Ok(usage)
     }
 
     /// Starts the peaks of [`MemoryPool::usage`] anew.
     pub fn reset_peaks(&self) -> Result<()> {
+        if let Some(allocator) = self.allocator() {
+            allocator.reset_peak();
+        }
         self.set(CU_MEMPOOL_ATTR_USED_MEM_HIGH, 0_u64)?;
         self.set(CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH, 0_u64)
     }
@@ -149,7 +174,10 @@ impl MemoryPool {
 
     /// Sets the [release threshold](MemoryPool::release_threshold).
     pub fn set_release_threshold(&self, bytes: usize) -> Result<()> {
-        self.context.allocator().leave_threshold_of(&self.pool);
+        if let Some(allocator) = self.allocator() {
+            allocator.fix_threshold(bytes);
+            self.context.free_all_spares();
+        }
         self.set(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, bytes as u64)
     }
 
@@ -176,6 +204,11 @@ impl MemoryPool {
         self.pool.raw.raw
     }
 
+    /// The context's allocator, if this is its pool.
+    fn allocator(&self) -> Option<&Allocator> {
+        Some(self.context.allocator()).filter(|allocator| allocator.owns(&self.pool))
+    }
+
     fn get<V: Default>(&self, name: CUmemPool_attribute) -> Result<V> {
         self.context.call("read a memory pool's attribute", |_| self.pool.get(name))
     }
@@ -186,7 +219,8 @@ impl MemoryPool {
 }
 
 impl Stream {
-    /// Like [`Stream::alloc`], from a pool of this stream's context.
+    /// Like [`Stream::alloc`], from a pool of this stream's context. In a capture the buffer has its
+    /// memory to itself, even after it is dropped.
     pub fn alloc_in<T: DeviceCopy>(
         &self,
         pool: &MemoryPool,

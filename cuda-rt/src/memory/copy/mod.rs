@@ -82,7 +82,8 @@ impl<'a> LinearCopy<'a> {
 
     #[inline]
     pub(super) fn uses(&self) -> [Use<'a>; 2] {
-        [self.source.copied(Access::Read), self.target.copied(Access::Write)]
+        let write = self.target.copied(Access::Write).of_part(self.to, self.bytes);
+        [self.source.copied(Access::Read), write]
     }
 
     /// See [`DeviceSlice::is_pinned`].
