@@ -67,6 +67,18 @@ fn a_kernel_computes_with_complex_numbers() -> Result<()> {
 }
 
 #[test]
+fn a_cast_to_complex_numbers_needs_the_alignment_that_cpp_assumes() -> Result<()> {
+    let stream = stream()?;
+    let parts = stream.upload(&[1.0_f32, 2.0, 3.0, 4.0])?;
+    assert_eq!(
+        stream.download(&*parts.slice(2..).cast::<Complex32>()?)?,
+        [Complex32::new(3.0, 4.0)]
+    );
+    assert_refused(parts.slice(1..3).cast::<Complex32>(), &["aligned to 8 bytes"]);
+    Ok(())
+}
+
+#[test]
 fn a_complex_field_that_cpp_would_place_elsewhere_is_refused() {
     #[derive(Clone, Copy, DeviceCopy)]
     #[repr(C)]

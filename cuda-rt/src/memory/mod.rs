@@ -13,16 +13,19 @@
 
 mod alloc;
 mod buffer;
+mod chunks;
 mod copy;
 mod kinds;
 mod pointer;
 mod sharing;
 mod slice;
 mod transfer;
+mod view;
 
 pub use alloc::physical::{PhysicalMemory, Protection};
 pub use alloc::pool::{MemoryPool, PoolReuse, PoolUsage};
 pub use buffer::DeviceBuffer;
+pub use chunks::Chunks;
 pub use copy::batch::BatchedCopy;
 pub(crate) use copy::same_length;
 pub use kinds::growable::GrowableBuffer;
@@ -36,5 +39,6 @@ pub use pointer::{MemoryKind, PointerInfo};
 pub use sharing::ipc::IpcMemoryHandle;
 pub use sharing::multicast::MulticastBuffer;
 pub use sharing::peer::PeerLink;
-pub use slice::{DeviceSlice, DeviceView, DeviceViewMut};
+pub use slice::DeviceSlice;
 pub(crate) use slice::{Memory, Span};
+pub use view::{DeviceView, DeviceViewMut};

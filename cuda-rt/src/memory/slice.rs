@@ -1,13 +1,14 @@
-//! Borrowed device memory: what kernels and copies take, and views of part of a buffer.
+//! Borrowed device memory, which is what kernels and copies take.
 
 use std::any::type_name;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Bound, Deref, DerefMut, RangeBounds};
+use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
-use crate::DevicePtr;
+use crate::error::{Error, Result};
 use crate::order::{Access, Resource, Use};
+use crate::{DeviceCopy, DevicePtr};
 
 /// Consecutive elements of one allocation.
 #[derive(Clone)]
@@ -19,6 +20,13 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    /// How an operation on it is ordered, if its length is in bytes. Even an empty one has a use,
+    /// if it lies in an allocation.
+    #[inline]
+    pub(crate) fn used(&self, access: Access) -> Option<Use<'_>> {
+        Some(self.resource.as_ref()?.used(access).of_part(self.address, self.len))
+    }
+
     #[inline]
     pub(crate) fn as_slice<T>(&self) -> &DeviceSlice<T> {
         let wide = std::ptr::slice_from_raw_parts((&raw const *self).cast::<()>(), 0);
@@ -61,21 +69,6 @@ pub(crate) use sealed::Memory;
 impl<T> Memory for &DeviceSlice<T> {}
 impl<T> Memory for &mut DeviceSlice<T> {}
 
-/// A part of a buffer, for reading. It dereferences to a [`DeviceSlice`].
-#[derive(Clone)]
-#[must_use]
-pub struct DeviceView<'a, T> {
-    span: Span,
-    borrow: PhantomData<&'a [T]>,
-}
-
-/// A part of a buffer, for writing. It dereferences to a [`DeviceSlice`].
-#[must_use]
-pub struct DeviceViewMut<'a, T> {
-    span: Span,
-    borrow: PhantomData<&'a mut [T]>,
-}
-
 impl<T> DeviceSlice<T> {
     /// The number of elements.
     #[inline]
@@ -95,65 +88,15 @@ impl<T> DeviceSlice<T> {
         DevicePtr::from_address(self.span.address)
     }
 
-    /// A view of `range`.
-    ///
-    /// # Panics
-    /// If the range is out of bounds. [`DeviceSlice::get`] returns `None` then.
     #[track_caller]
-    pub fn slice(&self, range: impl RangeBounds<usize> + fmt::Debug) -> DeviceView<'_, T> {
-        DeviceView::from_span(self.expect_part(range))
-    }
-
-    /// A mutable view of `range`.
-    ///
-    /// # Panics
-    /// If the range is out of bounds. [`DeviceSlice::get_mut`] returns `None` then.
-    #[track_caller]
-    pub fn slice_mut(
-        &mut self,
-        range: impl RangeBounds<usize> + fmt::Debug,
-    ) -> DeviceViewMut<'_, T> {
-        DeviceViewMut::from_span(self.expect_part(range))
-    }
-
-    /// A view of `range`, unless that is out of bounds.
-    pub fn get(&self, range: impl RangeBounds<usize>) -> Option<DeviceView<'_, T>> {
-        self.part(&range).map(DeviceView::from_span)
-    }
-
-    /// A mutable view of `range`, unless that is out of bounds.
-    pub fn get_mut(&mut self, range: impl RangeBounds<usize>) -> Option<DeviceViewMut<'_, T>> {
-        self.part(&range).map(DeviceViewMut::from_span)
-    }
-
-    /// Mutable views of the elements before `middle` and of the rest.
-    ///
-    /// # Panics
-    /// If `middle` is past the end. [`DeviceSlice::split_at_mut_checked`] returns `None` then.
-    #[track_caller]
-    pub fn split_at_mut(&mut self, middle: usize) -> (DeviceViewMut<'_, T>, DeviceViewMut<'_, T>) {
-        let before = self.expect_part(..middle);
-        let after = self.expect_part(middle..);
-        (DeviceViewMut::from_span(before), DeviceViewMut::from_span(after))
-    }
-
-    /// Mutable views of the elements before `middle` and of the rest, unless it is past the end.
-    pub fn split_at_mut_checked(
-        &mut self,
-        middle: usize,
-    ) -> Option<(DeviceViewMut<'_, T>, DeviceViewMut<'_, T>)> {
-        (middle <= self.len()).then(|| self.split_at_mut(middle))
-    }
-
-    #[track_caller]
-    fn expect_part(&self, range: impl RangeBounds<usize> + fmt::Debug) -> Span {
+    pub(super) fn expect_part(&self, range: impl RangeBounds<usize> + fmt::Debug) -> Span {
         match self.part(&range) {
             Some(span) => span,
             None => panic!("range {range:?} is out of bounds for {} elements", self.len()),
         }
     }
 
-    fn part(&self, range: &impl RangeBounds<usize>) -> Option<Span> {
+    pub(super) fn part(&self, range: &impl RangeBounds<usize>) -> Option<Span> {
         let start = match range.start_bound() {
             Bound::Included(&first) => first,
             Bound::Excluded(&before) => before.checked_add(1)?,
@@ -171,9 +114,40 @@ impl<T> DeviceSlice<T> {
         })
     }
 
+    /// The same bytes as `U`s, if they are whole ones, and aligned as Rust and C++ both assume.
+    pub(super) fn cast_span<U: DeviceCopy>(&self) -> Result<Span> {
+        let bytes = self.size_in_bytes();
+        let size = size_of::<U>();
+        let align = align_of::<U>().max(U::TYPE.least_align());
+        let excess = self.span.address % align as u64;
+        let reason = if size == 0 {
+            "that type has no size, so there is no telling how many they are".to_owned()
+        } else if !bytes.is_multiple_of(size) {
+            format!("their {bytes} bytes are no multiple of {size}; slice them to whole elements")
+        } else if excess != 0 {
+            format!(
+                "that type is aligned to {align} bytes, and they start {excess} past such an \
+                 address; `try_clone` makes an aligned copy"
+            )
+        } else {
+            return Ok(Span { len: bytes / size, ..self.span.clone() });
+        };
+        Err(Error::invalid(format_args!(
+            "could not cast {} elements of `{}` to `{}`: {reason}",
+            self.len(),
+            type_name::<T>(),
+            type_name::<U>()
+        )))
+    }
+
     #[inline]
     pub(crate) fn span(&self) -> &Span {
         &self.span
+    }
+
+    /// The same memory, with its length in bytes.
+    pub(crate) fn bytes(&self) -> Span {
+        Span { len: self.size_in_bytes(), ..self.span.clone() }
     }
 
     #[inline]
@@ -191,7 +165,7 @@ impl<T> DeviceSlice<T> {
     /// How an operation that reads or writes these elements is ordered. `None` if there are none.
     #[inline]
     pub(crate) fn used(&self, access: Access) -> Option<Use<'_>> {
-        Some(self.resource()?.used(access))
+        Some(self.resource()?.used(access).of_part(self.span.address, self.size_in_bytes()))
     }
 
     /// The allocation that these elements are in. `None` if there are none.
@@ -204,43 +178,6 @@ impl<T> DeviceSlice<T> {
 impl<T> fmt::Debug for DeviceSlice<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}; {}] at {:#x}", type_name::<T>(), self.len(), self.span.address)
-    }
-}
-
-macro_rules! view {
-    ($name:ident) => {
-        impl<T> $name<'_, T> {
-            pub(crate) fn from_span(span: Span) -> Self {
-                Self { span, borrow: PhantomData }
-            }
-        }
-
-        impl<T> Memory for $name<'_, T> {}
-
-        impl<T> Deref for $name<'_, T> {
-            type Target = DeviceSlice<T>;
-
-            #[inline]
-            fn deref(&self) -> &DeviceSlice<T> {
-                self.span.as_slice()
-            }
-        }
-
-        impl<T> fmt::Debug for $name<'_, T> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                (**self).fmt(f)
-            }
-        }
-    };
-}
-
-view!(DeviceView);
-view!(DeviceViewMut);
-
-impl<T> DerefMut for DeviceViewMut<'_, T> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut DeviceSlice<T> {
-        self.span.as_mut_slice()
     }
 }
 

@@ -33,4 +33,16 @@ fn pinning_borrowed_memory(context: &Context, memory: &mut [u32]) {
     std::mem::forget(context.register(memory));
 }
 
+fn a_part_beside_the_view_that_it_used_up(stream: &Stream, data: &mut DeviceSlice<u32>) -> Result<()> {
+    let whole = data.slice_mut(..);
+    let (mut front, _) = whole.into_split_at(1);
+    stream.copy(&whole.slice(..1), &mut front)
+}
+
+fn each_mutable_chunk_twice(data: &mut DeviceSlice<u32>) {
+    let chunks = data.chunks_mut(1);
+    let again = data.chunks_mut(1);
+    drop((chunks, again));
+}
+
 fn main() {}

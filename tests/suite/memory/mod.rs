@@ -1,6 +1,7 @@
 //! Each kind of memory, and each kind of copy.
 
 mod batches;
+mod cache;
 mod growable;
 mod managed;
 mod peers;
@@ -9,7 +10,9 @@ mod pitched;
 mod pointers;
 mod pools;
 mod processes;
+mod temporaries;
 mod transfers;
+mod views;
 
 use cuda_rt::prelude::*;
 use cuda_rt::sim::Simulator;
