@@ -130,6 +130,10 @@ fn tensors_are_copied_with_their_shapes() -> Result<()> {
     stream.upload_tensor_into(&[7], &mut sides.view_mut::<2>()?.index_axis(0, 1).narrow(0, 1..))?;
     assert_eq!(stream.download_tensor(&sides)?, [1, 1, 2, 7]);
 
+    let values = stream.upload(&[1, 2, 3, 4])?;
+    let end = StridedTensor::new(context, values, |it| Ok(it.slice(2..).tensor([2])?.flip(0)))?;
+    assert_eq!(stream.download_tensor(&end)?, [4, 3]);
+
     let other: &'static _ =
         Box::leak(Box::new(Context::simulated()?.new_stream()?.zeros::<i32>(1)?));
     assert_refused(

@@ -150,6 +150,8 @@ fn only_what_a_view_covers_is_copied() -> Result<()> {
         stream.fill(&mut next(), 1)?;
         stream.copy(&ones, &mut next())?;
         stream.foreign_work().writes(&mut next()).run(|_| ())?;
+        let mut rows = arena.tensor_mut([4, MIB])?.narrow(0, 1..2).narrow(1, 24..26);
+        stream.copy_tensor(&ones.slice(..1), &mut rows)?;
         // Nobody reads a temporary afterwards.
         stream.zeros::<u8>(MIB).map(drop)
     })?;

@@ -28,7 +28,6 @@ use cudarc::driver::{self as theirs, CudaSlice, CudaStream, CudaView, CudaViewMu
 use cudarc::driver::{DevicePtrMut, SyncOnDrop};
 
 use crate::error::{Error, Result};
-use crate::memory::Span;
 use crate::order::{Access, HostLease};
 use crate::ownership::Ownership;
 use crate::{
@@ -131,8 +130,7 @@ impl<'env> Scope<'env> {
     ) -> Result<DeviceView<'_, T>> {
         self.bridge.follow(slice.stream())?;
         let (address, event) = slice.device_ptr(&self.bridge.theirs);
-        self.borrow::<T>(address, slice.len(), slice.stream().clone(), event)
-            .map(DeviceView::from_span)
+        Ok(self.borrow(address, slice.len(), slice.stream().clone(), event)?.slice(..))
     }
 
     /// A slice or a view of cudarc's, for kernels and copies that write it.
@@ -144,24 +142,27 @@ impl<'env> Scope<'env> {
         let home = slice.stream().clone();
         self.bridge.follow(&home)?;
         let (address, event) = slice.device_ptr_mut(&self.bridge.theirs);
-        self.borrow::<T>(address, len, home, event).map(DeviceViewMut::from_span)
+        Ok(self.borrow(address, len, home, event)?.slice_mut(..))
     }
 
     /// `event` tells cudarc, when it is dropped, that the stream's work so far uses the slice.
+    #[expect(clippy::mut_from_ref, reason = "each call makes a buffer of its own")]
     fn borrow<T: DeviceCopy>(
         &self,
         address: u64,
         len: usize,
         home: Arc<CudaStream>,
         event: SyncOnDrop<'env>,
-    ) -> Result<Span> {
+    ) -> Result<&mut DeviceSlice<T>> {
         let Bridge { ours, theirs } = self.bridge;
         let pointer = DevicePtr::<T>::from_address(address);
         // SAFETY: the slice is borrowed until the scope ends. Then cudarc is made to follow the
         // work on it, and whatever still holds the buffer is locked out.
         let buffer = unsafe { ours.adopt_memory(pointer, len, Ownership::Borrowed)? };
-        let span = buffer.span().clone();
+        let buffer = Box::into_raw(Box::new(buffer));
         self.returns.borrow_mut().push(Box::new(move || {
+            // SAFETY: this runs once, when the scope has ended, and with it the borrow below.
+            let buffer = unsafe { Box::from_raw(buffer) };
             let Some(resource) = &buffer.span().resource else { return Ok(()) };
             // This comes first, so that no holder can add work after the stamp.
             let is_held = Arc::strong_count(resource) > 1;
@@ -180,7 +181,8 @@ impl<'env> Scope<'env> {
                  and is now unusable; give those a buffer from `Bridge::adopt`",
             ))
         }));
-        Ok(span)
+        // SAFETY: the buffer lives until the scope ends, and nothing else refers to it before then.
+        Ok(unsafe { &mut *buffer })
     }
 
     /// A buffer or a view of this crate's, for any call of cudarc's that reads it.

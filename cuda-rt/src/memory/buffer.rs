@@ -120,7 +120,7 @@ impl<T> DeviceBuffer<T> {
     /// If `len` is zero.
     #[track_caller]
     pub fn into_chunks(self, len: usize) -> Chunks<Self> {
-        Chunks::new::<T>(self.span, len, Self::from_span)
+        Chunks::new(self.len(), self, len, |whole, range| Self::from_span(whole.expect_part(range)))
     }
 
     /// Like [`DeviceSlice::cast`], for the buffer itself. An error hands it back.

@@ -2,40 +2,35 @@
 
 use std::fmt;
 use std::iter::{FusedIterator, StepBy};
-use std::marker::PhantomData;
 use std::ops::Range;
-
-use super::Span;
 
 /// An iterator over consecutive parts of a buffer, each a `Part`: a view, a mutable view or a
 /// buffer. See [`DeviceSlice::chunks`](crate::DeviceSlice::chunks).
 #[derive(Clone)]
 #[must_use]
 pub struct Chunks<Part> {
-    whole: Span,
-    element_size: usize,
+    whole: Part,
+    total: usize,
     len: usize,
     starts: StepBy<Range<usize>>,
-    wrap: fn(Span) -> Part,
-    /// It borrows what its parts do, and is `Clone` only if they are.
-    parts: PhantomData<Part>,
+    cut: fn(&Part, Range<usize>) -> Part,
 }
 
 impl<Part> Chunks<Part> {
-    /// `whole` holds `T`s.
+    /// `whole` has `total` elements, and `cut` is never asked for one of them twice.
     #[track_caller]
-    pub(super) fn new<T>(whole: Span, len: usize, wrap: fn(Span) -> Part) -> Self {
+    pub(super) fn new(
+        total: usize,
+        whole: Part,
+        len: usize,
+        cut: fn(&Part, Range<usize>) -> Part,
+    ) -> Self {
         assert!(len != 0, "a chunk must have at least one element");
-        let starts = (0..whole.len).step_by(len);
-        Self { whole, element_size: size_of::<T>(), len, starts, wrap, parts: PhantomData }
+        Self { whole, total, len, starts: (0..total).step_by(len), cut }
     }
 
     fn starting_at(&self, start: usize) -> Part {
-        (self.wrap)(Span {
-            resource: self.whole.resource.clone(),
-            address: self.whole.address + (start * self.element_size) as u64,
-            len: self.len.min(self.whole.len - start),
-        })
+        (self.cut)(&self.whole, start..start + self.len.min(self.total - start))
     }
 }
 

@@ -12,6 +12,7 @@
 //! | [`ManagedBuffer`] | wherever it was last used | `Context::alloc_managed` |
 
 mod alloc;
+mod anchor;
 mod buffer;
 mod chunks;
 mod copy;
@@ -24,6 +25,7 @@ mod view;
 
 pub use alloc::physical::{PhysicalMemory, Protection};
 pub use alloc::pool::{MemoryPool, PoolReuse, PoolUsage};
+pub(crate) use anchor::Anchor;
 pub use buffer::DeviceBuffer;
 pub use chunks::Chunks;
 pub use copy::batch::BatchedCopy;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, RangeBounds};
 
-use super::{Chunks, DeviceSlice, Memory, Span};
+use super::{Anchor, Chunks, DeviceSlice, Memory, Span};
 use crate::DeviceCopy;
 use crate::error::Result;
 
@@ -26,6 +26,8 @@ use crate::error::Result;
 #[must_use]
 pub struct DeviceView<'a, T> {
     span: Span,
+    /// What it is a part of.
+    owner: &'a Span,
     borrow: PhantomData<&'a [T]>,
 }
 
@@ -49,6 +51,8 @@ pub struct DeviceView<'a, T> {
 #[must_use]
 pub struct DeviceViewMut<'a, T> {
     span: Span,
+    /// What it is a part of.
+    owner: &'a Span,
     borrow: PhantomData<&'a mut [T]>,
 }
 
@@ -59,7 +63,7 @@ impl<T> DeviceSlice<T> {
     /// If the range is out of bounds. [`DeviceSlice::get`] returns `None` then.
     #[track_caller]
     pub fn slice(&self, range: impl RangeBounds<usize> + fmt::Debug) -> DeviceView<'_, T> {
-        DeviceView::from_span(self.expect_part(range))
+        DeviceView::new(self.span(), self.expect_part(range))
     }
 
     /// A mutable view of `range`.
@@ -71,17 +75,17 @@ impl<T> DeviceSlice<T> {
         &mut self,
         range: impl RangeBounds<usize> + fmt::Debug,
     ) -> DeviceViewMut<'_, T> {
-        DeviceViewMut::from_span(self.expect_part(range))
+        DeviceViewMut::new(self.span(), self.expect_part(range))
     }
 
     /// A view of `range`, unless that is out of bounds.
     pub fn get(&self, range: impl RangeBounds<usize>) -> Option<DeviceView<'_, T>> {
-        self.part(&range).map(DeviceView::from_span)
+        self.part(&range).map(|span| DeviceView::new(self.span(), span))
     }
 
     /// A mutable view of `range`, unless that is out of bounds.
     pub fn get_mut(&mut self, range: impl RangeBounds<usize>) -> Option<DeviceViewMut<'_, T>> {
-        self.part(&range).map(DeviceViewMut::from_span)
+        self.part(&range).map(|span| DeviceViewMut::new(self.span(), span))
     }
 
     /// Views of the elements before `middle` and of the rest.
@@ -149,12 +153,12 @@ impl<T> DeviceSlice<T> {
     /// # Ok::<(), cuda_rt::Error>(())
     /// ```
     pub fn cast<U: DeviceCopy>(&self) -> Result<DeviceView<'_, U>> {
-        self.cast_span::<U>().map(DeviceView::from_span)
+        self.cast_span::<U>().map(|span| DeviceView::new(self.span(), span))
     }
 
     /// Like [`DeviceSlice::cast`], for writing.
     pub fn cast_mut<U: DeviceCopy>(&mut self) -> Result<DeviceViewMut<'_, U>> {
-        self.cast_span::<U>().map(DeviceViewMut::from_span)
+        self.cast_span::<U>().map(|span| DeviceViewMut::new(self.span(), span))
     }
 }
 
@@ -162,12 +166,12 @@ impl<'a, T> DeviceView<'a, T> {
     /// [`DeviceSlice::slice`], for as long as the buffer is borrowed.
     #[track_caller]
     pub fn slice(&self, range: impl RangeBounds<usize> + fmt::Debug) -> Self {
-        Self::from_span(self.expect_part(range))
+        Self::new(self.owner, self.expect_part(range))
     }
 
     /// [`DeviceSlice::get`], for as long as the buffer is borrowed.
     pub fn get(&self, range: impl RangeBounds<usize>) -> Option<Self> {
-        self.part(&range).map(Self::from_span)
+        self.part(&range).map(|span| Self::new(self.owner, span))
     }
 
     /// [`DeviceSlice::split_at`], for as long as the buffer is borrowed.
@@ -184,12 +188,12 @@ impl<'a, T> DeviceView<'a, T> {
     /// [`DeviceSlice::chunks`], for as long as the buffer is borrowed.
     #[track_caller]
     pub fn chunks(&self, len: usize) -> Chunks<Self> {
-        Chunks::new::<T>(self.span.clone(), len, Self::from_span)
+        Chunks::new(self.len(), self.slice(..), len, |whole, range| whole.slice(range))
     }
 
     /// [`DeviceSlice::cast`], for as long as the buffer is borrowed.
     pub fn cast<U: DeviceCopy>(&self) -> Result<DeviceView<'a, U>> {
-        self.cast_span::<U>().map(DeviceView::from_span)
+        self.cast_span::<U>().map(|span| DeviceView::new(self.owner, span))
     }
 }
 
@@ -197,38 +201,48 @@ impl<'a, T> DeviceViewMut<'a, T> {
     /// [`DeviceSlice::slice_mut`], for as long as the buffer is borrowed.
     #[track_caller]
     pub fn into_slice(self, range: impl RangeBounds<usize> + fmt::Debug) -> Self {
-        Self::from_span(self.expect_part(range))
+        Self::new(self.owner, self.expect_part(range))
     }
 
     /// [`DeviceSlice::split_at_mut`], for as long as the buffer is borrowed.
     #[track_caller]
     pub fn into_split_at(self, middle: usize) -> (Self, Self) {
-        (Self::from_span(self.expect_part(..middle)), Self::from_span(self.expect_part(middle..)))
+        (
+            Self::new(self.owner, self.expect_part(..middle)),
+            Self::new(self.owner, self.expect_part(middle..)),
+        )
     }
 
     /// [`DeviceSlice::chunks_mut`], for as long as the buffer is borrowed.
     #[track_caller]
     pub fn into_chunks(self, len: usize) -> Chunks<Self> {
-        Chunks::new::<T>(self.span, len, Self::from_span)
+        Chunks::new(self.len(), self, len, |whole, range| {
+            Self::new(whole.owner, whole.expect_part(range))
+        })
     }
 
     /// [`DeviceSlice::cast_mut`], for as long as the buffer is borrowed.
     pub fn into_cast<U: DeviceCopy>(self) -> Result<DeviceViewMut<'a, U>> {
-        self.cast_span::<U>().map(DeviceViewMut::from_span)
+        self.cast_span::<U>().map(|span| DeviceViewMut::new(self.owner, span))
     }
 }
 
 impl<'a, T> From<DeviceViewMut<'a, T>> for DeviceView<'a, T> {
     fn from(view: DeviceViewMut<'a, T>) -> Self {
-        Self::from_span(view.span)
+        Self::new(view.owner, view.span)
     }
 }
 
 macro_rules! view {
     ($name:ident) => {
-        impl<T> $name<'_, T> {
-            pub(crate) fn from_span(span: Span) -> Self {
-                Self { span, borrow: PhantomData }
+        impl<'a, T> $name<'a, T> {
+            fn new(owner: &'a Span, span: Span) -> Self {
+                Self { span, owner, borrow: PhantomData }
+            }
+
+            /// Its start, for as long as the buffer is borrowed.
+            pub(crate) fn lasting_anchor(&self) -> Anchor<'a, T> {
+                Anchor::new(self.owner, &self.span)
             }
         }
 

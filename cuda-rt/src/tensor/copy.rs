@@ -6,7 +6,7 @@ use super::elements::{Lent, Strided};
 use super::layout::{broadcasts_to, is_contiguous, row_major_strides};
 use super::{Elements, ElementsMut};
 use crate::error::{Error, Result};
-use crate::memory::Span;
+use crate::memory::{Anchor, Span};
 use crate::{DeviceCopy, KernelHandle, Stream, kernel};
 
 #[kernel(elementwise, crate = crate)]
@@ -67,7 +67,7 @@ impl Stream {
                 let packed = self.upload(source)?;
                 let strides = row_major_strides(target.shape);
                 self.copy_strided(
-                    &Strided { memory: &packed, origin: 0, strides: &strides, ..target },
+                    &Strided { memory: packed.anchor(), origin: 0, strides: &strides, ..target },
                     &target,
                 )
             }
@@ -89,7 +89,7 @@ impl Stream {
         self.fetch(source.memory.resource(), || {
             self.copy_strided(
                 &source,
-                &Strided { memory: &packed, origin: 0, strides: &strides, ..source },
+                &Strided { memory: packed.anchor(), origin: 0, strides: &strides, ..source },
             )?;
             self.download_unchecked(&packed)
         })
@@ -125,8 +125,7 @@ impl<T> Strided<'_, T> {
 
     /// Its elements, if they lie in row-major order without gaps.
     fn as_run(&self) -> Option<Span> {
-        is_contiguous(self.shape, self.strides)
-            .then(|| self.memory.slice(self.range()).span().clone())
+        is_contiguous(self.shape, self.strides).then(|| self.memory.span(self.range()))
     }
 }
 
@@ -136,32 +135,32 @@ fn copy_as<T, Word: DeviceCopy>(
     target: &Strided<'_, T>,
 ) -> Result<()> {
     let words = size_of::<T>() / size_of::<Word>();
-    let source = Words::of(source, words);
-    let target = Words::of(target, words);
+    let source = Words::<Word>::of(source, words);
+    let target = Words::<Word>::of(target, words);
     copy_words::<Word>(stream, &source.lend(), &mut target.lend())
 }
 
 /// A view with one more axis, which runs along the words of an element.
-struct Words {
-    span: Span,
+struct Words<'a, Word> {
+    memory: Anchor<'a, Word>,
     origin: usize,
     shape: SmallVec<[usize; 8]>,
     strides: SmallVec<[isize; 8]>,
 }
 
-impl Words {
-    fn of<T>(view: &Strided<'_, T>, words: usize) -> Self {
+impl<'a, Word> Words<'a, Word> {
+    fn of<T>(view: &Strided<'a, T>, words: usize) -> Self {
         let strides = view.strides.iter().map(|stride| stride.wrapping_mul(words.cast_signed()));
         Self {
-            span: Span { len: view.memory.len() * words, ..view.memory.span().clone() },
+            memory: view.memory.cast(),
             origin: view.origin * words,
             shape: view.shape.iter().copied().chain([words]).collect(),
             strides: strides.chain([1]).collect(),
         }
     }
 
-    fn lend<Word>(&self) -> Lent<'_, Word> {
-        let Self { span, origin, shape, strides } = self;
-        Lent(Strided { memory: span.as_slice(), origin: *origin, shape, strides })
+    fn lend(&self) -> Lent<'_, Word> {
+        let Self { memory, origin, shape, strides } = self;
+        Lent(Strided { memory: *memory, origin: *origin, shape, strides })
     }
 }

@@ -7,7 +7,7 @@ use super::layout::reach;
 use super::{TensorView, TensorViewMut};
 use crate::DeviceSlice;
 use crate::launch::{InPlace, RawSlice};
-use crate::memory::Memory;
+use crate::memory::{Anchor, Memory};
 use crate::order::{Access, Use};
 
 pub(crate) mod sealed {
@@ -49,7 +49,7 @@ pub trait ElementsArg<T>: sealed::Argument {
 #[doc(hidden)]
 #[expect(missing_debug_implementations, reason = "only a hidden method gives one")]
 pub struct Strided<'a, T> {
-    pub(crate) memory: &'a DeviceSlice<T>,
+    pub(crate) memory: Anchor<'a, T>,
     pub(crate) origin: usize,
     pub(crate) shape: &'a [usize],
     pub(crate) strides: &'a [isize],
@@ -103,10 +103,10 @@ impl<'a, T> Strided<'a, T> {
             return Covered::NOTHING;
         }
         Covered {
-            address: self.memory.ptr().address() + (range.start * size_of::<T>()) as u64,
+            address: self.memory.address_of(range.start),
             len: range.len(),
             origin: self.origin - range.start,
-            used: self.memory.used(access),
+            used: self.memory.used(range, access),
         }
     }
 }
@@ -117,7 +117,7 @@ impl<T> Elements<T> for DeviceSlice<T> {
     #[inline]
     fn strided(&self) -> Strided<'_, T> {
         let shape = std::slice::from_ref(&self.span().len);
-        Strided { memory: self, origin: 0, shape, strides: &[1] }
+        Strided { memory: self.anchor(), origin: 0, shape, strides: &[1] }
     }
 }
 

@@ -4,14 +4,14 @@ use std::fmt::Display;
 
 use super::layout::{Layout, TOO_LARGE, element_count, overlaps_itself, reach};
 use super::{TensorView, TensorViewMut};
-use crate::DeviceSlice;
 use crate::error::{Error, Result};
 use crate::memory::PitchedBuffer;
+use crate::{DeviceSlice, DeviceView, DeviceViewMut};
 
 impl<T> DeviceSlice<T> {
     /// All the elements with `shape`, in row-major order: `[2, 3]` is two rows of three.
     pub fn tensor<const N: usize>(&self, shape: [usize; N]) -> Result<TensorView<'_, T, N>> {
-        Ok(TensorView::new(self, row_major(self.len(), shape)?))
+        Ok(TensorView::new(self.anchor(), row_major(self.len(), shape)?))
     }
 
     /// Like [`DeviceSlice::tensor`], for writing.
@@ -19,7 +19,7 @@ impl<T> DeviceSlice<T> {
         &mut self,
         shape: [usize; N],
     ) -> Result<TensorViewMut<'_, T, N>> {
-        Ok(TensorViewMut::new(self, row_major(self.len(), shape)?))
+        Ok(TensorViewMut::new(self.anchor(), row_major(self.len(), shape)?))
     }
 
     /// The elements that `strides` lead to, which may be zero or negative. The one at the lowest
@@ -29,7 +29,7 @@ impl<T> DeviceSlice<T> {
         shape: [usize; N],
         strides: [isize; N],
     ) -> Result<TensorView<'_, T, N>> {
-        Ok(TensorView::new(self, strided(self.len(), shape, strides)?))
+        Ok(TensorView::new(self.anchor(), strided(self.len(), shape, strides)?))
     }
 
     /// Like [`DeviceSlice::strided_tensor`], for writing. Each axis must step over all that those
@@ -39,14 +39,39 @@ impl<T> DeviceSlice<T> {
         shape: [usize; N],
         strides: [isize; N],
     ) -> Result<TensorViewMut<'_, T, N>> {
-        let layout = strided(self.len(), shape, strides)?;
-        if overlaps_itself(&shape, &strides) {
-            let reason = format!(
-                "with the strides {strides:?} it may overlap itself, so it is only for reading"
-            );
-            return Err(refusal(self.len(), &shape, reason));
-        }
-        Ok(TensorViewMut::new(self, layout))
+        Ok(TensorViewMut::new(self.anchor(), exclusive(self.len(), shape, strides)?))
+    }
+}
+
+impl<'a, T> DeviceView<'a, T> {
+    /// [`DeviceSlice::tensor`], for as long as the buffer is borrowed.
+    pub fn tensor<const N: usize>(&self, shape: [usize; N]) -> Result<TensorView<'a, T, N>> {
+        Ok(TensorView::new(self.lasting_anchor(), row_major(self.len(), shape)?))
+    }
+
+    /// [`DeviceSlice::strided_tensor`], for as long as the buffer is borrowed.
+    pub fn strided_tensor<const N: usize>(
+        &self,
+        shape: [usize; N],
+        strides: [isize; N],
+    ) -> Result<TensorView<'a, T, N>> {
+        Ok(TensorView::new(self.lasting_anchor(), strided(self.len(), shape, strides)?))
+    }
+}
+
+impl<'a, T> DeviceViewMut<'a, T> {
+    /// [`DeviceSlice::tensor_mut`], for as long as the buffer is borrowed.
+    pub fn into_tensor<const N: usize>(self, shape: [usize; N]) -> Result<TensorViewMut<'a, T, N>> {
+        Ok(TensorViewMut::new(self.lasting_anchor(), row_major(self.len(), shape)?))
+    }
+
+    /// [`DeviceSlice::strided_tensor_mut`], for as long as the buffer is borrowed.
+    pub fn into_strided_tensor<const N: usize>(
+        self,
+        shape: [usize; N],
+        strides: [isize; N],
+    ) -> Result<TensorViewMut<'a, T, N>> {
+        Ok(TensorViewMut::new(self.lasting_anchor(), exclusive(self.len(), shape, strides)?))
     }
 }
 
@@ -103,6 +128,22 @@ fn strided<const N: usize>(
         Some((origin, needed)) if needed <= len => Ok(Layout { origin, shape, strides }),
         Some((_, needed)) => Err(refuse(&format_args!("it needs {needed}"))),
     }
+}
+
+/// Like [`strided`], if no two indices lead to one element.
+fn exclusive<const N: usize>(
+    len: usize,
+    shape: [usize; N],
+    strides: [isize; N],
+) -> Result<Layout<N>> {
+    let layout = strided(len, shape, strides)?;
+    if overlaps_itself(&shape, &strides) {
+        let reason = format!(
+            "with the strides {strides:?} it may overlap itself, so it is only for reading"
+        );
+        return Err(refusal(len, &shape, reason));
+    }
+    Ok(layout)
 }
 
 fn refusal(len: usize, shape: &[usize], reason: impl Display) -> Error {

@@ -6,12 +6,13 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use super::layout::{Layout, TOO_LARGE, broadcasts_to, element_count, is_contiguous};
+use crate::DevicePtr;
 use crate::error::{Error, Result};
-use crate::{DevicePtr, DeviceSlice};
+use crate::memory::Anchor;
 
 /// Elements for reading, along `N` axes. It is `Copy`, as a `&[T]` is.
 ///
-/// [`DeviceSlice::tensor`] makes one over any kind of memory. A kernel that declares one gets a
+/// [`DeviceSlice::tensor`](crate::DeviceSlice::tensor) makes one over any kind of memory. A kernel that declares one gets a
 /// `cuda_rt::tensor<const T, N>`.
 ///
 /// ```
@@ -25,20 +26,20 @@ use crate::{DevicePtr, DeviceSlice};
 /// ```
 #[must_use]
 pub struct TensorView<'a, T, const N: usize> {
-    pub(super) memory: &'a DeviceSlice<T>,
+    pub(super) memory: Anchor<'a, T>,
     pub(super) layout: Layout<N>,
     borrow: PhantomData<&'a [T]>,
 }
 
 /// Elements for writing, along `N` axes. No two of its indices lead to the same element.
 ///
-/// [`DeviceSlice::tensor_mut`] makes one. Its methods consume it, so call
+/// [`DeviceSlice::tensor_mut`](crate::DeviceSlice::tensor_mut) makes one. Its methods consume it, so call
 /// [`reborrow`](Self::reborrow) first to keep it. A kernel that declares one gets a
 /// `cuda_rt::tensor<T, N>`.
 #[must_use]
 pub struct TensorViewMut<'a, T, const N: usize> {
     /// It is shared only with the other parts of a split.
-    pub(super) memory: &'a DeviceSlice<T>,
+    pub(super) memory: Anchor<'a, T>,
     pub(super) layout: Layout<N>,
     borrow: PhantomData<&'a mut [T]>,
 }
@@ -67,7 +68,7 @@ macro_rules! views {
     ($($view:ident)*) => {$(
         impl<'a, T, const N: usize> $view<'a, T, N> {
             /// The layout must lie inside the memory, and for a mutable view be its own alone.
-            pub(super) fn new(memory: &'a DeviceSlice<T>, layout: Layout<N>) -> Self {
+            pub(super) fn new(memory: Anchor<'a, T>, layout: Layout<N>) -> Self {
                 Self { memory, layout, borrow: PhantomData }
             }
 
@@ -98,8 +99,7 @@ macro_rules! views {
 
             /// The address of the element whose indices are all zero. That of an empty view is null.
             pub fn ptr(&self) -> DevicePtr<T> {
-                let address = || self.memory.ptr().address() + (self.layout.origin * size_of::<T>()) as u64;
-                DevicePtr::from_address(if self.is_empty() { 0 } else { address() })
+                DevicePtr::from_address(if self.is_empty() { 0 } else { self.memory.address_of(self.layout.origin) })
             }
 
             /// The part whose index on `axis` is in `range`.

@@ -45,4 +45,9 @@ fn each_mutable_chunk_twice(data: &mut DeviceSlice<u32>) {
     drop((chunks, again));
 }
 
+fn a_tensor_beside_a_write_to_its_buffer(stream: &Stream, data: &mut DeviceSlice<u32>) -> Result<()> {
+    let front = data.slice(..4).tensor([2, 2])?;
+    stream.copy_tensor(&front, &mut data.slice_mut(..4).into_tensor([2, 2])?)
+}
+
 fn main() {}

@@ -121,3 +121,27 @@ fn work_on_a_view_is_ordered_across_streams() -> Result<()> {
     assert_eq!(reader.download(&last)?, [4, 2, 3, 1]);
     Ok(())
 }
+
+#[test]
+fn a_tensor_over_a_part_or_a_cast_lasts_as_long_as_the_buffers_borrow() -> Result<()> {
+    // The elements start at an offset that is no multiple of their size.
+    fn pairs(file: &DeviceSlice<i32>) -> Result<TensorView<'_, [i32; 2], 2>> {
+        file.slice(1..9).cast()?.tensor([2, 2])
+    }
+    fn columns(cache: &mut DeviceSlice<i32>) -> Result<Vec<TensorViewMut<'_, i32, 1>>> {
+        cache.chunks_mut(4).map(|layer| layer.into_strided_tensor([2], [-3])).collect()
+    }
+
+    let stream = stream()?;
+    let mut buffer = stream.upload(&counting(12))?;
+    let turned = pairs(&buffer)?.transposed();
+    assert_eq!(stream.download_tensor(&turned)?, [[1, 2], [5, 6], [3, 4], [7, 8]]);
+    for mut column in columns(&mut buffer)? {
+        stream.upload_tensor_into(&[-1, -2], &mut column)?;
+    }
+    let mut middle = buffer.slice_mut(5..7).into_tensor([2, 1])?;
+    stream.upload_tensor_into(&[50, 60], &mut middle)?;
+    assert_eq!(stream.download(&buffer)?, [-2, 1, 2, -1, -2, 50, 60, -1, -2, 9, 10, -1]);
+    assert_refused(buffer.slice_mut(..6).into_strided_tensor([2], [0]), &["overlap itself"]);
+    Ok(())
+}

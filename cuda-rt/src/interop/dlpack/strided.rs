@@ -40,14 +40,17 @@ impl<T: Element> StridedTensor<T> {
         select: impl FnOnce(&DeviceSlice<T>) -> Result<TensorView<'_, T, N>>,
     ) -> Result<Self> {
         let view = select(&buffer)?;
-        let Strided { memory, origin, shape, strides } = view.strided();
-        if !std::ptr::eq(memory, &*buffer) {
+        let strided @ Strided { memory, origin, shape, strides } = &view.strided();
+        if !std::ptr::eq(memory.owner, buffer.span()) {
             return Err(refusal(
                 shape,
                 "the view is of other memory; take it of the closure's argument",
             ));
         }
-        Untyped::new(context, &buffer, origin, shape, strides).map(Self::of)
+        let range = strided.range();
+        let origin = if range.is_empty() { 0 } else { origin - range.start };
+        let covered = DeviceBuffer::<T>::from_span(memory.span(range));
+        Untyped::new(context, &covered, origin, shape, strides).map(Self::of)
     }
 
     /// Like [`Tensor::import`], with any strides, zero and negative ones too.
@@ -118,7 +121,7 @@ impl<T> sealed::Elements for StridedTensor<T> {}
 impl<T> Elements<T> for StridedTensor<T> {
     fn strided(&self) -> Strided<'_, T> {
         let Untyped { span, origin, shape, strides, .. } = &self.untyped;
-        Strided { memory: span.as_slice(), origin: *origin, shape, strides }
+        Strided { memory: span.as_slice().anchor(), origin: *origin, shape, strides }
     }
 }
 
@@ -127,7 +130,7 @@ impl<T> std::fmt::Debug for StridedTensor<T> {
         write!(
             f,
             "{:?} of shape {:?} and strides {:?}",
-            self.strided().memory,
+            self.untyped.span.as_slice::<T>(),
             self.shape(),
             self.strides()
         )
