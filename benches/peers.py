@@ -233,7 +233,10 @@ class Server:
         """Compiles the jobs side by side in other processes, which is most of this script's time."""
         alone = {**os.environ, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
         commands = [[sys.executable, __file__, job, *sizes] for job in ELEMENTWISE_JOBS]
-        return [process.wait() for process in [subprocess.Popen(it, env=alone) for it in commands]]
+        processes = [subprocess.Popen(command, env=alone) for command in commands]
+        # Meanwhile this one loads the compilers, with a size that is not timed.
+        fill_caches("contiguous_f32", 8, 8)
+        return [process.wait() for process in processes]
 
     def share(self, name, dtype, count, handle):
         dtype = getattr(torch, dtype)

@@ -22,6 +22,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("launches", launches::run),
     ("kernels", kernels::run),
     ("elementwise", elementwise::run),
+    ("unaligned", elementwise::run_unaligned),
     ("allocation", allocation::run),
     ("transfers", transfers::run),
     ("small-transfers", transfers::run_small),
