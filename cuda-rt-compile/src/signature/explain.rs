@@ -107,7 +107,24 @@ fn site_in_expression(message: &str) -> Option<usize> {
 }
 
 fn not_global((site, name): &(Site<'_>, String)) -> Problem {
+    if let Site::Kernel(kernel) = site
+        && let Some(position) = kernel.parameters.iter().position(|it| has_empty_array(it.ty))
+    {
+        return Site::Parameter(kernel, position).problem(
+            "C++ has no type without a size, such as `[T; 0]` or `PhantomData`; leave the parameter out",
+        );
+    }
     site.problem(format_args!("`{name}` is not a `__global__` function"))
+}
+
+fn has_empty_array(ty: Type) -> bool {
+    match ty {
+        Type::Array { element, len } => len == 0 || has_empty_array(*element),
+        Type::Slice { element, .. }
+        | Type::Tensor { element, .. }
+        | Type::Pointer { pointee: element, .. } => has_empty_array(*element),
+        _ => false,
+    }
 }
 
 fn refutation(claims: &Claims<'_>, verdict: &Verdict<'_>) -> Option<Problem> {

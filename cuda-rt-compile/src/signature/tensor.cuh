@@ -34,6 +34,11 @@ struct tensor {
         return *data();
     }
 
+    __device__ __forceinline__ Element& operator[](located_index index) const {
+        static_assert(Rank == 1, "brackets index a tensor of one axis; index others as in matrix(row, column)");
+        return (*this)(index);
+    }
+
     __device__ __forceinline__ size_t shape(located_index axis) const { return of_axis_(1, axis); }
 
     // In elements. It is zero along an axis that is broadcast, and negative along one that is flipped.

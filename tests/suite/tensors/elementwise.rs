@@ -62,7 +62,7 @@ fn shapes_that_do_not_fit_are_refused_by_name() -> Result<()> {
     let refused = add_scaled::<i32>(&stream, 1, &matrix, &mut out);
     assert_refused(
         refused,
-        &["`add_scaled<i32>`", "`out` has the shape [1024]", "[32, 32] of `x`"],
+        &["`add_scaled<i32>`", "`out` has the shape [1024]", "[32, 32] of `x`", "`tensor_mut`"],
     );
     let refused = add_scaled::<i32>(&stream, 1, &matrix, &mut out.slice_mut(..32));
     assert_refused(refused, &["`out` has the shape [32]", "[32, 32]", "#[reduce(..)]"]);

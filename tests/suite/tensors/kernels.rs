@@ -118,3 +118,19 @@ fn a_source_declares_tensors_and_they_are_proved() -> Result<()> {
     assert!(refusal(&*source.kernel::<(&mut [Pair],)>("copy")?).contains("`&mut [Pair]`"));
     Ok(())
 }
+
+#[test]
+fn brackets_index_a_tensor_of_one_axis_by_its_stride() -> Result<()> {
+    #[kernel(checked)]
+    fn at(line: TensorView<i32, 1>, index: u32, out: &mut [i32]) {
+        "out[0] = line[index];"
+    }
+    let stream = stream()?;
+    let (values, mut out) = (stream.upload(&counting(6))?, stream.zeros(1)?);
+    let odd = values.tensor([6])?.flip(0).step_by(0, 2);
+    at(&stream, one_thread(), odd, 1, &mut out)?;
+    assert_eq!(stream.download(&out)?, [3]);
+    at(&stream, one_thread(), odd, 3, &mut out)?;
+    assert_bad_index(stream.synchronize(), &["index 3", "axis 0 of `line`"]);
+    Ok(())
+}

@@ -108,7 +108,31 @@ fn reduced_outputs_must_agree_on_their_axes() -> Result<()> {
     let refused =
         extremes::<f32>(&stream, &x.tensor([2, 2])?, &mut low, &mut high.tensor_mut([2, 1])?);
     assert_refused(refused, &["`low` has the shape [2]", "`high` has [2, 1]"]);
+    let refused = total::<f32>(&stream, &x.slice(..3).tensor([1, 3])?, &mut low);
+    assert_refused(refused, &["has the shape [2]", "`[rows, 1]`"]);
     Ok(())
+}
+
+#[test]
+fn an_element_that_cannot_be_reduced_is_refused_with_the_remedy() {
+    #[kernel(elementwise)]
+    fn first<T: DeviceCopy>(x: &T, #[reduce("a", identity = "{}")] out: &mut T) {
+        "out = x;"
+    }
+    #[derive(Clone, Copy, DeviceCopy)]
+    #[repr(C)]
+    struct Wide {
+        words: [u32; 49],
+    }
+
+    for (kernel, remedy) in [
+        (total_handle::<Wide>(), "sum needs an operator+"),
+        (first_handle::<Wide>(), "192 bytes at most"),
+        (first_handle::<std::marker::PhantomData<u8>>(), "parameter `x`: C++ has no type without"),
+    ] {
+        let message = kernel.check("sm_80").unwrap_err().to_string();
+        assert!(message.contains(remedy), "{message}");
+    }
 }
 
 #[test]

@@ -192,7 +192,7 @@ template <> struct widened<__nv_fp8_e5m2> : identity<float> {};
 
 template <class Integer>
 struct limits {
-    static_assert(!__is_class(Integer), "`min` and `max` reduce numbers; give other types an expression and its identity");
+    static_assert(!__is_class(Integer), "min and max reduce numbers; give other types an expression and its identity");
     CUDA_RT_INLINE static Integer highest() {
         return Integer(-1) > Integer(0) ? Integer(-1) : Integer(((Integer(1) << (8 * sizeof(Integer) - 2)) - 1) * 2 + 1);
     }
@@ -204,9 +204,14 @@ template <> struct limits<float> {
 };
 template <> struct limits<double> : limits<float> {};
 
+template <class Total> CUDA_RT_INLINE constexpr auto can_add(const Total* it) -> decltype(*it + *it, true) { return true; }
+template <class Total> CUDA_RT_INLINE constexpr bool can_add(const void*) { return false; }
+
 template <class Element>
 struct sum {
     typedef typename widened<Element>::type total;
+    static_assert(can_add<total>(static_cast<const total*>(nullptr)),
+                  "sum needs an operator+ for the element; define one, or reduce with an expression and its identity");
     CUDA_RT_INLINE total start() const { return total(); }
     CUDA_RT_INLINE total combine(const total& left, const total& right) const { return left + right; }
 };
@@ -239,6 +244,8 @@ struct reduced : operand<Grain> {
     typedef elementwise::plan<Grain> plan;
     typedef elementwise::spot<Grain> spot;
     typedef typename Reduction::total total;
+    // Each thread of a block has one in shared memory, of which every GPU grants 48 KiB.
+    static_assert(sizeof(total) <= 192, "a reduced element may have 192 bytes at most; reduce its parts as several outputs");
 
     Element* data;
     Reduction reduction;

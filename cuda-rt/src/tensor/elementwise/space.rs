@@ -108,8 +108,12 @@ fn joint_shape(operands: &[Operand<'_>]) -> Result<SmallVec<[usize; MAX_AXES]>, 
         {
             return Err(format!(
                 "`{}` has the shape {:?}, which does not broadcast with the {:?} of `{}`; counting \
-                 from the last, their axes must have the same length or 1",
-                other.name, other.shape, first.shape, first.name
+                 from the last, their axes must have the same length or 1{}",
+                other.name,
+                other.shape,
+                first.shape,
+                first.name,
+                advice([first, other])
             ));
         }
         shape.push(first.map_or(1, extent));
@@ -117,6 +121,21 @@ fn joint_shape(operands: &[Operand<'_>]) -> Result<SmallVec<[usize; MAX_AXES]>, 
     match element_count(&shape) {
         Some(_) => Ok(shape),
         None => Err(format!("its arguments broadcast to {shape:?}, and {TOO_LARGE}")),
+    }
+}
+
+/// The likeliest remedy for two operands that do not broadcast, as the end of a sentence.
+fn advice(pair: [&Operand<'_>; 2]) -> &'static str {
+    let [lower, higher] =
+        if pair[0].shape.len() < pair[1].shape.len() { pair } else { [pair[1], pair[0]] };
+    if lower.shape.len() == higher.shape.len() {
+        ""
+    } else if lower.kind == Kind::Reduced {
+        ". An axis that is reduced keeps its place with length 1, as in `[rows, 1]`"
+    } else if lower.shape.len() == 1 {
+        ". A buffer has one axis, until `tensor` or `tensor_mut` gives it a shape"
+    } else {
+        ""
     }
 }
 
