@@ -3,9 +3,11 @@
 //! `cargo bench --bench peers` runs everything; words after `--` select groups by name.
 
 mod allocation;
+mod elementwise;
 mod kernels;
 mod launches;
 mod measure;
+mod race;
 mod transfers;
 
 use std::error::Error;
@@ -19,8 +21,11 @@ const GROUPS: &[(&str, Group)] = &[
     // One group a line.
     ("launches", launches::run),
     ("kernels", kernels::run),
+    ("elementwise", elementwise::run),
+    ("unaligned", elementwise::run_unaligned),
     ("allocation", allocation::run),
     ("transfers", transfers::run),
+    ("small-transfers", transfers::run_small),
 ];
 
 fn main() -> Outcome {

@@ -28,6 +28,19 @@ fn arrays_of_any_layout_are_row_major_on_the_device() -> Result<()> {
 }
 
 #[test]
+fn arrays_cross_to_and_from_views_with_the_strides_of_both() -> Result<()> {
+    let stream = stream()?;
+    let matrix = array![[1, 2, 3], [4, 5, 6]];
+    let mut buffer = stream.zeros::<i32>(9)?;
+    let mut sides = buffer.tensor_mut([3, 3])?.step_by(1, 2);
+    assert_refused(stream.upload_ndarray_into_tensor(&matrix, &mut sides), &["[2, 3]", "[3, 2]"]);
+    stream.upload_ndarray_into_tensor(&matrix.t(), &mut sides)?;
+    assert_eq!(stream.download_tensor_as_ndarray(sides.as_view().transposed())?, matrix);
+    assert_eq!(stream.download(&buffer)?, [1, 0, 4, 2, 0, 5, 3, 0, 6]);
+    Ok(())
+}
+
+#[test]
 fn a_shape_must_fit_its_buffer() -> Result<()> {
     let stream = stream()?;
     let mut buffer = stream.zeros::<i32>(6)?;
@@ -50,6 +63,18 @@ fn a_kernel_computes_with_complex_numbers() -> Result<()> {
     let mut to = stream.zeros(2)?;
     rotate(&stream, LaunchConfig::new(1, 2), Complex64::I, &from, &mut to)?;
     assert_eq!(stream.download(&to)?, [Complex64::new(-2.0, 1.0), Complex64::new(-0.5, -3.0)]);
+    Ok(())
+}
+
+#[test]
+fn a_cast_to_complex_numbers_needs_the_alignment_that_cpp_assumes() -> Result<()> {
+    let stream = stream()?;
+    let parts = stream.upload(&[1.0_f32, 2.0, 3.0, 4.0])?;
+    assert_eq!(
+        stream.download(&*parts.slice(2..).cast::<Complex32>()?)?,
+        [Complex32::new(3.0, 4.0)]
+    );
+    assert_refused(parts.slice(1..3).cast::<Complex32>(), &["aligned to 8 bytes"]);
     Ok(())
 }
 
