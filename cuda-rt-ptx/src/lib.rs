@@ -22,7 +22,7 @@ mod types;
 pub use edit::Edits;
 pub use link::{LinkError, LinkedModule, link};
 pub use parse::{MAX_NESTING, MAX_TEXT_BYTES, SyntaxError, parse_body};
-pub use quote::quote;
+pub use quote::{quote, unescape};
 pub use source::{Files, Origin, Tracker, demangle};
 pub use tree::*;
 pub use types::Type;

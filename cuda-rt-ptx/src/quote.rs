@@ -11,7 +11,7 @@ pub fn quote(path: &str) -> String {
 }
 
 /// Undoes the backslashes in a path. Bytes outside ASCII are written in octal.
-pub(crate) fn unescape(text: &str) -> String {
+pub fn unescape(text: &str) -> String {
     let mut bytes = Vec::new();
     let mut rest = text.as_bytes();
     loop {

@@ -23,9 +23,19 @@ pub struct Origin {
 pub type Files = HashMap<u32, String>;
 
 impl Origin {
+    /// The path and the line, if the module has line information.
+    pub fn line<'a>(&self, files: &'a Files) -> Option<(&'a str, u32)> {
+        self.point.and_then(|point| Some((files.get(&point.file)?.as_str(), point.line)))
+    }
+
+    /// Whether both are known to come from different places in the user's code.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        self.is_users && other.is_users && self.point != other.point
+    }
+
     /// `file:line`
     pub fn describe(&self, files: &Files) -> String {
-        match self.point.and_then(|point| Some((files.get(&point.file)?, point.line))) {
+        match self.line(files) {
             Some((path, line)) => format!("{path}:{line}"),
             None => format!("line {} of the PTX", self.ptx_line),
         }

@@ -126,7 +126,10 @@ pub mod compile {
 #[cfg(feature = "sim")]
 pub mod sim {
     #[doc(inline)]
-    pub use cuda_rt_sim::{Resource, SettingError, Simulator, SimulatorBuilder};
+    pub use cuda_rt_sim::{
+        Counts, KernelProfile, LineProfile, Profile, Resource, SettingError, Simulator,
+        SimulatorBuilder,
+    };
 }
 
 /// What nearly every program needs.

@@ -9,11 +9,11 @@ macro_rules! programs {
             include!(concat!("../acceptance/", stringify!($name), ".rs"));
 
             #[test]
-            fn runs() -> cuda_rt::Result<()> {
+            fn runs() -> impl std::process::Termination {
                 main()
             }
         }
     )*};
 }
 
-programs!(body_form, cu_file, faults, generics, graph, source_form);
+programs!(body_form, cu_file, faults, generics, graph, profile, source_form);

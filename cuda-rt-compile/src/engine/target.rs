@@ -188,6 +188,12 @@ impl Target {
         Self { ptx_only: true, refusals, ..self }
     }
 
+    /// The same device, with machine code.
+    #[must_use]
+    pub const fn assembled(self) -> Self {
+        Self { ptx_only: false, refusals: 0, ..self }
+    }
+
     /// Asks for the next best image, after the driver has refused this target's.
     #[must_use]
     pub const fn next_best(self) -> Self {

@@ -1,11 +1,14 @@
 //! The settings of a simulated machine.
 
+use std::path::Path;
 use std::str::FromStr;
 
 use cuda_rt_sys::driver::CUresult;
 
 use super::Simulator;
+use crate::architecture::Architecture;
 use crate::machine::Settings;
+use crate::profile::record_for_file;
 
 const MAX_DEVICES: usize = 64;
 
@@ -15,6 +18,8 @@ const MAX_DEVICES: usize = 64;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SimulatorBuilder {
+    architecture: Option<String>,
+    profile: Option<bool>,
     devices: Option<usize>,
     memory_limit: Option<usize>,
     memory_pools: Option<bool>,
@@ -37,6 +42,7 @@ pub struct SettingError {
 /// The settings in force.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Config {
+    pub(crate) architecture: Architecture,
     pub(crate) devices: usize,
     pub(crate) memory_limit: usize,
     pub(crate) memory_pools: bool,
@@ -46,6 +52,20 @@ pub(crate) struct Config {
 }
 
 impl SimulatorBuilder {
+    /// The GPU to model (`CUDA_RT_SIM_ARCH`): `"sm_75"`, the default `"sm_80"`, `"sm_86"`,
+    /// `"sm_87"`, `"sm_89"`, or `"sm_90"`, which is the same GPU as `"sm_90a"`.
+    pub fn architecture(self, name: &str) -> Self {
+        Self { architecture: Some(name.into()), ..self }
+    }
+
+    /// Counts what each line of each kernel does, for [`Simulator::profile`].
+    ///
+    /// `CUDA_RT_SIM_PROFILE=file` turns this on too, and has the process write the profile of all
+    /// its simulators to that file as it exits: a web page if the name ends in `.html`, else text.
+    pub fn profile(self, profile: bool) -> Self {
+        Self { profile: Some(profile), ..self }
+    }
+
     /// How many devices there are, up to 64 (`CUDA_RT_SIM_DEVICES`, by default 1).
     pub fn devices(self, count: usize) -> Self {
         Self { devices: Some(count), ..self }
@@ -112,6 +132,7 @@ impl SimulatorBuilder {
         let budget = setting(self.instruction_budget, variables, "CUDA_RT_SIM_BUDGET", NUMBER)?;
         let seed = setting(self.seed, variables, "CUDA_RT_SIM_SEED", NUMBER)?;
         Ok(Config {
+            architecture: architecture(self.architecture, variables)?,
             devices,
             memory_limit: memory_limit.unwrap_or(4 << 30),
             memory_pools: pools.is_none_or(|Switch(on)| on),
@@ -119,6 +140,7 @@ impl SimulatorBuilder {
             init_failure: self.init_failure,
             kernels: Settings {
                 strict: strict.is_some_and(|Switch(on)| on),
+                profile: profile(self.profile, variables)?,
                 budget: budget.unwrap_or(defaults.budget),
                 seed: seed.unwrap_or(0),
                 ..defaults
@@ -143,6 +165,33 @@ fn setting<T: FromStr>(
             Err(_) => Err(SettingError { setting: name, value, expected }),
         },
     }
+}
+
+fn architecture(
+    given: Option<String>,
+    variables: Variables<'_>,
+) -> Result<Architecture, SettingError> {
+    let expected = Architecture::NAMES;
+    let refuse = |value: &String| SettingError {
+        setting: "the architecture",
+        value: value.clone(),
+        expected,
+    };
+    let given = given.map(|name| name.parse().map_err(|()| refuse(&name))).transpose()?;
+    Ok(setting(given, variables, "CUDA_RT_SIM_ARCH", expected)?.unwrap_or_default())
+}
+
+/// Whether to profile. If the variable names a file, this also arranges for that to be written.
+fn profile(given: Option<bool>, variables: Variables<'_>) -> Result<bool, SettingError> {
+    const VARIABLE: &str = "CUDA_RT_SIM_PROFILE";
+    let path = variables(VARIABLE).filter(|path| given != Some(false) && !path.trim().is_empty());
+    let Some(path) = path else { return Ok(given == Some(true)) };
+    // The other variables are switches, and nobody wants a file called `1`.
+    if path.parse::<Switch>().is_ok() || record_for_file(Path::new(&path)).is_err() {
+        let expected = "the path of a file that can be written, such as profile.html";
+        return Err(SettingError { setting: VARIABLE, value: path, expected });
+    }
+    Ok(true)
 }
 
 struct Switch(bool);

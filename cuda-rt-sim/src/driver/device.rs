@@ -8,18 +8,13 @@ use cuda_rt_sys::driver::*;
 use super::arguments::write_text;
 use super::state::fresh_handle;
 use super::{Failure, Out, Result, State, require, valid};
+use crate::architecture::{Architecture, CONSTANT_BYTES, REGISTER_FILE, SHARED_PER_BLOCK};
 pub(crate) use crate::machine::MULTIPROCESSORS;
 
 pub(crate) const WARP_SIZE: u32 = 32;
 pub(crate) const MAX_THREADS_PER_BLOCK: u32 = 1024;
 pub(crate) const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 pub(crate) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
-pub(crate) const THREADS_PER_MULTIPROCESSOR: u32 = 2048;
-pub(crate) const BLOCKS_PER_MULTIPROCESSOR: u32 = 32;
-pub(crate) const SHARED_PER_MULTIPROCESSOR: usize = 164 << 10;
-pub(crate) const SHARED_RESERVED_PER_BLOCK: usize = 1 << 10;
-pub(crate) const SHARED_PER_BLOCK: usize = 48 << 10;
-pub(crate) const SHARED_PER_BLOCK_OPT_IN: usize = 163 << 10;
 pub(crate) const TEXTURE_ALIGNMENT: usize = 512;
 pub(crate) const TEXTURE_PITCH_ALIGNMENT: usize = 32;
 pub(crate) const MAX_LINEAR_TEXTURE: usize = 1 << 28;
@@ -57,11 +52,12 @@ impl Device {
     }
 }
 
-/// An attribute of a device of compute capability 8.0. What is not simulated reads as 0.
-fn attribute(attribute: CUdevice_attribute, ordinal: usize) -> usize {
+/// An attribute of a device. What is not simulated reads as 0.
+fn attribute(attribute: CUdevice_attribute, ordinal: usize, model: Architecture) -> usize {
     let [max_1d, max_2d, max_3d] = MAX_ARRAY;
     match attribute {
-        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => 8,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => model.capability as usize / 10,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => model.capability as usize % 10,
         CU_DEVICE_ATTRIBUTE_WARP_SIZE => WARP_SIZE as usize,
         CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK => MAX_THREADS_PER_BLOCK as usize,
         CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X..=CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z => {
@@ -71,15 +67,19 @@ fn attribute(attribute: CUdevice_attribute, ordinal: usize) -> usize {
             MAX_GRID[(attribute - CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X) as usize] as usize
         }
         CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => MULTIPROCESSORS as usize,
-        CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR => THREADS_PER_MULTIPROCESSOR as usize,
-        CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR => BLOCKS_PER_MULTIPROCESSOR as usize,
+        CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR => {
+            model.threads_per_multiprocessor as usize
+        }
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR => {
+            model.blocks_per_multiprocessor as usize
+        }
         CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK => SHARED_PER_BLOCK,
-        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => SHARED_PER_BLOCK_OPT_IN,
-        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR => SHARED_PER_MULTIPROCESSOR,
-        CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK => SHARED_RESERVED_PER_BLOCK,
-        CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY
-        | CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK
-        | CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR => 65536,
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => model.max_shared(),
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR => model.shared_per_multiprocessor,
+        CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK => model.reserved_shared(),
+        CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY => CONSTANT_BYTES,
+        CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK
+        | CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR => REGISTER_FILE as usize,
         CU_DEVICE_ATTRIBUTE_MAX_PITCH => i32::MAX as usize,
         CU_DEVICE_ATTRIBUTE_CLOCK_RATE | CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE => 1_000_000,
         CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH => 64,
@@ -205,7 +205,7 @@ impl State {
         if which == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED {
             return value.set(self.config.memory_pools.into());
         }
-        value.set(attribute(which, ordinal) as c_int)
+        value.set(attribute(which, ordinal, self.config.architecture) as c_int)
     }
 
     pub(crate) fn cuDeviceGetTexture1DLinearMaxWidth(
@@ -225,7 +225,11 @@ impl State {
         capacity: c_int,
         device: CUdevice,
     ) -> Result {
-        let bus = attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, self.ordinal(device)?);
+        let bus = attribute(
+            CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
+            self.ordinal(device)?,
+            self.config.architecture,
+        );
         // SAFETY: the caller gives the buffer's capacity.
         unsafe { write_text(id, capacity.max(0) as usize, &format!("0000:{bus:02X}:00.0")) }
             .map(drop)

@@ -98,6 +98,17 @@ macro_rules! entry_points {
                 }
             }
 
+            fn introduce_kernel(&self, module: CUmodule, symbol: &str, facts: &dyn KernelFacts) {
+                let state = self.0.lock();
+                let is_profiled = state.config.kernels.profile;
+                let code = state.modules.get(&module).map(|module| module.code.clone());
+                // The answers may take a compile.
+                drop(state);
+                if let Some(kernel) = code.and_then(|code| code.kernel(symbol)) {
+                    kernel.learn(facts, is_profiled);
+                }
+            }
+
             $(#[allow(unused_unsafe)]
             unsafe fn $name(&self, $($argument: $type),*) -> CUresult {
                 self.call(stringify!($name), None$(.or(Some($version)))?, |state| {

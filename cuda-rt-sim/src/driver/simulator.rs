@@ -11,6 +11,7 @@ use super::calls::Trigger;
 use super::entry::EntryPoints;
 use super::memory::allocation::Origin;
 use super::queue::executor::Executor;
+use crate::Profile;
 
 /// A simulated machine with its own devices, memory and driver. Clones refer to the same machine.
 ///
@@ -83,6 +84,12 @@ impl Simulator {
     #[doc(hidden)]
     pub fn driver(&self) -> Arc<Driver> {
         self.driver.clone()
+    }
+
+    /// What the kernels that have finished so far did. It is empty unless the simulator was built
+    /// with [`profile`](SimulatorBuilder::profile).
+    pub fn profile(&self) -> Profile {
+        self.executor.lock().recorder.profile()
     }
 
     /// Makes the `nth` driver call from now (1 is the next) do nothing and return `code`.

@@ -29,6 +29,7 @@ use super::queue::event::Event;
 use super::queue::schedule::Schedule;
 use super::queue::stream::Stream;
 use crate::memory::Memory;
+use crate::profile::Recorder;
 
 pub(crate) struct State {
     pub(crate) config: Config,
@@ -36,6 +37,7 @@ pub(crate) struct State {
     pub(crate) calls: Calls,
     pub(crate) schedule: Schedule,
     pub(crate) memory: Arc<Memory>,
+    pub(crate) recorder: Arc<Recorder>,
     pub(crate) devices: Vec<Device>,
     pub(crate) threads: HashMap<ThreadId, HostThread>,
     pub(crate) contexts: Table<CUcontext, Context>,
@@ -86,6 +88,7 @@ impl State {
             calls: Calls::default(),
             schedule: Schedule::new(config.kernels.seed),
             memory: Arc::new(Memory::new(config.kernels.strict)),
+            recorder: Arc::default(),
             devices: devices.collect(),
             threads: HashMap::new(),
             contexts: Table::default(),

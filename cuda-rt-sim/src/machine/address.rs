@@ -83,6 +83,11 @@ pub(super) enum FramePart {
 }
 
 impl FramePart {
+    /// The part that a local address lies in.
+    pub(super) fn of(address: u64) -> Self {
+        if slot_of(address).0.is_multiple_of(2) { Self::Variables } else { Self::Parameters }
+    }
+
     pub(super) fn slot(self, depth: u32) -> usize {
         2 * depth as usize + self as usize
     }

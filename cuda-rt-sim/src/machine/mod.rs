@@ -1,16 +1,17 @@
-//! Executes PTX, as a GPU of compute capability 8.0 would, and reports what a kernel does wrong.
+//! Executes PTX, as a GPU would, and reports what a kernel does wrong.
 //!
-//! - `module` loads text and variables, and hands out kernels.
+//! - `module` loads text and variables, and hands out each `kernel`.
 //! - `decode` turns a kernel and the functions that it calls into a `program`, once.
 //! - `run` executes that a warp at a time, with blocks spread over the cores.
 //! - `instructions` has a file for each family: how it is decoded, and what it does.
 //! - `race` decides which accesses are ordered, and finds those that are not.
 //! - `sampling` is the arithmetic of textures.
-//! - `address` lays out the state spaces, and `source` leads back to the user's code.
+//! - `address` lays out the state spaces.
 
 mod address;
 mod decode;
 mod instructions;
+mod kernel;
 mod module;
 mod program;
 mod race;
@@ -19,7 +20,8 @@ mod sampling;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use module::{Kernel, Module};
+pub(crate) use kernel::Kernel;
+pub(crate) use module::Module;
 
 use cuda_rt_sys::driver::CUresult;
 
@@ -41,6 +43,8 @@ pub(crate) struct Settings {
     /// Also report races in global memory, and reads of unwritten memory (which in global memory
     /// takes a [`Memory`] that tracks writes).
     pub(crate) strict: bool,
+    /// Count what each instruction does.
+    pub(crate) profile: bool,
     /// How many warp instructions one block may execute.
     pub(crate) budget: u64,
     /// Chooses the order in which a block's warps take turns.
@@ -51,7 +55,7 @@ pub(crate) struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { strict: false, budget: 100_000_000, seed: 0, heap_bytes: 8 << 20 }
+        Self { strict: false, profile: false, budget: 100_000_000, seed: 0, heap_bytes: 8 << 20 }
     }
 }
 

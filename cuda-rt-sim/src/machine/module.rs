@@ -6,11 +6,11 @@ use std::sync::{Arc, OnceLock};
 use cuda_rt_sys::driver::{CUDA_ERROR_INVALID_PTX, CUDA_ERROR_OUT_OF_MEMORY};
 
 use super::address::function_address;
-use super::program::Program;
-use super::{Failure, Launch, decode, run};
+use super::kernel::Parameter;
+use super::{Failure, Kernel, decode};
+use crate::architecture::Architecture;
 use crate::memory::{Kind, Memory};
-use cuda_rt_ptx::{Files, demangle};
-use cuda_rt_ptx::{Function, Outline, StateSpace, Variable};
+use cuda_rt_ptx::{Files, Function, Outline, StateSpace, Variable};
 
 /// What a name means at the top level of a module.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +29,10 @@ pub(super) enum Symbol {
 #[derive(Debug)]
 pub(crate) struct Module {
     pub(super) text: Box<str>,
+    /// The GPU that it is loaded on.
+    pub(crate) architecture: Architecture,
+    /// The number in its `.target`, or the device's if that is lower.
+    pub(super) capability: u32,
     pub(super) variables: Vec<Variable>,
     pub(super) functions: Vec<Function>,
     pub(super) files: Arc<Files>,
@@ -44,11 +48,21 @@ fn invalid(reason: impl std::fmt::Display) -> Failure {
 
 impl Module {
     /// Reads `ptx`, and allocates and initialises its variables on `device`.
-    pub(crate) fn load(ptx: &str, memory: &Arc<Memory>, device: usize) -> Result<Self, Failure> {
+    pub(crate) fn load(
+        ptx: &str,
+        memory: &Arc<Memory>,
+        device: usize,
+        architecture: Architecture,
+    ) -> Result<Self, Failure> {
         let outline = Outline::parse(ptx).map_err(invalid)?;
         check_support(&outline)?;
+        let target = target_of(&outline, ptx);
+        let digits = target.trim_start_matches("sm_").trim_end_matches(char::is_alphabetic);
+        let capability = digits.parse().unwrap_or(u32::MAX).min(architecture.capability);
         let Outline { variables, functions, files, .. } = outline;
         let mut module = Self {
+            architecture,
+            capability,
             text: ptx.into(),
             kernels: functions.iter().map(|_| OnceLock::new()).collect(),
             variables,
@@ -149,6 +163,9 @@ impl Module {
         Kernel {
             name: function.name.clone(),
             alias: OnceLock::new(),
+            usage: OnceLock::new(),
+            source: OnceLock::new(),
+            capability: self.capability,
             parameters,
             parameter_bytes,
             static_shared_bytes: program.static_shared_bytes,
@@ -172,60 +189,11 @@ impl Drop for Module {
     }
 }
 
-/// Where one argument goes in [`Launch::parameters`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Parameter {
-    pub(crate) offset: usize,
-    pub(crate) size: usize,
-}
-
-/// A kernel, ready to run.
-#[derive(Debug)]
-pub(crate) struct Kernel {
-    pub(crate) name: String,
-    /// What the user calls it, if C++ does not.
-    alias: OnceLock<String>,
-    pub(crate) parameters: Vec<Parameter>,
-    /// The size of all its arguments together.
-    pub(crate) parameter_bytes: usize,
-    pub(crate) static_shared_bytes: usize,
-    pub(crate) local_bytes: usize,
-    /// The size of its module's `__constant__` variables.
-    pub(crate) constant_bytes: usize,
-    /// The most threads in a block, from `__launch_bounds__`.
-    pub(crate) max_threads: Option<u32>,
-    /// The only block shape that it accepts (`.reqntid`).
-    pub(crate) required_block: Option<[u32; 3]>,
-    pub(super) program: Program,
-}
-
-impl Kernel {
-    /// Has reports use `name`.
-    pub(crate) fn rename(&self, name: &str) {
-        self.alias.get_or_init(|| name.to_owned());
-    }
-
-    /// Its name in a report.
-    pub(super) fn shown_name(&self) -> String {
-        let cpp_name = demangle(&self.name);
-        let Some(alias) = self.alias.get() else { return cpp_name };
-        let template_arguments = cpp_name.find('<').map_or("", |start| &cpp_name[start..]);
-        format!("{alias}{template_arguments}")
-    }
-
-    /// Refuses a kernel that uses something unsupported. This leaves a context usable.
-    pub(crate) fn check(&self) -> Result<(), Failure> {
-        let Some(Failure { code, report }) = &self.program.refusal else { return Ok(()) };
-        let name = self.shown_name();
-        let report = format!("the simulator cannot run kernel `{name}`: {report}");
-        Err(Failure { code: *code, report })
-    }
-
-    /// Runs a launch to its end, on this thread and, if it is long, on others too.
-    pub(crate) fn run(&self, memory: &Memory, launch: &Launch<'_>) -> Result<(), Failure> {
-        self.check()?;
-        run::launch(self, memory, launch)
-    }
+/// The architecture that `.target` names, such as `sm_90a`.
+fn target_of<'a>(outline: &Outline, ptx: &'a str) -> &'a str {
+    let directive = outline.directives.iter().find(|directive| directive.name == "target");
+    let text = directive.map_or("", |directive| &ptx[directive.span.clone()]);
+    text.split([',', ' ', '\t']).find(|word| word.starts_with("sm_")).unwrap_or("")
 }
 
 /// Refuses what is PTX, but more than the simulator can load.

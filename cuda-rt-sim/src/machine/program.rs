@@ -32,6 +32,8 @@ pub(super) struct Instruction {
     pub(super) first_slot: u32,
     pub(super) outputs: u8,
     pub(super) inputs: u8,
+    /// Whether the decoder added it, so that it is no instruction of the PTX.
+    pub(super) is_helper: bool,
 }
 
 /// The operands of one instruction. Outputs are registers.
@@ -94,6 +96,8 @@ pub(super) struct Program {
     pub(super) shared_sizes: usize,
     /// Likewise for global memory.
     pub(super) global_sizes: usize,
+    /// About how many 32-bit values its functions hold at once.
+    pub(super) pressure: u32,
     pub(super) syncs_grid: bool,
     pub(super) makes_calls: bool,
     /// Why it cannot run.

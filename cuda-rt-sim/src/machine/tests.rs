@@ -26,7 +26,7 @@ fn module(declarations: &str, body: &str) -> String {
 
 fn run(ptx: &str) -> Result<Vec<u32>, Failure> {
     let memory = Arc::new(Memory::new(true));
-    let module = Module::load(ptx, &memory, 0)?;
+    let module = Module::load(ptx, &memory, 0, Default::default())?;
     let Some(kernel) = module.kernel("k") else { return Ok(Vec::new()) };
     let out = memory.allocate(Kind::Device, 0, 4 * THREADS).unwrap();
     let launch = Launch {
@@ -123,7 +123,7 @@ fn a_call_through_a_pointer_passes_values_both_ways() {
 fn an_unsupported_instruction_stops_only_its_own_kernel() {
     let other = ".file 1 \"a.cu\"\n.entry other() { .loc 1 7 1\n wgmma.fence.sync.aligned; }";
     assert_computes(other, "mov.u32 r, t;", |t| t);
-    let module = Module::load(&module(other, ""), &Arc::default(), 0).unwrap();
+    let module = Module::load(&module(other, ""), &Arc::default(), 0, Default::default()).unwrap();
     let Failure { code, report } = module.kernel("other").unwrap().check().unwrap_err();
     assert_eq!(code, CUDA_ERROR_NOT_SUPPORTED);
     assert!(report.contains("`wgmma.fence.sync.aligned` at a.cu:7"), "{report}");

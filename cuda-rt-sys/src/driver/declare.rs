@@ -145,6 +145,10 @@ macro_rules! driver_functions {
             /// Has reports call `function` by `name`, with any template arguments that it has.
             fn name_kernel(&self, function: CUfunction, name: &str) {}
 
+            /// Offers what the compiler knows of the kernel `symbol` in `module`.
+            #[doc(hidden)]
+            fn introduce_kernel(&self, module: CUmodule, symbol: &str, facts: &dyn KernelFacts) {}
+
             $(
                 #[doc = concat!("The C function `", stringify!($name), "`.")]
                 ///

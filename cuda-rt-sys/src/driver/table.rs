@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::{
-    CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER, CUDA_SUCCESS, CUcontext, CUfunction, CUresult,
+    CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER, CUDA_SUCCESS, CUcontext, CUfunction, CUmodule, CUresult,
     DriverApi, ERROR_NAMES, introduced_in,
 };
 
@@ -21,6 +21,26 @@ pub enum ImageKind {
     Cubin,
     /// PTX with line information.
     PtxWithLineInfo,
+}
+
+/// What a simulator cannot tell from a kernel's PTX. Each answer may take a compile.
+#[doc(hidden)]
+pub trait KernelFacts {
+    /// What its machine code uses, if that can be made.
+    fn usage(&self) -> Option<KernelUsage>;
+
+    /// The path and the text of each file that the compiler was given.
+    fn sources(&self) -> Vec<(String, String)>;
+}
+
+/// What the assembler says of a kernel.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct KernelUsage {
+    /// For each thread.
+    pub registers: u32,
+    /// Stored and loaded, together.
+    pub spill_bytes: u32,
 }
 
 impl Driver {
@@ -46,6 +66,12 @@ impl Driver {
     #[doc(hidden)]
     pub fn name_kernel(&self, function: CUfunction, name: &str) {
         self.api.name_kernel(function, name);
+    }
+
+    /// Offers what the compiler knows of the kernel `symbol`. NVIDIA's driver asks for none of it.
+    #[doc(hidden)]
+    pub fn introduce_kernel(&self, module: CUmodule, symbol: &str, facts: &dyn KernelFacts) {
+        self.api.introduce_kernel(module, symbol, facts);
     }
 }
 

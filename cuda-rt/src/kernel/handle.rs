@@ -9,6 +9,7 @@ use cuda_rt_compile::{Image, Target};
 
 use super::DeviceVariable;
 use super::checked::guard_of;
+use super::inspect::Facts;
 use super::runtime::RuntimeKernel;
 use crate::context::{Loaded, Signature};
 use crate::launch::Argument;
@@ -157,8 +158,9 @@ fn key(kernel: &'static Kernel<'static>) -> usize {
 #[cold]
 fn load_static(kernel: &'static Kernel<'static>, context: &Context) -> Result<Arc<Loaded>> {
     let Function { loaded, .. } = context.with_accepted_image(|target| {
-        let proved = signature::compile_kernel(kernel, target)?;
-        load_proved(&context.cached_module(&proved.image)?, kernel, &proved)
+        let compile = |target: &Target| Ok(signature::compile_kernel(kernel, target)?);
+        let proved = compile(target)?;
+        load_proved(&context.cached_module(&proved.image)?, kernel, &proved, &compile)
     })?;
     // The user has never seen the C++ name that a body is given.
     if let Form::Body(_) = kernel.form {
@@ -167,15 +169,19 @@ fn load_static(kernel: &'static Kernel<'static>, context: &Context) -> Result<Ar
     Ok(loaded)
 }
 
-/// Finds `kernel` in `module`, which was loaded from the image of `proved`.
+/// Finds `kernel` in `module`, which was loaded from the image of `proved`. The simulator may have
+/// it compiled for another target, with `compile`.
 pub(super) fn load_proved(
     module: &Module,
     kernel: &Kernel<'_>,
     proved: &Proved,
+    compile: &dyn Fn(&Target) -> Result<Proved>,
 ) -> Result<Function> {
     let mut signature = launch_signature(kernel);
     signature.guard = guard_of(kernel, &signature, &proved.guarding);
     let is_guarded = signature.guard.is_some();
+    let facts = Facts { kernel, compile, target: module.context().target() };
+    module.context().raw_context().driver.introduce_kernel(module.as_raw(), &proved.symbol, &facts);
     let function = module.load_function(&proved.symbol, signature)?;
     // Nor has the user seen the name of a guarded copy.
     if is_guarded {

@@ -1,6 +1,8 @@
 //! What the compiler was given for a kernel, and what it made of it.
 
+use cuda_rt_compile::description::Kernel;
 use cuda_rt_compile::{Resources, Target, signature};
+use cuda_rt_sys::driver::{KernelFacts, KernelUsage};
 
 use super::KernelHandle;
 use crate::{Error, ErrorKind, Result};
@@ -43,5 +45,26 @@ impl KernelHandle {
             );
             Error::new(ErrorKind::Unsupported, message)
         })
+    }
+}
+
+/// Answers the simulator's questions about a kernel that was compiled for `target`.
+pub(super) struct Facts<'a> {
+    pub(super) kernel: &'a Kernel<'a>,
+    pub(super) target: &'a Target,
+    pub(super) compile: &'a dyn Fn(&Target) -> Result<signature::Proved>,
+}
+
+impl KernelFacts for Facts<'_> {
+    fn usage(&self) -> Option<KernelUsage> {
+        let proved = (self.compile)(&self.target.assembled()).ok()?;
+        let used = proved.image.resources(&proved.symbol)?;
+        let spill_bytes = used.spill_store_bytes + used.spill_load_bytes;
+        Some(KernelUsage { registers: used.registers, spill_bytes })
+    }
+
+    fn sources(&self) -> Vec<(String, String)> {
+        let Ok(program) = signature::program(self.kernel) else { return Vec::new() };
+        [(program.name, program.source)].into_iter().chain(program.headers).collect()
     }
 }

@@ -96,8 +96,10 @@ impl RuntimeKernel {
         let load = context.with_accepted_image(|target| {
             let proved = self.compile(target)?;
             let module = Module::from_image(context, &proved.image)?;
-            let function =
-                self.description.describe(|kernel| load_proved(&module, kernel, &proved))?;
+            let compile = |target: &Target| self.compile(target);
+            let function = self
+                .description
+                .describe(|kernel| load_proved(&module, kernel, &proved, &compile))?;
             Ok((module, function))
         })?;
         let mut loads = lock(&self.loads);

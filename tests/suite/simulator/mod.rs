@@ -3,15 +3,25 @@
 mod checks;
 mod libraries;
 mod model;
+mod ncu;
+mod profile;
 
 use cuda_rt::prelude::*;
-use cuda_rt::sim::Simulator;
+use cuda_rt::sim::{Simulator, SimulatorBuilder};
 use cuda_rt::{Device, Result};
 
-/// A stream on a fresh simulated device, whatever the environment says.
+/// The default settings, whatever the environment says.
+fn settings() -> SimulatorBuilder {
+    Simulator::builder().architecture("sm_80").strict(false).seed(0)
+}
+
+fn on(simulator: &Simulator) -> Result<Stream> {
+    Device::simulated(simulator, 0)?.primary_context()?.new_stream()
+}
+
+/// A stream on a fresh simulated device.
 fn simulated(strict: bool, seed: u64, budget: u64) -> Result<Stream> {
-    let settings = Simulator::builder().strict(strict).seed(seed).instruction_budget(budget);
-    Device::simulated(&settings.build().unwrap(), 0)?.primary_context()?.new_stream()
+    on(&settings().strict(strict).seed(seed).instruction_budget(budget).build().unwrap())
 }
 
 /// Runs `test` on the device under test, and then on a strict simulator with its warps in another

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use cuda_rt_sys::driver::*;
 
+use crate::architecture::{Architecture, SHARED_PER_BLOCK, threads_with};
 use crate::driver::arguments::MaybeOut;
 use crate::driver::device::*;
 use crate::driver::entry::in_callback;
@@ -12,8 +13,7 @@ use crate::driver::{Out, Result, State, valid};
 use crate::machine::{Kernel, Module};
 
 /// PTX has no register count. With this one, registers never limit occupancy.
-const REGISTERS_PER_THREAD: c_int = 32;
-const SHARED_ALLOCATION_UNIT: usize = 128;
+const ASSUMED_REGISTERS: u32 = 32;
 
 pub(crate) struct Function {
     name: CString,
@@ -22,6 +22,7 @@ pub(crate) struct Function {
     pub(crate) context: CUcontext,
     pub(crate) max_dynamic_shared: usize,
     carveout: c_int,
+    architecture: Architecture,
 }
 
 impl Function {
@@ -32,24 +33,35 @@ impl Function {
         context: CUcontext,
     ) -> Self {
         let max_dynamic_shared = SHARED_PER_BLOCK.saturating_sub(kernel.static_shared_bytes);
+        let architecture = module.architecture;
         let module = Arc::downgrade(module);
-        Self { name: name.into(), kernel, module, context, max_dynamic_shared, carveout: -1 }
+        Self {
+            name: name.into(),
+            kernel,
+            module,
+            context,
+            max_dynamic_shared,
+            carveout: -1,
+            architecture,
+        }
+    }
+
+    fn registers(&self) -> u32 {
+        self.kernel.usage().map_or(ASSUMED_REGISTERS, |usage| usage.registers)
     }
 
     pub(crate) fn max_threads(&self) -> u32 {
         let required = self.kernel.required_block.map(|block| block.iter().product());
         let bound = self.kernel.max_threads.or(required).unwrap_or(u32::MAX);
-        bound.min(MAX_THREADS_PER_BLOCK)
+        bound.min(MAX_THREADS_PER_BLOCK).min(threads_with(self.registers()))
     }
 
     pub(crate) fn blocks_per_multiprocessor(&self, threads: u32, dynamic_shared: usize) -> u32 {
         if threads > self.max_threads() || dynamic_shared > self.max_dynamic_shared {
             return 0;
         }
-        let shared = self.kernel.static_shared_bytes + dynamic_shared + SHARED_RESERVED_PER_BLOCK;
-        let by_shared = SHARED_PER_MULTIPROCESSOR / shared.next_multiple_of(SHARED_ALLOCATION_UNIT);
-        let by_threads = THREADS_PER_MULTIPROCESSOR / threads.next_multiple_of(WARP_SIZE);
-        by_threads.min(by_shared as u32).min(BLOCKS_PER_MULTIPROCESSOR)
+        let shared = self.kernel.static_shared_bytes + dynamic_shared;
+        self.architecture.resident_blocks(threads, self.registers(), shared)
     }
 }
 
@@ -88,8 +100,9 @@ impl State {
             CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => function.kernel.static_shared_bytes as c_int,
             CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES => function.kernel.constant_bytes as c_int,
             CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => function.kernel.local_bytes as c_int,
-            CU_FUNC_ATTRIBUTE_NUM_REGS => REGISTERS_PER_THREAD,
-            CU_FUNC_ATTRIBUTE_PTX_VERSION | CU_FUNC_ATTRIBUTE_BINARY_VERSION => 80,
+            CU_FUNC_ATTRIBUTE_NUM_REGS => function.registers() as c_int,
+            CU_FUNC_ATTRIBUTE_PTX_VERSION => function.kernel.capability as c_int,
+            CU_FUNC_ATTRIBUTE_BINARY_VERSION => function.architecture.capability as c_int,
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => function.max_dynamic_shared as c_int,
             CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => function.carveout,
             other if other <= CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE => 0,
@@ -104,7 +117,8 @@ impl State {
         value: c_int,
     ) -> Result {
         let function = self.functions.find_mut(function)?;
-        let room = SHARED_PER_BLOCK_OPT_IN.saturating_sub(function.kernel.static_shared_bytes);
+        let room =
+            function.architecture.max_shared().saturating_sub(function.kernel.static_shared_bytes);
         match (attribute, value) {
             (CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 0..) if value as usize <= room => {
                 function.max_dynamic_shared = value as usize;

@@ -6,11 +6,12 @@ use std::sync::{Arc, Weak};
 use cuda_rt_sys::driver::*;
 
 use crate::driver::arguments::slice;
-use crate::driver::device::{MAX_BLOCK, MAX_GRID, MULTIPROCESSORS};
+use crate::driver::device::{MAX_BLOCK, MAX_GRID, MULTIPROCESSORS, WARP_SIZE};
 use crate::driver::queue::work::Work;
 use crate::driver::{Failure, Result, State, require, valid};
 use crate::machine::{Kernel, Launch, Module, Settings};
 use crate::memory::Memory;
+use crate::profile::Recorder;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Shape {
@@ -28,6 +29,9 @@ pub(crate) struct KernelLaunch {
     arguments: Vec<u8>,
     device: usize,
     settings: Settings,
+    recorder: Arc<Recorder>,
+    /// The share of a multiprocessor's threads that it can fill.
+    occupancy: f64,
 }
 
 impl KernelLaunch {
@@ -47,7 +51,11 @@ impl KernelLaunch {
             device: self.device,
             settings: self.settings,
         };
-        self.kernel.run(memory, &launch)
+        let counts = self.kernel.run(memory, &launch)?;
+        if self.settings.profile {
+            self.recorder.record(&self.kernel, self.occupancy, &counts);
+        }
+        Ok(())
     }
 }
 
@@ -118,8 +126,8 @@ impl State {
             |size: [u32; 3], max: [u32; 3]| (0..3).all(|i| (1..=max[i]).contains(&size[i]));
         valid(within(grid, MAX_GRID) && within(block, MAX_BLOCK))?;
         valid(function.kernel.required_block.is_none_or(|required| required == block))?;
-        let resident =
-            function.blocks_per_multiprocessor(block.iter().product(), shared_bytes as _);
+        let threads = block.iter().product();
+        let resident = function.blocks_per_multiprocessor(threads, shared_bytes as _);
         valid(resident > 0)?;
         let blocks: u64 = grid.map(u64::from).iter().product();
         let fits = !cooperative || blocks <= (resident * MULTIPROCESSORS).into();
@@ -137,6 +145,9 @@ impl State {
             arguments: unsafe { gather(&function.kernel, separate, extra) }?,
             device: context.device,
             settings: Settings { heap_bytes, ..self.config.kernels },
+            recorder: self.recorder.clone(),
+            occupancy: f64::from(resident * threads.next_multiple_of(WARP_SIZE))
+                / f64::from(self.config.architecture.threads_per_multiprocessor),
         }))
     }
 

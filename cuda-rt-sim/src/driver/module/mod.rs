@@ -91,7 +91,7 @@ unsafe fn with_jit_options<T>(
 impl State {
     fn load(&mut self, ptx: &str, library: Option<CUlibrary>) -> Result<CUmodule> {
         let (context, device) = self.current()?;
-        let code = Arc::new(Module::load(ptx, &self.memory, device)?);
+        let code = Arc::new(Module::load(ptx, &self.memory, device, self.config.architecture)?);
         let handle = CUmodule(fresh_handle());
         let functions = HashMap::new();
         self.modules.insert(handle, LoadedModule { context, code, library, functions });
@@ -226,7 +226,7 @@ impl State {
     ) -> Result {
         // SAFETY: the caller gives an image.
         let ptx = unsafe { ptx_of(image) }?;
-        let load = || Module::load(&ptx, &self.memory, 0);
+        let load = || Module::load(&ptx, &self.memory, 0, self.config.architecture);
         // SAFETY: the caller gives `count` options with their values.
         let index = unsafe { with_jit_options(count, options, values, load) }?;
         let handle = CUlibrary(fresh_handle());

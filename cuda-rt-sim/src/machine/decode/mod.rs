@@ -18,7 +18,7 @@ pub(super) use registers::MAX_REGISTERS;
 
 use super::address::{MAX_SLOT_BYTES, function_address};
 use super::instructions::Op;
-use super::module::Parameter;
+use super::kernel::Parameter;
 use super::program::{Function, Guard, Instruction, Program, Slot};
 use super::{Failure, Module};
 use crate::isa::Type;
@@ -115,7 +115,7 @@ impl Decoder<'_> {
             }
         }
         ranks::assign(&mut self.program.instructions, entry);
-        let registers = registers::allocate(&mut self.program, entry, self.names.registers);
+        let registers = registers::allocate(&mut self.program, entry, &self.names.widths);
         let [variable_bytes, parameter_bytes] = self.names.frame_bytes;
         if registers > MAX_REGISTERS || variable_bytes + parameter_bytes > MAX_SLOT_BYTES {
             let report = format!(
@@ -188,20 +188,21 @@ impl Decoder<'_> {
 
     /// Appends an instruction, under the guard of the one being decoded.
     pub(super) fn emit(&mut self, op: Op, outputs: &[Slot], inputs: &[Slot]) -> Decoded {
-        self.push(op, self.guard, outputs, inputs);
+        self.push(op, false, outputs, inputs);
         Ok(())
     }
 
     /// Appends an instruction that prepares an operand.
     pub(super) fn emit_unguarded(&mut self, op: Op, outputs: &[Slot], inputs: &[Slot]) {
-        self.push(op, None, outputs, inputs);
+        self.push(op, true, outputs, inputs);
     }
 
-    fn push(&mut self, op: Op, guard: Option<Guard>, outputs: &[Slot], inputs: &[Slot]) {
+    fn push(&mut self, op: Op, is_helper: bool, outputs: &[Slot], inputs: &[Slot]) {
         let program = &mut self.program;
         program.instructions.push(Instruction {
             op,
-            guard,
+            guard: self.guard.filter(|_| !is_helper),
+            is_helper,
             rank: 0,
             first_slot: program.slots.len() as u32,
             outputs: outputs.len() as u8,

@@ -6,7 +6,8 @@ use std::rc::Rc;
 use super::{Decoded, Decoder, Refusal};
 use crate::machine::address::Space;
 use crate::machine::address::{FramePart, MAX_SLOT_BYTES, SLOTS, function_address, slot_address};
-use crate::machine::module::{Parameter, Symbol};
+use crate::machine::kernel::Parameter;
+use crate::machine::module::Symbol;
 use crate::machine::program::{Area, SharedKind, SharedVariable, Slot};
 use cuda_rt_ptx::{Function, StateSpace, Statement, StatementKind, Variable};
 
@@ -45,8 +46,8 @@ struct Scope {
 pub(in crate::machine) struct Names {
     pub(in crate::machine) in_kernel: bool,
     scopes: Vec<Scope>,
-    /// How many registers there are, before any are shared.
-    pub(super) registers: u32,
+    /// The bits of each register, before any are shared. Those that the decoder adds have none.
+    pub(super) widths: Vec<u32>,
     carry: Option<Slot>,
     pub(super) label_positions: Vec<u32>,
     /// For each [`FramePart`], the bytes now in use, and the most ever.
@@ -70,6 +71,11 @@ pub(super) fn labels_by_scope<'a>(statements: &[Statement<'a>]) -> Vec<Vec<&'a s
         }
     }
     scopes
+}
+
+fn add_register(widths: &mut Vec<u32>, bits: u32) -> Slot {
+    widths.push(bits);
+    Slot::Register(widths.len() as u32 - 1)
 }
 
 impl Names {
@@ -127,8 +133,7 @@ impl Names {
 
     /// A register that nothing else uses.
     pub(in crate::machine) fn fresh(&mut self) -> Slot {
-        self.registers += 1;
-        Slot::Register(self.registers - 1)
+        add_register(&mut self.widths, 0)
     }
 
     /// The register that stands for the carry flag.
@@ -158,7 +163,7 @@ impl Names {
             let family = Family { count, bits, used: HashMap::new() };
             scope.families.insert(variable.name.clone(), family);
         } else {
-            let slot = self.fresh();
+            let slot = add_register(&mut self.widths, bits);
             self.bind(&variable.name, Binding::Register { slot, bits });
         }
     }
@@ -178,10 +183,10 @@ impl Names {
             }
             let family = scope.families.get_mut(stem)?;
             let number = number.filter(|&number| number < family.count)?;
-            let slot = *family.used.entry(number).or_insert_with(|| {
-                self.registers += 1;
-                Slot::Register(self.registers - 1)
-            });
+            let slot = *family
+                .used
+                .entry(number)
+                .or_insert_with(|| add_register(&mut self.widths, family.bits));
             Some(Binding::Register { slot, bits: family.bits })
         })
     }

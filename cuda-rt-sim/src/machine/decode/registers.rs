@@ -12,16 +12,18 @@ pub(in crate::machine) const MAX_REGISTERS: u32 = 1 << 17;
 struct Life {
     /// The basic block that first mentions it, counted from 1.
     block: u32,
+    first_mention: usize,
     last_mention: usize,
     /// Whether it may hold a value when a basic block starts.
     lasting: bool,
     storage: Option<u32>,
 }
 
-/// Renumbers the `count` registers of the function that starts at `entry` and ends the program.
-/// Returns how many it then needs.
-pub(super) fn allocate(program: &mut Program, entry: usize, count: u32) -> u32 {
-    let mut lives = measure(program, entry, count);
+/// Renumbers the registers, which have `widths`, of the function that starts at `entry` and ends
+/// the program. Returns how many it then needs.
+pub(super) fn allocate(program: &mut Program, entry: usize, widths: &[u32]) -> u32 {
+    let mut lives = measure(program, entry, widths.len());
+    program.pressure += pressure(&lives, widths, program.instructions.len() - entry);
     let mut needed = 0;
     let mut vacant = Vec::new();
     let mut dying = Vec::new();
@@ -46,14 +48,30 @@ pub(super) fn allocate(program: &mut Program, entry: usize, count: u32) -> u32 {
     needed
 }
 
-fn measure(program: &mut Program, entry: usize, count: u32) -> Vec<Life> {
+/// The most 32-bit words that lie between their first and their last mention at once.
+fn pressure(lives: &[Life], widths: &[u32], instructions: usize) -> u32 {
+    let mut changes = vec![0; instructions];
+    // Predicates have a file of their own.
+    for (life, bits) in lives.iter().zip(widths).filter(|&(_, &bits)| bits > 1) {
+        let words = bits.div_ceil(32) as i32;
+        changes[life.first_mention] += words;
+        changes[life.last_mention] -= words;
+    }
+    let held = changes.into_iter().scan(0, |held, change| {
+        *held += change;
+        Some(*held)
+    });
+    held.max().unwrap_or(0) as u32
+}
+
+fn measure(program: &mut Program, entry: usize, count: usize) -> Vec<Life> {
     let mut starts_block = vec![false; program.instructions.len() - entry];
     for instruction in &mut program.instructions[entry..] {
         for &mut target in instruction.op.targets_mut() {
             starts_block[target as usize - entry] = true;
         }
     }
-    let mut lives = vec![Life::default(); count as usize];
+    let mut lives = vec![Life::default(); count];
     // Code that is entered only at its top counts as one block, wherever it may be left.
     let mut block = 1;
     for (position, instruction) in program.instructions[entry..].iter().enumerate() {
@@ -67,6 +85,7 @@ fn measure(program: &mut Program, entry: usize, count: u32) -> Vec<Life> {
             let life = &mut lives[number as usize];
             if life.block == 0 {
                 life.block = block;
+                life.first_mention = position;
                 life.lasting = !overwrites;
             }
             life.lasting |= life.block != block;

@@ -40,6 +40,8 @@ pub(in crate::machine) struct Transfer {
     semantics: Semantics,
     /// The width of the registers that a load fills.
     register_bits: u8,
+    /// Whether it names constant memory, which is otherwise global memory here.
+    pub(super) is_constant: bool,
 }
 
 impl Decoder<'_> {
@@ -69,6 +71,7 @@ impl Decoder<'_> {
         address: &Operand<'_>,
         extra: &[Operand<'_>],
     ) -> Decoded<(Slot, usize, Transfer)> {
+        let is_constant = modifiers.rest().contains(&"const");
         let space = modifiers.take_space();
         let ty = modifiers.take_type()?;
         let count = modifiers.take_from(&[("v2", 2), ("v4", 4)]).unwrap_or(1);
@@ -78,7 +81,7 @@ impl Decoder<'_> {
         }
         modifiers.finish()?;
         let (base, addressing) = self.address(address, space, count * ty.bits() as usize / 8)?;
-        Ok((base, count, Transfer { addressing, ty, semantics, register_bits: 64 }))
+        Ok((base, count, Transfer { addressing, ty, semantics, register_bits: 64, is_constant }))
     }
 }
 

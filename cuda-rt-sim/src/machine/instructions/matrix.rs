@@ -2,7 +2,7 @@
 
 use cuda_rt_sys::driver::CUDA_ERROR_ILLEGAL_INSTRUCTION;
 
-use super::Op;
+use super::{Op, Traffic};
 use crate::isa::{Fragment, LANES, Mma, Type};
 use crate::machine::decode::{Addressing, Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
@@ -23,6 +23,12 @@ pub(in crate::machine) enum Matrix {
     Load(Fragment, Addressing),
     /// The inputs are the base, the stride and the registers.
     Store(Fragment, Addressing),
+}
+
+impl Matrix {
+    pub(super) fn traffic(&self) -> Traffic {
+        if matches!(self, Self::LoadRows(..)) { Traffic::Plain } else { Traffic::Fragment }
+    }
 }
 
 impl Decoder<'_> {

@@ -65,7 +65,35 @@ pub(super) enum Op {
     Refused(Box<Failure>),
 }
 
+/// How the hardware serves an instruction's accesses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Traffic {
+    /// One access for each lane.
+    Plain,
+    /// Likewise, but lanes may share one.
+    Load,
+    Atomic,
+    /// The elements of a matrix, in as few accesses as the assembler can find.
+    Fragment,
+    /// By the copy engine.
+    Bulk,
+}
+
 impl Op {
+    /// `None` if a profile does not count its accesses.
+    pub(super) fn traffic(&self) -> Option<Traffic> {
+        match self {
+            Self::Load(transfer) if !transfer.is_constant => Some(Traffic::Load),
+            Self::Store(_) => Some(Traffic::Plain),
+            Self::Atomic(_) => Some(Traffic::Atomic),
+            Self::AsyncCopy(copy) if matches!(**copy, async_copy::AsyncCopy::Start { .. }) => {
+                Some(Traffic::Plain)
+            }
+            Self::Matrix(matrix) => Some(matrix.traffic()),
+            _ => None,
+        }
+    }
+
     /// Where it may branch to: labels while its function is decoded, then positions.
     pub(super) fn targets_mut(&mut self) -> &mut [u32] {
         match self {
@@ -114,7 +142,7 @@ impl Decoder<'_> {
 
 impl<'a> Executor<'a> {
     #[inline(always)]
-    pub(super) fn execute(&mut self, instruction: &'a Instruction) -> Step<Flow> {
+    pub(in crate::machine) fn execute(&mut self, instruction: &'a Instruction) -> Step<Flow> {
         // Made in each arm, where it is needed, because copying it there stalls the processor.
         let program = self.run.program;
         let slots = || program.slots_of(instruction);

@@ -121,7 +121,11 @@ impl Executor<'_> {
         };
         match found {
             Some((pointer, offset)) if address & (size as u64 - 1) == 0 => {
-                Ok(Target { pointer, size, lane, space, address, offset })
+                let target = Target { pointer, size, lane, space, address, offset };
+                if self.core.tally.is_on() {
+                    self.core.tally.touch(&target);
+                }
+                Ok(target)
             }
             _ => Err(self.bad_access(lane, (space, address), size, usage, found.is_some())),
         }

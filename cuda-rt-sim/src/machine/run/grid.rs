@@ -12,12 +12,14 @@ use cuda_rt_sys::driver::{CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_OUT_OF_MEMORY};
 use super::block::{Block, Progress};
 use super::coordinates;
 use super::regions::Regions;
+use super::tally::Tally;
 use crate::isa::{LANES, Register};
 use crate::machine::address::MAX_SLOT_BYTES;
 use crate::machine::program::{Area, Program, SharedKind};
 use crate::machine::race::{GlobalShadow, Releases, Time, unit_shift};
 use crate::machine::{Failure, Kernel, Launch};
 use crate::memory::{Kind, Memory};
+use crate::profile::Counts;
 
 /// What an A100 holds at once, which is as many blocks as may wait for each other.
 const RESIDENT_WARPS: usize = 108 * 64;
@@ -48,6 +50,10 @@ pub(in crate::machine) struct Run<'a> {
     pub(super) global_shift: u32,
     /// Whether there is any memory in which races are looked for.
     pub(in crate::machine) finds_races: bool,
+    /// Whether each instruction takes the way through `watch`.
+    pub(super) is_watched: bool,
+    /// What the cores that have finished counted, for each instruction if the launch is profiled.
+    counts: Mutex<Vec<Counts>>,
     /// The address of the barrier for the whole grid, or 0.
     pub(in crate::machine) grid_workspace: u64,
     blocks: u64,
@@ -64,6 +70,7 @@ pub(in crate::machine) struct Core {
     pub(super) time: Time,
     pub(super) shadow: GlobalShadow,
     pub(super) releases: Releases,
+    pub(super) tally: Tally,
     /// How many warp instructions it has executed.
     pub(super) steps: u64,
 }
@@ -72,7 +79,7 @@ pub(in crate::machine) fn launch(
     kernel: &Kernel,
     memory: &Memory,
     launch: &Launch<'_>,
-) -> Result<(), Failure> {
+) -> Result<Vec<Counts>, Failure> {
     let mut run = Run::new(kernel, memory, launch)?;
     if launch.cooperative {
         let workspace = memory.allocate(Kind::Device, launch.device, 8);
@@ -97,7 +104,8 @@ pub(in crate::machine) fn launch(
     if launch.cooperative {
         memory.free(run.grid_workspace);
     }
-    run.fault.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
+    let counts = run.counts.into_inner().unwrap_or_else(PoisonError::into_inner);
+    run.fault.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(counts), Err)
 }
 
 impl<'a> Run<'a> {
@@ -134,6 +142,7 @@ impl<'a> Run<'a> {
                 std::array::from_fn(|lane| coordinates((warp * LANES + lane) as u64, launch.block));
             [0, 1, 2].map(|axis| ids.map(|id| id[axis].into()))
         };
+        let profiled = if launch.settings.profile { program.instructions.len() } else { 0 };
         Ok(Self {
             kernel,
             program,
@@ -147,6 +156,8 @@ impl<'a> Run<'a> {
             shared_shift: unit_shift(program.shared_sizes),
             global_shift: unit_shift(program.global_sizes),
             finds_races: shared_bytes > 0 || launch.settings.strict,
+            is_watched: launch.settings.strict || launch.settings.profile,
+            counts: Mutex::new(vec![Counts::default(); profiled]),
             grid_workspace: 0,
             blocks: volume(launch.grid),
             next_block: AtomicU64::new(0),
@@ -193,7 +204,9 @@ impl<'a> Run<'a> {
             true => usize::MAX,
             false => (RESIDENT_WARPS / self.thread_ids.len()).min(by_memory),
         };
-        let mut core = Core::default();
+        let counts = || self.counts.lock().unwrap_or_else(PoisonError::into_inner);
+        let tally = Tally::new(counts().len());
+        let mut core = Core { tally, ..Core::default() };
         let mut resident = Vec::<Block>::new();
         let mut spare = Vec::new();
         let mut wanted = 1;
@@ -206,7 +219,10 @@ impl<'a> Run<'a> {
                 resident.push(block);
             }
             if resident.is_empty() {
-                return;
+                return counts()
+                    .iter_mut()
+                    .zip(core.tally.counts)
+                    .for_each(|(sum, own)| *sum += own);
             }
             // The oldest block has every other turn: it is the likeliest to be waited for, and
             // however many blocks run away, one soon exhausts its budget.

@@ -8,7 +8,9 @@ mod regions;
 mod report;
 mod scratch;
 mod spread;
+mod tally;
 mod warp;
+mod watch;
 
 pub(super) use access::{Target, Usage};
 pub(super) use block::BlockState;

@@ -53,7 +53,7 @@ impl Executor<'_> {
         size: usize,
         usage: Usage,
     ) -> Option<Spread<'r>> {
-        if self.run.launch.settings.strict {
+        if self.run.is_watched {
             return None;
         }
         let first = addresses[self.first_lane()];

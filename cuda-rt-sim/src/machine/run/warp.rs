@@ -185,12 +185,13 @@ impl<'a> Executor<'a> {
             self.active = self.path.lanes;
             if let Some(guard) = instruction.guard {
                 self.active &= self.passing(guard);
-                if self.active == 0 {
-                    self.path.pc += 1;
-                    continue;
-                }
             }
-            match self.execute(instruction)? {
+            let flow = match self.active {
+                _ if self.run.is_watched => self.execute_watched(instruction)?,
+                0 => Flow::Next,
+                _ => self.execute(instruction)?,
+            };
+            match flow {
                 Flow::Next => self.path.pc += 1,
                 Flow::Jump(pc) if pc > self.path.pc || !self.is_due_to_rest() => self.path.pc = pc,
                 Flow::Jump(pc) => return self.transfer(Path { pc, ..self.path }),

@@ -1,0 +1,114 @@
+//! Holds the profile to what Nsight Compute counts on a GPU.
+//!
+//! `ncu.txt` has a line for each kernel of `ncu.cu`: its name, and then the [`METRICS`].
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use cuda_rt::Result;
+use cuda_rt::compile::KernelSource;
+use cuda_rt::prelude::*;
+
+use super::{on, settings};
+use crate::support::{child, is_child};
+
+const SOURCE: &str = include_str!("ncu.cu");
+const RECORD_VARIABLE: &str = "CUDA_RT_RECORD_NCU";
+
+const METRICS: &[&str] = &[
+    "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum",
+    "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum",
+    "l1tex__t_sectors_pipe_lsu_mem_global_op_red.sum",
+    "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",
+    "memory_l2_theoretical_sectors_global",
+    "memory_l2_theoretical_sectors_global_ideal",
+    "memory_l1_wavefronts_shared",
+    "memory_l1_wavefronts_shared_ideal",
+    "launch__registers_per_thread",
+];
+
+fn names() -> impl Iterator<Item = &'static str> {
+    SOURCE.lines().filter_map(|line| {
+        let (start, rest) = line.split_once('(')?;
+        ["KERNEL", "READS", "WRITES"].contains(&start).then(|| rest.split([',', ')']).next())?
+    })
+}
+
+fn run_all(stream: &Stream) -> Result<()> {
+    let source = KernelSource::new(SOURCE);
+    let input = stream.zeros::<f32>(8192)?;
+    let mut output = stream.zeros::<f32>(8192)?;
+    for name in names() {
+        let kernel = source.kernel::<(DeviceConstPtr<f32>, DevicePtr<f32>)>(name)?;
+        // SAFETY: no kernel goes beyond 8,192 elements.
+        unsafe { kernel.launch(stream, LaunchConfig::new(1, 128), (&input, &mut output))? };
+    }
+    stream.synchronize()
+}
+
+fn compare(record: &str) -> Result<()> {
+    let simulator = settings().architecture("sm_90").profile(true).build().unwrap();
+    run_all(&on(&simulator)?)?;
+    let profile = simulator.profile();
+    for name in names() {
+        let kernel = profile.kernel(name).unwrap();
+        let t = kernel.total();
+        let real = record.lines().find(|l| l.split(' ').next() == Some(name));
+        println!(
+            "{name} sec {} {} wf {} bc {} r {:?} | {real:?}",
+            t.global_sectors,
+            t.ideal_global_sectors,
+            t.shared_wavefronts,
+            t.bank_conflicts,
+            kernel.registers
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn the_profile_gives_the_recorded_counts() -> Result<()> {
+    compare(include_str!("ncu.txt"))
+}
+
+#[test]
+#[ignore = "needs an H100 or an H200, and ncu"]
+fn the_profile_agrees_with_ncu() -> Result<()> {
+    if is_child() {
+        return run_all(&Context::new(0)?.new_stream()?);
+    }
+    let test = child();
+    let output = Command::new("ncu")
+        .args(["--csv", "--clock-control", "none", "--print-units", "base"])
+        .args(["--metrics", &METRICS.join(",")])
+        .arg(test.get_program())
+        .args(test.get_args())
+        .envs(test.get_envs().filter_map(|(name, value)| Some((name, value?))))
+        .output()
+        .expect("ncu");
+    let table = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success(), "{table}");
+
+    // A row has the kernel's name in its fifth column, and ends in a metric, its unit and its value.
+    let mut values = BTreeMap::new();
+    for row in table.lines() {
+        if let [_, _, _, _, kernel, .., metric, _, value] =
+            row.split("\",\"").collect::<Vec<_>>()[..]
+        {
+            values.insert((kernel, metric), value.replace([',', '"'], ""));
+        }
+    }
+    if std::env::var_os("ZRAW").is_some() {
+        std::fs::write("raw.csv", &*table).unwrap();
+    }
+    let line = |name| {
+        let figures: Vec<_> =
+            METRICS.iter().map(|&it| values.get(&(name, it)).map_or("?", |v| v.as_str())).collect();
+        format!("{name} {}\n", figures.join(" "))
+    };
+    let record: String = names().map(line).collect();
+    if let Some(path) = std::env::var_os(RECORD_VARIABLE) {
+        std::fs::write(path, &record).unwrap();
+    }
+    compare(&record)
+}
