@@ -25,6 +25,7 @@ pub struct SimulatorBuilder {
     memory_pools: Option<bool>,
     seed: Option<u64>,
     strict: Option<bool>,
+    stop_at_nan: Option<bool>,
     instruction_budget: Option<u64>,
     driver_version: Option<u32>,
     init_failure: Option<CUresult>,
@@ -88,9 +89,15 @@ impl SimulatorBuilder {
         Self { seed: Some(seed), ..self }
     }
 
-    /// Also reports reads of unwritten memory and races in global memory (`CUDA_RT_SIM_STRICT=1`).
+    /// Also reports uses of undefined values, races in global memory, divergent barriers, and
+    /// accesses that a kernel's arguments do not allow (`CUDA_RT_SIM_STRICT=1`).
     pub fn strict(self, strict: bool) -> Self {
         Self { strict: Some(strict), ..self }
+    }
+
+    /// Stops a kernel at the first instruction that makes a NaN (`CUDA_RT_SIM_NAN=1`).
+    pub fn stop_at_nan(self, stop: bool) -> Self {
+        Self { stop_at_nan: Some(stop), ..self }
     }
 
     /// How many warp instructions one block may execute before its kernel counts as
@@ -129,6 +136,7 @@ impl SimulatorBuilder {
         let pools =
             setting(self.memory_pools.map(Switch), variables, "CUDA_RT_SIM_POOLS", "0 or 1")?;
         let strict = setting(self.strict.map(Switch), variables, "CUDA_RT_SIM_STRICT", "0 or 1")?;
+        let nan = setting(self.stop_at_nan.map(Switch), variables, "CUDA_RT_SIM_NAN", "0 or 1")?;
         let budget = setting(self.instruction_budget, variables, "CUDA_RT_SIM_BUDGET", NUMBER)?;
         let seed = setting(self.seed, variables, "CUDA_RT_SIM_SEED", NUMBER)?;
         Ok(Config {
@@ -140,6 +148,7 @@ impl SimulatorBuilder {
             init_failure: self.init_failure,
             kernels: Settings {
                 strict: strict.is_some_and(|Switch(on)| on),
+                stop_at_nan: nan.is_some_and(|Switch(on)| on),
                 profile: profile(self.profile, variables)?,
                 budget: budget.unwrap_or(defaults.budget),
                 seed: seed.unwrap_or(0),

@@ -109,6 +109,14 @@ macro_rules! entry_points {
                 }
             }
 
+            fn checks_loans(&self) -> bool {
+                self.0.lock().config.kernels.strict
+            }
+
+            fn lend(&self, function: CUfunction, loans: Vec<Loan>) {
+                self.0.lock().thread().loans = (function, loans);
+            }
+
             $(#[allow(unused_unsafe)]
             unsafe fn $name(&self, $($argument: $type),*) -> CUresult {
                 self.call(stringify!($name), None$(.or(Some($version)))?, |state| {

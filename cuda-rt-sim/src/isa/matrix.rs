@@ -136,7 +136,7 @@ impl Fragment {
     pub(crate) fn decode(opcode: &str, modifiers: &[&str]) -> Option<Self> {
         let (types, mut words) = warp_wide(modifiers)?;
         let (layout, by_columns) = match (opcode, &types[..]) {
-            ("ldmatrix", [B16]) if words.take("m8n8") => {
+            ("ldmatrix" | "stmatrix", [B16]) if words.take("m8n8") => {
                 let lines = words.pick(&[("x1", 8), ("x2", 16), ("x4", 32)])?;
                 let [rows, columns, _] = Layout::all([lines, 8, 8], [B16; 3]);
                 let columns = Layout { rows: 8, columns: lines, ..columns };

@@ -49,9 +49,20 @@ type Lane = fn(&Mode, [u64; 4]) -> u64;
 /// What an instruction does in a warp. It has the contract of [`Operation::execute`].
 type Warp = unsafe fn(&Operation, &Operands, u32);
 
+/// What an instruction is for, as far as the checks care.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Computes,
+    /// It picks or shifts bits, as a copy of a struct may.
+    Moves,
+    /// It divides integers by its second source.
+    Divides,
+}
+
 /// A decoded instruction.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Operation {
+    pub(crate) role: Role,
     warp: Warp,
     first: Lane,
     second: Option<Lane>,
@@ -74,6 +85,7 @@ pub(crate) struct Operation {
 impl Operation {
     fn new(result: Type, sources: &[Type], mode: Mode, first: Lane) -> Self {
         Self {
+            role: Role::Computes,
             warp: lane_by_lane,
             first,
             second: None,
@@ -142,7 +154,22 @@ pub(crate) fn decode(opcode: &str, modifiers: &[&str]) -> Option<Operation> {
         let mut words = words.clone();
         family(opcode, &types, &mut words).filter(|_| words.all_taken())
     })?;
-    Some(Operation { warp: fast::find(opcode, modifiers).unwrap_or(operation.warp), ..operation })
+    let role = match opcode {
+        "div" | "rem" if operation.result.is_integer() => Role::Divides,
+        "cvt" if types.iter().all(|ty| ty.is_integer()) => Role::Moves,
+        "and" | "or" | "shl" | "shr" | "shf" | "bfe" | "bfi" | "prmt" | "selp" => Role::Moves,
+        _ => Role::Computes,
+    };
+    let warp = fast::find(opcode, modifiers).unwrap_or(operation.warp);
+    Some(Operation { role, warp, ..operation })
+}
+
+/// Whether `bits` are a NaN of type `ty`, or a pair with one in it.
+pub(crate) fn is_nan(ty: Type, bits: u64) -> bool {
+    let element = ty.element();
+    let format = ieee::Format::of(if ty == Type::Tf32 { Type::F32 } else { ty });
+    let mut shifts = (0..ty.bits()).step_by(element.bits() as usize);
+    ty.is_float() && shifts.any(|shift| format.is_nan(bits >> shift & element.mask()))
 }
 
 /// The general way to run an operation.

@@ -74,6 +74,22 @@ pub(super) fn slot_of(address: u64) -> (usize, i64) {
     (((address >> SLOT_BITS) as usize).wrapping_sub(1), offset)
 }
 
+/// A function's local arrays share a slot. So the bits between a slot's number and the window say
+/// which array an address was made from, counting from 1.
+const ARRAY_SHIFT: u32 = 32;
+pub(super) const MAX_ARRAYS: usize = (1 << (WINDOW_BITS - ARRAY_SHIFT)) - 1;
+
+/// What is added to a local address to mark it as one into the array with this `index`.
+pub(super) fn array_mark(index: usize) -> i64 {
+    (index as i64 + 1) << ARRAY_SHIFT
+}
+
+/// The array that a local address is marked with, and the address without the mark.
+#[inline]
+pub(super) fn array_of(address: u64) -> (Option<usize>, u64) {
+    (((address >> ARRAY_SHIFT) as usize).checked_sub(1), u64::from(address as u32))
+}
+
 /// The two slots that each call has in local memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FramePart {

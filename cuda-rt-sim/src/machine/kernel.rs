@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use cuda_rt_ptx::demangle;
-use cuda_rt_sys::driver::{KernelFacts, KernelUsage};
+use cuda_rt_sys::driver::{CUDA_ERROR_INVALID_PTX, KernelFacts, KernelUsage};
 
 use super::program::Program;
 use super::{Failure, Launch, run};
+use crate::architecture::{CONSTANT_BYTES, SHARED_PER_BLOCK};
 use crate::memory::Memory;
 use crate::profile::{Counts, Excerpt};
 
@@ -87,10 +88,31 @@ impl Kernel {
 
     /// Refuses a kernel that uses something unsupported. This leaves a context usable.
     pub(crate) fn check(&self) -> Result<(), Failure> {
-        let Some(Failure { code, report }) = &self.program.refusal else { return Ok(()) };
+        let refusal = self.program.refusal.clone().or_else(|| self.excess());
+        let Some(Failure { code, report }) = refusal else { return Ok(()) };
         let name = self.shown_name();
         let report = format!("the simulator cannot run kernel `{name}`: {report}");
-        Err(Failure { code: *code, report })
+        Err(Failure { code, report })
+    }
+
+    /// What the assembler would refuse it for.
+    fn excess(&self) -> Option<Failure> {
+        let report = if self.static_shared_bytes > SHARED_PER_BLOCK {
+            format!(
+                "it has {} bytes of static shared memory, and a GPU allows {SHARED_PER_BLOCK}. Use \
+                 dynamic shared memory for more.",
+                self.static_shared_bytes
+            )
+        } else if self.constant_bytes > CONSTANT_BYTES {
+            format!(
+                "its module has {} bytes of `__constant__` variables, and a GPU allows \
+                 {CONSTANT_BYTES}. Make some of them `__device__`.",
+                self.constant_bytes
+            )
+        } else {
+            return None;
+        };
+        Some(Failure { code: CUDA_ERROR_INVALID_PTX, report })
     }
 
     /// Runs a launch to its end, on this thread and, if it is long, on others too.

@@ -23,7 +23,7 @@ mod tests;
 pub(crate) use kernel::Kernel;
 pub(crate) use module::Module;
 
-use cuda_rt_sys::driver::CUresult;
+use cuda_rt_sys::driver::{CUresult, Loan};
 
 /// Few, so that grids which are sized to fill the device stay small.
 pub(crate) const MULTIPROCESSORS: u32 = 4;
@@ -40,9 +40,10 @@ pub(crate) struct Failure {
 /// How kernels are run and checked.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
-    /// Also report races in global memory, and reads of unwritten memory (which in global memory
-    /// takes a [`Memory`] that tracks writes).
+    /// Also report what a sound program may do by design: races in global memory, uses of undefined
+    /// values (which takes a memory that tracks writes), and accesses beyond the `loans`.
     pub(crate) strict: bool,
+    pub(crate) stop_at_nan: bool,
     /// Count what each instruction does.
     pub(crate) profile: bool,
     /// How many warp instructions one block may execute.
@@ -51,11 +52,21 @@ pub(crate) struct Settings {
     pub(crate) seed: u64,
     /// How much kernels may hold from `malloc`.
     pub(crate) heap_bytes: usize,
+    /// How much stack a thread has for recursion.
+    pub(crate) stack_bytes: usize,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { strict: false, profile: false, budget: 100_000_000, seed: 0, heap_bytes: 8 << 20 }
+        Self {
+            strict: false,
+            stop_at_nan: false,
+            profile: false,
+            stack_bytes: 1 << 10,
+            budget: 100_000_000,
+            seed: 0,
+            heap_bytes: 8 << 20,
+        }
     }
 }
 
@@ -67,6 +78,8 @@ pub(crate) struct Launch<'a> {
     pub(crate) dynamic_shared_bytes: usize,
     /// The arguments, laid out as [`Kernel::parameters`] says.
     pub(crate) parameters: &'a [u8],
+    /// The views among the arguments, if the launch is held to them.
+    pub(crate) loans: &'a [Loan],
     pub(crate) cooperative: bool,
     /// The ordinal of the device that runs it.
     pub(crate) device: usize,

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Failure;
+use super::address::Space;
 use super::instructions::Op;
 use crate::isa::Register;
 use cuda_rt_ptx::{Files, Origin};
 
 /// Where an operand is: a register of the current call, or one of the program's constants.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Slot {
     Register(u32),
     Constant(u32),
@@ -50,12 +51,21 @@ pub(super) struct Area {
     pub(super) len: usize,
 }
 
+impl Area {
+    /// Whether `size` bytes from `position` on lie in it.
+    pub(super) fn holds(self, position: i64, size: usize) -> bool {
+        position >= self.start as i64 && position as usize + size <= self.start + self.len
+    }
+}
+
 /// What a call to a function needs.
 #[derive(Debug, Default)]
 pub(super) struct Function {
     pub(super) entry: u32,
     pub(super) registers: u32,
     pub(super) variable_bytes: usize,
+    /// Where its arrays lie among its variables, if they can be told apart.
+    pub(super) arrays: Vec<Area>,
     pub(super) parameter_bytes: usize,
     pub(super) parameters: Vec<Area>,
     pub(super) results: Vec<Area>,
@@ -110,6 +120,16 @@ impl Program {
         let (outputs, rest) =
             self.slots[instruction.first_slot as usize..].split_at(instruction.outputs.into());
         Slots { outputs, inputs: &rest[..instruction.inputs.into()] }
+    }
+
+    /// Has races in `space` tracked in units of `size` bytes, or smaller ones.
+    pub(super) fn note_access(&mut self, space: Space, size: usize) {
+        if matches!(space, Space::Generic | Space::Shared) {
+            self.shared_sizes |= size;
+        }
+        if matches!(space, Space::Generic | Space::Global) {
+            self.global_sizes |= size;
+        }
     }
 
     /// The source line of the instruction at `pc`.

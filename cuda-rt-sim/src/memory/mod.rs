@@ -12,13 +12,15 @@ mod transfer;
 use std::collections::{BTreeMap, VecDeque};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub(crate) use region::{Extent, Kind, Region};
-pub(crate) use storage::{POISON, Storage};
+pub(crate) use storage::{POISON, Storage, UNWRITTEN};
 pub(crate) use texture::{Edge, Encoding, Sampler, TexelFormat, Texture, Textures};
 pub(crate) use transfer::Unmapped;
 
+/// No host address is this high, and no device address is lower.
+pub(crate) const HOST_ADDRESS_LIMIT: u64 = 1 << 48;
 const FIRST_DEVICE_ADDRESS: u64 = 1 << 49;
 /// The least distance between two reservations: more than a 32-bit index into doubles can cross.
 const GAP: u64 = 1 << 36;
@@ -41,6 +43,8 @@ pub(crate) struct Memory {
     frees: AtomicU64,
     heap_bytes: AtomicUsize,
     track_writes: bool,
+    /// Where a kernel last read what fresh memory holds.
+    fresh_read: Mutex<Option<String>>,
 }
 
 #[derive(Debug, Default)]
@@ -54,6 +58,18 @@ impl Memory {
     /// need that to report reads of the others.
     pub(crate) fn new(track_writes: bool) -> Self {
         Self { track_writes, ..Self::default() }
+    }
+
+    pub(crate) fn tracks_writes(&self) -> bool {
+        self.track_writes
+    }
+
+    pub(crate) fn note_fresh_read(&self, place: String) {
+        *self.fresh_read.lock().unwrap_or_else(PoisonError::into_inner) = Some(place);
+    }
+
+    pub(crate) fn fresh_read(&self) -> Option<String> {
+        self.fresh_read.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Allocates poisoned memory of any kind but `Mapped` and `Registered`, and gives its address.
@@ -217,6 +233,7 @@ mod tests {
         memory.write(from, &[0; 4]).unwrap();
         memory.copy(to, from, 8).unwrap();
         let region = memory.find(to).unwrap();
-        assert!(!region.is_unwritten(to, 4) && region.is_unwritten(to + 4, 4));
+        region.note_element_bytes(4);
+        assert_eq!(region.first_unwritten(to, 8), Some(to + 4));
     }
 }

@@ -2,9 +2,9 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
-use super::Storage;
+use super::{Storage, UNWRITTEN};
 
 /// A set of devices: bit `n` stands for ordinal `n`.
 type DeviceSet = u64;
@@ -121,27 +121,64 @@ impl Region {
         &self.storage
     }
 
+    /// The undefined bits of each byte of a range. Empty where they are not kept.
+    pub(crate) fn undefined(&self, address: u64, len: usize) -> &[AtomicU8] {
+        let definition = self.storage.definition.as_ref();
+        definition.map_or(&[], |it| &it.undefined[self.position(address)..][..len])
+    }
+
     pub(crate) fn mark_written(&self, address: u64, len: usize) {
-        self.storage.mark(self.position(address), len, true);
+        self.undefined(address, len).iter().for_each(|bits| bits.store(0, Relaxed));
     }
 
-    /// Whether nothing has ever written any byte of the range. Always false unless strict.
-    pub(crate) fn is_unwritten(&self, address: u64, len: usize) -> bool {
-        let flags = self.storage.written(self.position(address), len);
-        flags.is_some_and(|flags| !flags.iter().any(|flag| flag.load(Relaxed)))
-    }
-
-    /// Makes a range that was copied from `source` as unwritten as its origin.
-    pub(super) fn inherit_written(&self, address: u64, source: &Self, from: u64, len: usize) {
-        let ours = self.storage.written(self.position(address), len);
-        match (ours, source.storage.written(source.position(from), len)) {
-            (Some(ours), Some(theirs)) => {
-                ours.iter()
-                    .zip(theirs)
-                    .for_each(|(to, from)| to.store(from.load(Relaxed), Relaxed));
-            }
-            _ => self.mark_written(address, len),
+    /// Makes a range that was copied from `source` as undefined as its origin.
+    pub(super) fn inherit_undefined(&self, address: u64, source: &Self, from: u64, len: usize) {
+        let theirs = source.undefined(from, len);
+        for (index, ours) in self.undefined(address, len).iter().enumerate() {
+            ours.store(theirs.get(index).map_or(0, |bits| bits.load(Relaxed)), Relaxed);
         }
+        if let Some(bytes) = source.known_element_bytes() {
+            self.note_element_bytes(bytes);
+        }
+    }
+
+    /// Notes that it holds elements of this size, in which there may be padding.
+    pub(crate) fn note_element_bytes(&self, bytes: usize) {
+        if let Some(definition) = &self.storage.definition {
+            definition.element_bytes.fetch_max(bytes, Relaxed);
+        }
+    }
+
+    fn known_element_bytes(&self) -> Option<usize> {
+        let bytes = self.storage.definition.as_ref()?.element_bytes.load(Relaxed);
+        (bytes > 0).then_some(bytes)
+    }
+
+    /// The size of its elements, or if that is not known, more than padding is likely to have.
+    pub(crate) fn element_bytes(&self) -> usize {
+        self.known_element_bytes().unwrap_or(32)
+    }
+
+    /// Notes the place of a kernel's store that left it unwritten.
+    pub(crate) fn note_copier(&self, place: impl FnOnce() -> String) {
+        if let Some(definition) = &self.storage.definition {
+            definition.copier.get_or_init(place);
+        }
+    }
+
+    pub(crate) fn copier(&self) -> Option<&String> {
+        self.storage.definition.as_ref()?.copier.get()
+    }
+
+    /// The address of the first element in a range of which nothing was written.
+    pub(super) fn first_unwritten(&self, address: u64, len: usize) -> Option<u64> {
+        let element = self.element_bytes() as u64;
+        let base = self.extent.base;
+        let first = base + (address - base) / element * element;
+        (first..address + len as u64).step_by(element as usize).find(|&start| {
+            let bytes = self.undefined(start, element.min(self.extent.end() - start) as usize);
+            !bytes.is_empty() && bytes.iter().all(|bits| bits.load(Relaxed) == UNWRITTEN)
+        })
     }
 
     fn position(&self, address: u64) -> usize {

@@ -2,11 +2,14 @@
 
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 /// What fresh memory holds. Read as `f16`, `bf16`, `f32` or `f64`, it is a NaN.
 pub(crate) const POISON: u64 = 0xfff5_fff5_fff5_fff5;
+
+/// The undefined bits of a byte that nothing has written.
+pub(crate) const UNWRITTEN: u8 = u8::MAX;
 
 const ALIGNMENT: usize = 256;
 const PAGE: usize = 4096;
@@ -18,8 +21,19 @@ pub(crate) struct Storage {
     len: usize,
     /// `None` where the bytes are the user's.
     layout: Option<Layout>,
-    /// A flag for each byte, where reads of unwritten memory are reported.
-    written: Option<Box<[AtomicBool]>>,
+    /// Only where undefined values are followed.
+    pub(super) definition: Option<Definition>,
+}
+
+/// Which bits of some memory hold no value.
+#[derive(Debug)]
+pub(super) struct Definition {
+    /// For each byte, its undefined bits.
+    pub(super) undefined: Box<[AtomicU8]>,
+    /// The size of the largest elements as which a kernel was given it, or 0.
+    pub(super) element_bytes: AtomicUsize,
+    /// Where a kernel first copied unwritten memory to it.
+    pub(super) copier: OnceLock<String>,
 }
 
 // SAFETY: no reference to the bytes is ever made, and their owner may free them on any thread.
@@ -35,7 +49,7 @@ impl Storage {
         let mut flags = Vec::new();
         if track_writes {
             flags.try_reserve_exact(len).ok()?;
-            flags.resize_with(len, AtomicBool::default);
+            flags.resize_with(len, || AtomicU8::new(UNWRITTEN));
         }
         // SAFETY: the layout's size is not zero.
         let start = NonNull::new(unsafe { alloc::alloc(layout) })?;
@@ -43,14 +57,18 @@ impl Storage {
             // SAFETY: the word is aligned, and inside the allocation just made.
             unsafe { start.cast::<u64>().add(word).write(POISON) };
         }
-        let written = track_writes.then(|| flags.into());
-        Some(Arc::new(Self { start, len, layout: Some(layout), written }))
+        let definition = track_writes.then(|| Definition {
+            undefined: flags.into(),
+            element_bytes: AtomicUsize::new(0),
+            copier: OnceLock::new(),
+        });
+        Some(Arc::new(Self { start, len, layout: Some(layout), definition }))
     }
 
     /// # Safety
     /// The bytes must stay valid for as long as anything accesses them through the result.
     pub(super) unsafe fn borrowed(start: NonNull<u8>, len: usize) -> Arc<Self> {
-        Arc::new(Self { start, len, layout: None, written: None })
+        Arc::new(Self { start, len, layout: None, definition: None })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -59,17 +77,6 @@ impl Storage {
 
     pub(super) fn start(&self) -> *mut u8 {
         self.start.as_ptr()
-    }
-
-    pub(super) fn mark(&self, offset: usize, len: usize, written: bool) {
-        if let Some(flags) = &self.written {
-            flags[offset..][..len].iter().for_each(|flag| flag.store(written, Relaxed));
-        }
-    }
-
-    /// The flags of a range, if they are kept.
-    pub(super) fn written(&self, offset: usize, len: usize) -> Option<&[AtomicBool]> {
-        self.written.as_ref().map(|flags| &flags[offset..][..len])
     }
 }
 

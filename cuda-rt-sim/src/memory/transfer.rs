@@ -37,6 +37,13 @@ impl Memory {
         self.pieces(address, len).map(drop)
     }
 
+    /// The first element in a range of which nothing was written, and its region.
+    pub(crate) fn first_unwritten(&self, address: u64, len: usize) -> Option<(u64, Arc<Region>)> {
+        self.pieces(address, len).ok()?.into_iter().find_map(|piece| {
+            Some((piece.region.first_unwritten(piece.address, piece.len)?, piece.region))
+        })
+    }
+
     pub(crate) fn read(&self, address: u64, into: &mut [u8]) -> Result<(), Unmapped> {
         // SAFETY: a slice is valid for its length.
         unsafe { self.read_raw(address, into.as_mut_ptr(), into.len()) }
@@ -88,7 +95,7 @@ impl Memory {
                 let to = target.address + offset as u64;
                 // SAFETY: both ranges lie inside their regions.
                 unsafe { ptr::copy(region.pointer(from), target.region.pointer(to), len) };
-                target.region.inherit_written(to, &region, from, len);
+                target.region.inherit_undefined(to, &region, from, len);
             }
         }
         Ok(())

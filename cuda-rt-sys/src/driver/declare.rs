@@ -149,6 +149,16 @@ macro_rules! driver_functions {
             #[doc(hidden)]
             fn introduce_kernel(&self, module: CUmodule, symbol: &str, facts: &dyn KernelFacts) {}
 
+            /// Whether it wants each launch to be announced with `lend`.
+            #[doc(hidden)]
+            fn checks_loans(&self) -> bool {
+                false
+            }
+
+            /// Names the views among the arguments of this thread's next launch, of `function`.
+            #[doc(hidden)]
+            fn lend(&self, function: CUfunction, loans: Vec<Loan>) {}
+
             $(
                 #[doc = concat!("The C function `", stringify!($name), "`.")]
                 ///

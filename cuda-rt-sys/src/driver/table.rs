@@ -43,6 +43,24 @@ pub struct KernelUsage {
     pub spill_bytes: u32,
 }
 
+/// Memory that a kernel is given as an argument.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct Loan {
+    /// The parameter's position.
+    pub parameter: usize,
+    /// The parameter's name.
+    pub name: String,
+    /// Where the memory starts.
+    pub address: u64,
+    /// Its size.
+    pub bytes: usize,
+    /// The size of its elements.
+    pub element_bytes: usize,
+    /// Whether the kernel may write it.
+    pub writable: bool,
+}
+
 impl Driver {
     /// Makes a driver of any implementation of the functions.
     #[doc(hidden)]
@@ -72,6 +90,18 @@ impl Driver {
     #[doc(hidden)]
     pub fn introduce_kernel(&self, module: CUmodule, symbol: &str, facts: &dyn KernelFacts) {
         self.api.introduce_kernel(module, symbol, facts);
+    }
+
+    /// Whether it wants each launch to be announced with [`lend`](Self::lend).
+    #[doc(hidden)]
+    pub fn checks_loans(&self) -> bool {
+        self.api.checks_loans()
+    }
+
+    /// Names the views among the arguments of this thread's next launch, of `function`.
+    #[doc(hidden)]
+    pub fn lend(&self, function: CUfunction, loans: Vec<Loan>) {
+        self.api.lend(function, loans);
     }
 }
 

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 
 use cuda_rt_compile::description::{SLICE_BYTES, Type};
+use cuda_rt_sys::driver::Loan;
 
 use crate::context::Signature;
 use crate::order::{Access, Target, Timeline, TimelineState, Use};
@@ -17,6 +18,8 @@ pub struct Argument<'a> {
     /// What the value refers to. Without it, the pointers in the value are looked up by address.
     pub(super) tracked: Option<Use<'a>>,
     pub(super) layout: Layout,
+    /// What [`KernelArg::elements`](super::KernelArg::elements) gave.
+    elements: [usize; 2],
     borrow: PhantomData<&'a mut ()>,
 }
 
@@ -45,7 +48,33 @@ impl<'a> Argument<'a> {
     /// `value` has the parameter's C++ layout, which for a slice is that of [`RawSlice`].
     #[inline]
     pub(crate) fn new<V>(value: &'a mut V, tracked: Option<Use<'a>>, layout: Layout) -> Self {
-        Self { value: (&raw mut *value).cast(), tracked, layout, borrow: PhantomData }
+        Self {
+            value: (&raw mut *value).cast(),
+            tracked,
+            layout,
+            elements: [0; 2],
+            borrow: PhantomData,
+        }
+    }
+
+    #[inline]
+    pub(super) fn of_view(self, elements: [usize; 2]) -> Self {
+        Self { elements, ..self }
+    }
+
+    /// The view that it lends to `signature`'s parameter at `position`, if it is one.
+    pub(super) fn loan(&self, signature: &Signature, position: usize) -> Option<Loan> {
+        let [len, element_bytes] = self.elements;
+        let used = self.tracked.filter(|_| element_bytes > 0)?;
+        Some(Loan {
+            parameter: position,
+            name: signature.parameters[position].clone(),
+            // SAFETY: the value for a view starts with its address.
+            address: unsafe { self.value.cast::<u64>().read_unaligned() },
+            bytes: len * element_bytes,
+            element_bytes,
+            writable: used.access == Access::Write,
+        })
     }
 
     /// The use that a pointer in the value stands for, unless it is null.

@@ -58,6 +58,7 @@ impl<P: KernelParam, A: KernelArg<P>> Erased for Held<P, A> {
     fn argument(&mut self) -> Argument<'_> {
         self.raw = self.argument.raw();
         Argument::new(&mut self.raw, self.argument.tracked().0, Layout::of(&P::PARAM_TYPE))
+            .of_view(self.argument.elements())
     }
 }
 

@@ -114,6 +114,11 @@ impl Stream {
                     values[arguments.len()] = added.as_mut_ptr().cast();
                 }
                 state.launched.note(signature.label, state.issued);
+                if driver.checks_loans() {
+                    let loans = arguments.iter().enumerate();
+                    let loans = loans.filter_map(|(position, it)| it.loan(signature, position));
+                    driver.lend(kernel.raw, loans.collect());
+                }
                 let [gx, gy, gz] = grid;
                 let [bx, by, bz] = block;
                 let values = values.as_mut_ptr();

@@ -47,6 +47,13 @@ pub unsafe trait KernelArg<P> {
     fn tracked(&self) -> Tracked<'_> {
         Tracked(None)
     }
+
+    /// If the value starts with the address of a view: how many elements that has, and their size.
+    #[doc(hidden)]
+    #[inline]
+    fn elements(&self) -> [usize; 2] {
+        [0; 2]
+    }
 }
 
 /// The resource that an argument refers to, and how the kernel may use it.
@@ -104,6 +111,11 @@ macro_rules! memory_argument {
             #[inline]
             fn tracked(&self) -> Tracked<'_> {
                 Tracked(DeviceSlice::<T>::used(self, Access::$access))
+            }
+
+            #[inline]
+            fn elements(&self) -> [usize; 2] {
+                [DeviceSlice::<T>::len(self), size_of::<T>()]
             }
         }
     };
@@ -163,6 +175,11 @@ macro_rules! optional_parameter {
             fn tracked(&self) -> Tracked<'_> {
                 self.as_ref().map_or(Tracked(None), A::tracked)
             }
+
+            #[inline]
+            fn elements(&self) -> [usize; 2] {
+                self.as_ref().map_or([0; 2], A::elements)
+            }
         }
     };
 }
@@ -209,5 +226,6 @@ impl<P, A: KernelArg<P>> Passed<'_, P, A> {
     #[inline]
     pub fn argument(&mut self, layout: Layout) -> Argument<'_> {
         Argument::new(&mut self.raw, self.argument.tracked().0, layout)
+            .of_view(self.argument.elements())
     }
 }

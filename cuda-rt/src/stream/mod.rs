@@ -76,8 +76,10 @@ impl Stream {
             context.reaper().add(&timeline);
         }
         context.debugging().streams.fetch_add(1, Ordering::Relaxed);
-        let plain = (recording.is_none() && raw.is_owned())
-            .then(|| (raw.raw_context.driver.clone(), raw.raw));
+        // Only the general path of a launch says what it lends.
+        let plain =
+            (recording.is_none() && raw.is_owned() && !raw.raw_context.driver.checks_loans())
+                .then(|| (raw.raw_context.driver.clone(), raw.raw));
         Ok(Self(Arc::new(Shared {
             context: context.clone(),
             timeline,

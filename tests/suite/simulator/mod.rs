@@ -5,14 +5,17 @@ mod libraries;
 mod model;
 mod ncu;
 mod profile;
+mod verdicts;
 
+use cuda_rt::compile::KernelSource;
 use cuda_rt::prelude::*;
 use cuda_rt::sim::{Simulator, SimulatorBuilder};
+use cuda_rt::types::KernelParams;
 use cuda_rt::{Device, Result};
 
 /// The default settings, whatever the environment says.
 fn settings() -> SimulatorBuilder {
-    Simulator::builder().architecture("sm_80").strict(false).seed(0)
+    Simulator::builder().architecture("sm_80").strict(false).stop_at_nan(false).seed(0)
 }
 
 fn on(simulator: &Simulator) -> Result<Stream> {
@@ -22,6 +25,12 @@ fn on(simulator: &Simulator) -> Result<Stream> {
 /// A stream on a fresh simulated device.
 fn simulated(strict: bool, seed: u64, budget: u64) -> Result<Stream> {
     on(&settings().strict(strict).seed(seed).instruction_budget(budget).build().unwrap())
+}
+
+/// The PTX of all kernels of `source`, which spares proving each. `kernel` is any of them.
+fn ptx_of<Params: KernelParams>(source: &str, kernel: &str, arch: &str) -> Result<String> {
+    let kernel = KernelSource::new(source).kernel::<Params>(kernel)?;
+    Ok(kernel.image(arch)?.ptx().to_owned())
 }
 
 /// Runs `test` on the device under test, and then on a strict simulator with its warps in another

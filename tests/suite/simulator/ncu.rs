@@ -6,10 +6,9 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use cuda_rt::Result;
-use cuda_rt::compile::KernelSource;
 use cuda_rt::prelude::*;
 
-use super::{on, settings};
+use super::{on, ptx_of, settings};
 use crate::support::{child, is_child};
 
 const SOURCE: &str = include_str!("ncu.cu");
@@ -24,7 +23,6 @@ const METRICS: &[&str] = &[
     "memory_l2_theoretical_sectors_global_ideal",
     "memory_l1_wavefronts_shared",
     "memory_l1_wavefronts_shared_ideal",
-    "launch__registers_per_thread",
 ];
 
 fn names() -> impl Iterator<Item = &'static str> {
@@ -35,11 +33,12 @@ fn names() -> impl Iterator<Item = &'static str> {
 }
 
 fn run_all(stream: &Stream) -> Result<()> {
-    let source = KernelSource::new(SOURCE);
+    type Params = (DeviceConstPtr<f32>, DevicePtr<f32>);
+    let module = stream.context().load_ptx(ptx_of::<Params>(SOURCE, "coalesced", "sm_90")?)?;
     let input = stream.zeros::<f32>(8192)?;
     let mut output = stream.zeros::<f32>(8192)?;
     for name in names() {
-        let kernel = source.kernel::<(DeviceConstPtr<f32>, DevicePtr<f32>)>(name)?;
+        let kernel = module.kernel::<Params>(name)?;
         // SAFETY: no kernel goes beyond 8,192 elements.
         unsafe { kernel.launch(stream, LaunchConfig::new(1, 128), (&input, &mut output))? };
     }

@@ -2,10 +2,12 @@
 
 use std::ptr;
 
-use cuda_rt_sys::driver::{CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_INVALID_VALUE};
+use cuda_rt_sys::driver::{
+    CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_LAUNCH_FAILED,
+};
 
 use crate::driver::{Failure, Result, State, valid};
-use crate::memory::{Kind, Memory, Unmapped};
+use crate::memory::{HOST_ADDRESS_LIMIT, Kind, Memory, Unmapped};
 
 /// The width of a box in bytes, its rows, and its slices.
 pub(crate) type BoxSize = [usize; 3];
@@ -28,8 +30,6 @@ impl Side {
 
     /// A single row in any memory.
     pub(crate) fn any(address: u64, memory: &Memory) -> Self {
-        /// No host address is this high, so one that is must be a stale device address.
-        const HOST_ADDRESS_LIMIT: u64 = 1 << 48;
         let pageable = (1..HOST_ADDRESS_LIMIT).contains(&address) && memory.find(address).is_none();
         Self { pageable, ..Self::device(address) }
     }
@@ -119,9 +119,34 @@ impl Transfer {
         }
         self.to.check_begun("copy", memory)?;
         self.from.check_begun("copy", memory)?;
+        if memory.tracks_writes() {
+            self.check_written(memory)?;
+        }
         let mut rows = self.to.rows(self.size).zip(self.from.rows(self.size));
         rows.try_for_each(|(to, from)| self.copy_row(to, from, memory))
             .map_err(|unmapped| use_after_free("copy", unmapped, memory))
+    }
+
+    /// Faults if the host would get elements that nothing has written.
+    fn check_written(&self, memory: &Memory) -> Result {
+        let is_download = self.to.pageable
+            || memory.find(self.to.address).is_some_and(|region| region.extent.kind.is_host());
+        if !is_download || self.from.pageable {
+            return Ok(());
+        }
+        let mut rows = self.from.rows(self.size);
+        let found = rows.find_map(|row| memory.first_unwritten(row, self.size[0]));
+        let Some((address, region)) = found else { return Ok(()) };
+        let extent = &region.extent;
+        let copier =
+            region.copier().map(|place| format!("\n  Unwritten memory was copied to it {place}."));
+        let report = format!(
+            "download of unwritten memory: offset {} of {extent}{}\n  Does the launch cover every \
+             element? Otherwise download only the part that was written, or start from zeros.",
+            address - extent.base,
+            copier.unwrap_or_default(),
+        );
+        Err(Failure { code: CUDA_ERROR_LAUNCH_FAILED, report })
     }
 
     fn copy_row(&self, to: u64, from: u64, memory: &Memory) -> std::result::Result<(), Unmapped> {

@@ -27,6 +27,7 @@ pub(crate) struct KernelLaunch {
     context: CUcontext,
     pub(crate) shape: Shape,
     arguments: Vec<u8>,
+    loans: Vec<Loan>,
     device: usize,
     settings: Settings,
     recorder: Arc<Recorder>,
@@ -47,6 +48,7 @@ impl KernelLaunch {
             block: self.shape.block,
             dynamic_shared_bytes: self.shape.shared_bytes as usize,
             parameters: &self.arguments,
+            loans: &self.loans,
             cooperative: self.shape.cooperative,
             device: self.device,
             settings: self.settings,
@@ -116,6 +118,8 @@ impl State {
         separate: *mut *mut c_void,
         extra: *mut *mut c_void,
     ) -> Result<Arc<KernelLaunch>> {
+        let (borrower, loans) = std::mem::take(&mut self.thread().loans);
+        let loans = if borrower == handle { loans } else { Vec::new() };
         if !self.functions.contains_key(&handle) {
             // A library's kernel may stand in for a function.
             handle = self.function_of(CUkernel(handle.0))?;
@@ -136,6 +140,7 @@ impl State {
 
         let context = self.contexts.find(function.context)?;
         let heap_bytes = context.limits[CU_LIMIT_MALLOC_HEAP_SIZE as usize];
+        let stack_bytes = context.limits[CU_LIMIT_STACK_SIZE as usize];
         Ok(Arc::new(KernelLaunch {
             kernel: function.kernel.clone(),
             module: function.module.clone(),
@@ -143,8 +148,9 @@ impl State {
             shape,
             // SAFETY: the caller's promise.
             arguments: unsafe { gather(&function.kernel, separate, extra) }?,
+            loans,
             device: context.device,
-            settings: Settings { heap_bytes, ..self.config.kernels },
+            settings: Settings { heap_bytes, stack_bytes, ..self.config.kernels },
             recorder: self.recorder.clone(),
             occupancy: f64::from(resident * threads.next_multiple_of(WARP_SIZE))
                 / f64::from(self.config.architecture.threads_per_multiprocessor),

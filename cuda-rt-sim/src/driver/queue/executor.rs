@@ -90,7 +90,12 @@ impl Executor {
         block: bool,
     ) -> Guard<'a> {
         let needed = state.schedule.needed_for(goals);
-        while !goals.iter().all(|&goal| state.schedule.reached(goal)) {
+        let mut goals = goals.iter().peekable();
+        while let Some(&&goal) = goals.peek() {
+            if state.schedule.reached(goal) {
+                goals.next();
+                continue;
+            }
             state = match state.schedule.start(&needed) {
                 Some((source, work @ (Work::HostFunction(..) | Work::Callback(..)))) => {
                     self.spawn(move |executor| drop(executor.run(executor.lock(), source, work)));

@@ -3,7 +3,7 @@
 //! Work runs as late as is legal: only when something waits for it, and then newest first, or in
 //! an order drawn from the seed. Frees run as early as is legal. Both expose a missing wait.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Instant;
 
 use cuda_rt_sys::driver::CUcontext;
@@ -17,6 +17,9 @@ const QUEUE_DEPTH: usize = 1024;
 const UNFREED_BYTES: usize = 64 << 20;
 /// The poll of a queue from which on polling runs its work.
 const POLLS_BEFORE_PROGRESS: u32 = 3;
+
+/// A seed chooses among this many of the newest operations that are ready.
+const MAX_CHOICES: usize = 64;
 
 /// The point in a stream just after one operation.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +48,6 @@ struct Queue {
     source: Source,
     /// Never empty. An operation stays at the front while it runs.
     operations: VecDeque<Operation>,
-    running: bool,
     polls: u32,
 }
 
@@ -55,6 +57,10 @@ pub(crate) struct Needed(BTreeMap<u64, u64>);
 pub(crate) struct Schedule {
     /// By stream id, for the streams that have unfinished work.
     queues: BTreeMap<u64, Queue>,
+    /// The serial and the stream of each front of a queue that could start now.
+    ready: BTreeSet<(u64, u64)>,
+    /// For the serial of an unfinished operation, the streams whose fronts wait for it.
+    waiting: BTreeMap<u64, Vec<u64>>,
     issued: u64,
     pub(crate) chooser: Chooser,
     /// The last queued free of each stream, and how much all queued frees will give back.
@@ -70,6 +76,8 @@ impl Schedule {
     pub(crate) fn new(seed: u64) -> Self {
         Self {
             queues: BTreeMap::new(),
+            ready: BTreeSet::new(),
+            waiting: BTreeMap::new(),
             issued: 0,
             chooser: Chooser((seed != 0).then_some(seed)),
             frees: BTreeMap::new(),
@@ -95,14 +103,16 @@ impl Schedule {
         if let Work::Free { len, .. } = work {
             self.note_free(mark, len);
         }
-        let empty = || Queue { source, operations: VecDeque::new(), running: false, polls: 0 };
+        let empty = || Queue { source, operations: VecDeque::new(), polls: 0 };
         let operations = &mut self.queues.entry(source.stream).or_insert_with(empty).operations;
         operations.push_back(Operation { serial: mark.serial, after, work });
         let len = operations.len();
         if len > QUEUE_DEPTH && len.is_multiple_of(QUEUE_DEPTH) {
             self.hurried.push(Mark { serial: operations[len - QUEUE_DEPTH - 1].serial, ..mark });
         }
-        self.retire_if_prompt(source.stream, memory);
+        if len == 1 {
+            self.settle(vec![source.stream], memory);
+        }
         mark
     }
 
@@ -169,54 +179,60 @@ impl Schedule {
 
     /// Picks an operation that is needed and ready. The caller must run it, then `finish` it.
     pub(crate) fn start(&mut self, needed: &Needed) -> Option<(Source, Work)> {
-        let fronts = needed.0.iter().filter_map(|(&stream, &last)| {
-            let serial = self.ready(stream)?.serial;
-            (serial <= last).then_some((serial, stream))
-        });
-        let mut candidates: Vec<_> = fronts.collect();
+        let is_needed = |&(serial, stream): &(u64, u64)| needed.0.get(&stream) >= Some(&serial);
+        // Whichever is shorter is searched: a wait for one of many streams needs few of them.
+        let mut candidates: Vec<_> = if needed.0.len() < self.ready.len() {
+            let fronts = needed.0.keys().filter_map(|&stream| {
+                Some((self.queues.get(&stream)?.operations[0].serial, stream))
+            });
+            fronts.filter(|front| self.ready.contains(front)).filter(is_needed).collect()
+        } else {
+            self.ready.iter().rev().copied().filter(is_needed).take(MAX_CHOICES).collect()
+        };
         candidates.sort_unstable();
-        let (_, stream) = self.chooser.take(&mut candidates)?;
-        let queue = self.queues.get_mut(&stream)?;
-        queue.running = true;
+        let front @ (_, stream) = self.chooser.take(&mut candidates)?;
+        self.ready.remove(&front);
+        let queue = self.queues.get(&stream)?;
         Some((queue.source, queue.operations[0].work.clone()))
     }
 
     pub(crate) fn finish(&mut self, stream: u64, memory: &Memory) {
-        self.pop(stream);
-        loop {
-            let streams: Vec<u64> = self.queues.keys().copied().collect();
-            let retired = streams.into_iter().filter(|&id| self.retire_if_prompt(id, memory));
-            if retired.count() == 0 {
-                break;
+        let affected = self.pop(stream);
+        self.settle(affected, memory);
+    }
+
+    /// Files the fronts of `streams` as waiting or ready, or completes those of a kind that never
+    /// lingers. None of them is running or filed.
+    fn settle(&mut self, mut streams: Vec<u64>, memory: &Memory) {
+        while let Some(stream) = streams.pop() {
+            let Some(queue) = self.queues.get(&stream) else { continue };
+            let front = &queue.operations[0];
+            // The newest work runs first, so the oldest mark is the likeliest to be reached last.
+            let unreached = front.after.iter().filter(|&&mark| !self.reached(mark));
+            if let Some(serial) = unreached.map(|mark| mark.serial).min() {
+                self.waiting.entry(serial).or_default().push(stream);
+            } else if front.work.run_if_prompt(memory) {
+                streams.extend(self.pop(stream));
+            } else {
+                self.ready.insert((front.serial, stream));
             }
         }
     }
 
-    /// The front of a stream's queue, if it could start now.
-    fn ready(&self, stream: u64) -> Option<&Operation> {
-        let front = &self.queues.get(&stream).filter(|queue| !queue.running)?.operations[0];
-        front.after.iter().all(|&mark| self.reached(mark)).then_some(front)
-    }
-
-    /// Completes the front of a queue if it is ready and of a kind that never lingers.
-    fn retire_if_prompt(&mut self, stream: u64, memory: &Memory) -> bool {
-        let retired = self.ready(stream).is_some_and(|front| front.work.run_if_prompt(memory));
-        if retired {
-            self.pop(stream);
-        }
-        retired
-    }
-
-    fn pop(&mut self, stream: u64) {
-        let Some(queue) = self.queues.get_mut(&stream) else { return };
-        queue.running = false;
-        if let Some(Operation { work: Work::Free { len, .. }, .. }) = queue.operations.pop_front() {
+    /// Removes the front of a queue, and gives the streams that may now get further.
+    fn pop(&mut self, stream: u64) -> Vec<u64> {
+        let Some(queue) = self.queues.get_mut(&stream) else { return Vec::new() };
+        let Some(done) = queue.operations.pop_front() else { return Vec::new() };
+        if let Work::Free { len, .. } = done.work {
             self.unfreed_bytes = self.unfreed_bytes.saturating_sub(len);
         }
         if queue.operations.is_empty() {
             self.queues.remove(&stream);
             self.frees.remove(&stream);
         }
+        let mut affected = self.waiting.remove(&done.serial).unwrap_or_default();
+        affected.push(stream);
+        affected
     }
 }
 

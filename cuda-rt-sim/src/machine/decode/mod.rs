@@ -1,5 +1,7 @@
 //! Turns a kernel, and the functions that it may call, into a [`Program`].
 
+mod arrays;
+mod intent;
 mod modifiers;
 mod names;
 mod operands;
@@ -16,10 +18,10 @@ use names::Names;
 pub(super) use operands::Addressing;
 pub(super) use registers::MAX_REGISTERS;
 
-use super::address::{MAX_SLOT_BYTES, function_address};
+use super::address::{MAX_SLOT_BYTES, array_mark, function_address};
 use super::instructions::Op;
 use super::kernel::Parameter;
-use super::program::{Function, Guard, Instruction, Program, Slot};
+use super::program::{Area, Function, Guard, Instruction, Program, Slot};
 use super::{Failure, Module};
 use crate::isa::Type;
 use cuda_rt_ptx::Tracker;
@@ -47,6 +49,7 @@ pub(super) fn link(module: &Module, kernel: usize, parameters: &[Parameter]) -> 
         shared_slots: HashMap::new(),
         calls_pointers: false,
         names: Names::default(),
+        arrays: Vec::new(),
         source: Tracker::default(),
         guard: None,
     };
@@ -78,6 +81,8 @@ pub(super) struct Decoder<'a> {
     shared_slots: HashMap<usize, Binding>,
     pub(super) calls_pointers: bool,
     pub(super) names: Names,
+    /// The local arrays of the current function.
+    arrays: Vec<Area>,
     source: Tracker,
     guard: Option<Guard>,
 }
@@ -114,6 +119,7 @@ impl Decoder<'_> {
                 *target = self.names.label_positions[*target as usize];
             }
         }
+        intent::mark(&mut self.program, entry);
         ranks::assign(&mut self.program.instructions, entry);
         let registers = registers::allocate(&mut self.program, entry, &self.names.widths);
         let [variable_bytes, parameter_bytes] = self.names.frame_bytes;
@@ -127,10 +133,12 @@ impl Decoder<'_> {
             self.refuse(CUDA_ERROR_NOT_SUPPORTED, report);
         }
         let entry = entry as u32;
-        Function { entry, registers, variable_bytes, parameter_bytes, parameters, results }
+        let arrays = std::mem::take(&mut self.arrays);
+        Function { entry, registers, variable_bytes, arrays, parameter_bytes, parameters, results }
     }
 
     fn body(&mut self, statements: &[Statement<'_>]) {
+        self.arrays = arrays::find(statements);
         let mut labels = names::labels_by_scope(statements).into_iter();
         for statement in statements {
             let position = self.program.instructions.len() as u32;
@@ -161,6 +169,12 @@ impl Decoder<'_> {
         if let Some((name, negated)) = instruction.guard {
             let predicate = self.input(&Operand::Name(name), Type::Pred)?;
             self.guard = Some(Guard { predicate, negated });
+        }
+        if let Some(start) = arrays::start_of(instruction)
+            && let Ok(index) = self.arrays.binary_search_by_key(&start, |array| array.start)
+        {
+            let offset = start as i64 + array_mark(index);
+            return self.offset(offset, Type::U64, &instruction.operands[..2]);
         }
         let modifiers = Modifiers::new(&instruction.modifiers)?;
         self.instruction(instruction.opcode, modifiers, &instruction.operands)

@@ -8,10 +8,10 @@ use crate::machine::program::Slot;
 use cuda_rt_ptx::Operand;
 
 /// How an instruction makes an address of its base operand.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::machine) struct Addressing {
     pub(in crate::machine) space: Space,
-    offset: i64,
+    pub(super) offset: i64,
     /// Addresses in 32-bit registers wrap.
     mask: u64,
 }
@@ -164,12 +164,7 @@ impl Decoder<'_> {
                 _ => addressing.space = Space::Local,
             }
         }
-        if matches!(addressing.space, Space::Generic | Space::Shared) {
-            self.program.shared_sizes |= size;
-        }
-        if matches!(addressing.space, Space::Generic | Space::Global) {
-            self.program.global_sizes |= size;
-        }
+        self.program.note_access(addressing.space, size);
         Ok((self.input(&base, Type::U64)?, addressing))
     }
 }

@@ -7,7 +7,8 @@ use crate::machine::address::Space;
 use crate::machine::decode::{Addressing, Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
 use crate::machine::race::Strength;
-use crate::machine::run::{Executor, Step, Usage, lanes};
+use crate::machine::run::{Executor, Step, Undefined, Usage, lanes};
+use crate::memory::UNWRITTEN;
 use cuda_rt_ptx::{Literal, Operand};
 
 /// A warp with more copies than this in flight finishes them unasked.
@@ -36,6 +37,7 @@ struct Pending {
     address: u64,
     size: usize,
     words: [u32; 4],
+    undefined: Undefined,
 }
 
 /// A warp's copies in flight.
@@ -118,9 +120,11 @@ impl Executor<'_> {
                         }
                         bytes => size.min(bytes as usize),
                     };
-                    let words = self.fetch(lane, from, size, wanted)?;
+                    let (words, undefined) = self.fetch(lane, from, size, wanted)?;
                     let target = self.reach(lane, (Space::Shared, address), size, Usage::Write)?;
                     self.note_claim(&target, Strength::Plain, true)?;
+                    // Until the wait it may hold the old value, the new one or a mixture.
+                    self.set_undefined(&target, |_| UNWRITTEN);
                     let pc = self.path.pc;
                     let group = self.warp.copies.commits[lane];
                     self.warp.copies.pending.push(Pending {
@@ -130,6 +134,7 @@ impl Executor<'_> {
                         address,
                         size,
                         words,
+                        undefined,
                     });
                 }
                 if self.warp.copies.pending.len() > MAX_PENDING {
@@ -143,20 +148,29 @@ impl Executor<'_> {
     }
 
     /// The first `wanted` of `size` bytes of global memory, then zeros.
-    fn fetch(&mut self, lane: usize, address: u64, size: usize, wanted: usize) -> Step<[u32; 4]> {
+    fn fetch(
+        &mut self,
+        lane: usize,
+        address: u64,
+        size: usize,
+        wanted: usize,
+    ) -> Step<([u32; 4], Undefined)> {
         let mut words = [0; 4];
         if wanted == size {
             let source = self.reach(lane, (Space::Global, address), size, Usage::Read)?;
             (0..size / 4).for_each(|index| words[index] = source.get(index, 4) as u32);
-            return self.note_read(&source, Strength::Plain).map(|()| words);
+            self.note_read(&source, Strength::Plain)?;
+            return Ok((words, self.undefined_in(&source)));
         }
+        let mut undefined = Undefined::default();
         for index in 0..wanted {
             let address = address.wrapping_add(index as u64);
             let source = self.reach(lane, (Space::Global, address), 1, Usage::Read)?;
             words[index / 4] |= (source.get(0, 1) as u32) << (index % 4 * 8);
             self.note_read(&source, Strength::Plain)?;
+            undefined.0[index] = self.undefined_in(&source).0[0];
         }
-        Ok(words)
+        Ok((words, undefined))
     }
 
     fn finish_copies(&mut self, lanes: u32, age: u64) -> Step {
@@ -166,7 +180,7 @@ impl Executor<'_> {
         };
         let due: Vec<_> = pending.extract_if(.., is_due).collect();
         let wait = self.path.pc;
-        for Pending { lane, pc, address, size, words, .. } in due {
+        for Pending { lane, pc, address, size, words, undefined, .. } in due {
             // A report names the copy, not the wait.
             self.path.pc = pc;
             let target = self.reach(lane, (Space::Shared, address), size, Usage::Write)?;
@@ -176,6 +190,7 @@ impl Executor<'_> {
                 target.set(index, 4, word.into());
             }
             self.note_write(&target, Strength::Plain, unchanged)?;
+            self.set_undefined(&target, |index| undefined.0[index]);
         }
         self.path.pc = wait;
         Ok(())

@@ -23,6 +23,12 @@ pub(in crate::machine) struct Update {
     combines: bool,
 }
 
+impl Update {
+    pub(in crate::machine) fn swaps(&self) -> bool {
+        self.strength == Strength::Swap
+    }
+}
+
 impl Decoder<'_> {
     pub(super) fn atomic(
         &mut self,
@@ -93,11 +99,11 @@ impl Executor<'_> {
             }
             if let Some(&result) = slots.outputs.first() {
                 self.register(result)[lane] = old;
-                fruitless = unchanged.then_some(addresses[lane] ^ old.rotate_left(32));
+                fruitless = unchanged.then_some((addresses[lane], old));
             }
         }
-        if let Some(seen) = fruitless {
-            self.poll(seen);
+        if let Some((address, seen)) = fruitless {
+            self.poll_memory(address, seen);
         }
         Ok(())
     }

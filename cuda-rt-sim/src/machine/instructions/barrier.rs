@@ -8,7 +8,7 @@ use crate::machine::Failure;
 use crate::machine::decode::{Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
 use crate::machine::run::{BlockState, Executor, Flow, Path, Run, Step, Warp, lanes};
-use cuda_rt_ptx::Operand;
+use cuda_rt_ptx::{Literal, Operand};
 
 const BARRIERS: usize = 16;
 
@@ -19,6 +19,8 @@ pub(in crate::machine) enum Arrival {
     /// Arrive without waiting.
     Pass,
     Wait,
+    /// Wait, at an instruction that the whole block is meant to execute: `__syncthreads()`.
+    Together,
     Count,
     All,
     Any,
@@ -33,6 +35,8 @@ struct Barrier {
     votes: u32,
     /// How many threads it is for; 0 for all.
     expected: u32,
+    /// Where a thread waits that arrived [`Arrival::Together`], and which.
+    first: Option<(u32, usize)>,
 }
 
 #[derive(Default)]
@@ -51,12 +55,17 @@ impl Barriers {
 impl Decoder<'_> {
     pub(super) fn barrier(
         &mut self,
+        opcode: &str,
         mut modifiers: Modifiers<'_>,
         operands: &[Operand<'_>],
     ) -> Decoded {
-        modifiers.ignore(&["cta", "aligned"]);
+        let is_aligned = modifiers.take("aligned") || opcode == "bar";
+        modifiers.ignore(&["cta"]);
         let (arrival, result, place, predicate) = match (modifiers.rest(), operands) {
             (["warp", "sync"], _) => return self.sync_warp(operands),
+            (["sync"], [Operand::Literal(Literal::Integer(0))]) if is_aligned => {
+                (Arrival::Together, None, operands, None)
+            }
             (["sync"], _) => (Arrival::Wait, None, operands, None),
             (["arrive"], _) => (Arrival::Pass, None, operands, None),
             (["red", function, _], [result, place @ .., predicate]) => {
@@ -94,6 +103,9 @@ impl Executor<'_> {
         let votes = slots.inputs.get(2).map_or(0, |&predicate| {
             lanes(active).map(|lane| self.read(predicate)[lane] as u32 & 1).sum()
         });
+        if arrival == Arrival::Together && self.run.launch.settings.strict {
+            self.require_same_call(number as usize)?;
+        }
         let barrier = &mut self.block.barriers.each[number as usize];
         barrier.arrived[self.warp.index] |= active;
         barrier.arrivals += active.count_ones();
@@ -107,6 +119,27 @@ impl Executor<'_> {
             self.warp.waiting.push((Path { lanes: active, ..self.path }, number as usize));
         }
         Ok(Flow::Leave)
+    }
+
+    /// Faults if other threads wait at another `__syncthreads()`. Compilers and guards copy code, so
+    /// this compares places in the source.
+    fn require_same_call(&mut self, number: usize) -> Step {
+        let lane = self.first_lane();
+        let own = (self.path.pc, self.thread(lane));
+        let (pc, thread) = *self.block.barriers.each[number].first.get_or_insert(own);
+        let program = self.run.program;
+        if !program.origins[pc as usize].differs_from(&program.origins[self.path.pc as usize]) {
+            return Ok(());
+        }
+        let advice = format!(
+            "The one at {} is where {} waits.\n  All threads must reach the same one: move it out of \
+             the branch.",
+            program.describe(pc),
+            self.run.name_thread(self.block.index, thread),
+        );
+        let problem =
+            "divergent barrier: the threads of a block are at different `__syncthreads()`";
+        Err(self.fault(lane, CUDA_ERROR_LAUNCH_FAILED, problem, &advice))
     }
 }
 

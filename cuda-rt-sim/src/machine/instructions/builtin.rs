@@ -2,7 +2,9 @@
 
 use std::io::Write;
 
-use cuda_rt_sys::driver::{CUDA_ERROR_ASSERT, CUDA_ERROR_ILLEGAL_ADDRESS};
+use cuda_rt_sys::driver::{
+    CUDA_ERROR_ASSERT, CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_LAUNCH_FAILED,
+};
 
 use super::call::Call;
 use super::printf::{self, Arguments};
@@ -10,6 +12,8 @@ use crate::machine::address::Space;
 use crate::machine::run::{Executor, Step, Usage};
 use crate::memory::Kind;
 
+/// How many a GPU takes after the format.
+const MAX_PRINTF_ARGUMENTS: u64 = 32;
 /// Longer strings are cut short.
 const MAX_STRING_BYTES: usize = 1 << 20;
 
@@ -48,8 +52,14 @@ impl Arguments for Packed<'_, '_> {
         let address = self.next.wrapping_add(size as u64 - 1) & !(size as u64 - 1);
         self.next = address.wrapping_add(size as u64);
         self.taken += 1;
+        if self.taken > MAX_PRINTF_ARGUMENTS {
+            let problem = format!("a `printf` with more than {MAX_PRINTF_ARGUMENTS} arguments");
+            let advice = "A GPU prints garbage for the rest. Split the call.";
+            return Err(self.executor.fault(self.lane, CUDA_ERROR_LAUNCH_FAILED, &problem, advice));
+        }
         let target =
             self.executor.reach(self.lane, (Space::Generic, address), size, Usage::Read)?;
+        self.executor.require_written(&target)?;
         Ok(target.get(0, size))
     }
 

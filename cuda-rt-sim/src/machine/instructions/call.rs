@@ -5,10 +5,11 @@ use cuda_rt_sys::driver::{CUDA_ERROR_HARDWARE_STACK_ERROR, CUDA_ERROR_INVALID_PC
 use super::Op;
 use super::builtin::Builtin;
 use crate::isa::Type;
+use crate::machine::Settings;
 use crate::machine::address::{FramePart, MAX_SLOT_BYTES};
 use crate::machine::decode::{Binding, Decoded, Decoder, MAX_REGISTERS, Modifiers, Refusal};
 use crate::machine::module::Symbol;
-use crate::machine::program::{Area, Slots};
+use crate::machine::program::{Area, Function, Slots};
 use crate::machine::run::{Executor, Flow, Frame, Path, Step, lanes};
 use cuda_rt_ptx::Operand;
 use cuda_rt_ptx::demangle;
@@ -92,6 +93,14 @@ impl Decoder<'_> {
     }
 }
 
+/// The least stack that a GPU needs for the calls from the first to `callee` on, if it is called
+/// again. The driver makes room for calls that do not recur, whatever the limit.
+fn recursion_bytes(frames: &[Frame], callee: usize, functions: &[Function]) -> usize {
+    const RETURN_ADDRESS_BYTES: usize = 8;
+    let recurring = frames.iter().skip_while(|frame| frame.function != callee);
+    recurring.map(|frame| functions[frame.function].variable_bytes + RETURN_ADDRESS_BYTES).sum()
+}
+
 impl Executor<'_> {
     pub(super) fn call(&mut self, call: &Call, slots: Slots<'_>) -> Step<Flow> {
         let mut paths = Vec::new();
@@ -136,11 +145,24 @@ impl Executor<'_> {
             );
             return Err(self.fault(lane, CUDA_ERROR_HARDWARE_STACK_ERROR, &problem, &advice));
         }
+        let Settings { strict, stack_bytes: limit, .. } = self.run.launch.settings;
+        let needed = recursion_bytes(&stack.frames, function, functions);
+        if needed > limit {
+            let problem = format!(
+                "stack overflow: {depth} nested calls need at least {needed} bytes, and the limit is {limit}"
+            );
+            let advice = "Does the recursion end? If so, raise `Limit::StackSize`.";
+            return Err(self.fault(lane, CUDA_ERROR_HARDWARE_STACK_ERROR, &problem, advice));
+        }
         let frame = Frame { function, call: caller.pc, caller_base: caller.base };
-        stack.push(frame, callee, self.run.launch.settings.strict);
+        stack.push(frame, callee, strict);
         stack.pass((caller.depth, &call.arguments), (depth, &callee.parameters));
-        self.warp.reserve(base + callee.registers);
-        Ok(Path { pc: callee.entry, lanes: 1 << lane, base, depth })
+        self.warp.reserve(base + callee.registers, strict);
+        let path = Path { pc: callee.entry, lanes: 1 << lane, base, depth };
+        if strict {
+            self.warp.unset(path, callee.registers);
+        }
+        Ok(path)
     }
 
     pub(super) fn ret(&mut self) -> Flow {

@@ -7,7 +7,7 @@ use super::Op;
 use crate::isa::{Atomic, LANES, Register, Type};
 use crate::machine::decode::{Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
-use crate::machine::run::{Executor, Flow, Path, Step, lanes};
+use crate::machine::run::{Cause, Executor, Flow, Path, Source, Step, TRIALS, lanes, vary};
 use crate::memory::POISON;
 use cuda_rt_ptx::Operand;
 
@@ -25,6 +25,15 @@ enum Kind {
     MatchAny,
     MatchAll,
     Reduce,
+}
+
+impl Kind {
+    fn is_shuffle(self) -> bool {
+        matches!(
+            self,
+            Self::ShuffleUp | Self::ShuffleDown | Self::ShuffleButterfly | Self::ShuffleIndexed
+        )
+    }
 }
 
 /// Its last input is the mask. Its outputs are a value, then perhaps a predicate.
@@ -95,11 +104,12 @@ fn shuffle_source(kind: Kind, lane: usize, b: u64, c: u64) -> Option<usize> {
 }
 
 impl Collective {
-    /// Sets the value and predicate of the lanes in `group`, of the lanes that are `present`.
+    /// Sets the value and predicate of the lanes in `group`, of the lanes that are `present`. A
+    /// shuffle from any other gives `absent`.
     fn evaluate(
         &self,
         group: u32,
-        present: u32,
+        (present, absent): (u32, u64),
         sources: [&Register; 3],
         into: &mut [Register; 2],
     ) {
@@ -111,8 +121,7 @@ impl Collective {
                 return lanes(group).for_each(|lane| {
                     let source = shuffle_source(self.kind, lane, b[lane], c[lane]);
                     let from = source.unwrap_or(lane);
-                    // What an absent lane gives is undefined.
-                    into[0][lane] = if present >> from & 1 == 1 { a[from] } else { POISON >> 32 };
+                    into[0][lane] = if present >> from & 1 == 1 { a[from] } else { absent >> 32 };
                     into[1][lane] = source.is_some().into();
                 });
             }
@@ -156,7 +165,8 @@ impl<'a> Executor<'a> {
             }
             named |= mask;
         }
-        if named & self.warp.live != self.active {
+        // Only `complete` follows undefined values.
+        if named & self.warp.live != self.active || self.run.launch.settings.strict {
             Path { lanes: self.active, ..self.path }.join(&mut self.warp.gathering);
             return Ok(Flow::Leave);
         }
@@ -165,7 +175,7 @@ impl<'a> Executor<'a> {
         while rest != 0 {
             let group = sharing(&masks, rest, masks[rest.trailing_zeros() as usize]);
             let sources = [0, 1, 2].map(|n| self.read(slots.inputs[n.min(slots.inputs.len() - 1)]));
-            collective.evaluate(group, self.active, sources, &mut results);
+            collective.evaluate(group, (self.active, POISON), sources, &mut results);
             self.meet(group);
             rest &= !group;
         }
@@ -221,6 +231,41 @@ impl<'a> Executor<'a> {
         }
     }
 
+    /// Which bits of the `results` are undefined, found by trying other values as `undefined` does.
+    fn undefined_results(
+        &self,
+        collective: &Collective,
+        group: u32,
+        members: &[(Path, Slots<'_>)],
+        sources: &[Register; 3],
+        results: &[Register; 2],
+    ) -> Option<([Register; 2], Cause)> {
+        let mut undefined = [[0; LANES]; 3];
+        let mut cause = None;
+        for &(path, slots) in members {
+            for (all, &slot) in undefined.iter_mut().zip(slots.inputs) {
+                if let Some((bits, found)) = self.warp.undefined(path, slot) {
+                    lanes(path.lanes).for_each(|lane| all[lane] = bits[lane]);
+                    cause = Some(found);
+                }
+            }
+        }
+        if !self.run.launch.settings.strict || (cause.is_none() && group == u32::MAX) {
+            return None;
+        }
+        let mut changed = [[0; LANES]; 2];
+        for trial in TRIALS {
+            let varied = [0, 1, 2].map(|n| vary(&sources[n], &undefined[n], &[trial; LANES]));
+            let mut others = *results;
+            collective.evaluate(group, (group, trial), varied.each_ref(), &mut others);
+            let pairs = others.as_flattened().iter().zip(results.as_flattened());
+            changed.as_flattened_mut().iter_mut().zip(pairs).for_each(|(it, (a, b))| *it |= a ^ b);
+        }
+        let pc = members.iter().find(|(path, _)| path.lanes != 0)?.0.pc;
+        let cause = cause.unwrap_or(Cause::new(Source::Shuffle, pc));
+        Some((changed, if collective.kind.is_shuffle() { cause } else { cause.computed() }))
+    }
+
     fn complete(&mut self, collective: &Collective, group: u32) {
         let members = self.warp.gathering.iter().filter_map(|&path| {
             let (_, slots) = self.collective_at(path)?;
@@ -234,10 +279,13 @@ impl<'a> Executor<'a> {
                 lanes(path.lanes).for_each(|lane| source[lane] = self.read_on(path, slot)[lane]);
             }
         }
-        collective.evaluate(group, group, sources.each_ref(), &mut results);
+        collective.evaluate(group, (group, POISON), sources.each_ref(), &mut results);
         self.meet(group);
+        let undefined = self.undefined_results(collective, group, &members, &sources, &results);
         for (path, slots) in members {
-            for (&slot, values) in slots.outputs.iter().zip(&results) {
+            for (index, (&slot, values)) in slots.outputs.iter().zip(&results).enumerate() {
+                let undefined = undefined.as_ref().map(|(bits, cause)| (&bits[index], *cause));
+                self.warp.set_undefined(path, slot, undefined);
                 let register = self.warp.register(path, slot);
                 lanes(path.lanes).for_each(|lane| register[lane] = values[lane]);
             }

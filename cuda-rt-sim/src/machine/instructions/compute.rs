@@ -120,7 +120,12 @@ impl Decoder<'_> {
         }
     }
 
-    fn offset(&mut self, offset: i64, ty: Type, operands: &[Operand<'_>]) -> Decoded {
+    pub(in crate::machine) fn offset(
+        &mut self,
+        offset: i64,
+        ty: Type,
+        operands: &[Operand<'_>],
+    ) -> Decoded {
         let [destination, source] = operands else { return Err(Refusal::UnknownForm) };
         let output = self.output(destination)?;
         let input = self.input(source, ty)?;

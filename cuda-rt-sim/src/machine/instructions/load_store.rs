@@ -9,6 +9,7 @@ use crate::machine::decode::{Addressing, Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::{Slot, Slots};
 use crate::machine::race::Strength;
 use crate::machine::run::{Executor, Step, Usage, lanes};
+use crate::memory::POISON;
 use cuda_rt_ptx::Operand;
 
 /// How an access takes part in synchronisation.
@@ -35,13 +36,38 @@ impl Semantics {
 /// A load or a store. Its first input is the address's base.
 #[derive(Debug)]
 pub(in crate::machine) struct Transfer {
-    addressing: Addressing,
-    ty: Type,
+    pub(in crate::machine) addressing: Addressing,
+    pub(in crate::machine) ty: Type,
     semantics: Semantics,
     /// The width of the registers that a load fills.
     register_bits: u8,
     /// Whether it names constant memory, which is otherwise global memory here.
     pub(super) is_constant: bool,
+    /// A bit for each element of a load that nothing uses. The compiler widens loads.
+    pub(in crate::machine) unused: u8,
+    /// Whether a store is one of several that copy a struct.
+    pub(in crate::machine) is_part: bool,
+    /// Whether a volatile store's value is made from what was just read at its address.
+    pub(in crate::machine) is_update: bool,
+}
+
+impl Transfer {
+    pub(in crate::machine) fn is_weak(&self) -> bool {
+        self.semantics == Semantics::Weak
+    }
+
+    pub(in crate::machine) fn element_bytes(&self) -> usize {
+        self.ty.bits() as usize / 8
+    }
+
+    /// The register that results from loading these `bits`.
+    pub(in crate::machine) fn extended(&self, bits: u64) -> u64 {
+        self.ty.value(bits) as u64 & u64::MAX >> (64 - self.register_bits)
+    }
+
+    fn used(&self, count: usize) -> impl Iterator<Item = usize> {
+        lanes(!u32::from(self.unused) & !(u32::MAX << count))
+    }
 }
 
 impl Decoder<'_> {
@@ -81,7 +107,20 @@ impl Decoder<'_> {
         }
         modifiers.finish()?;
         let (base, addressing) = self.address(address, space, count * ty.bits() as usize / 8)?;
-        Ok((base, count, Transfer { addressing, ty, semantics, register_bits: 64, is_constant }))
+        Ok((
+            base,
+            count,
+            Transfer {
+                addressing,
+                ty,
+                semantics,
+                register_bits: 64,
+                is_constant,
+                unused: 0,
+                is_part: false,
+                is_update: false,
+            },
+        ))
     }
 }
 
@@ -108,12 +147,19 @@ impl Executor<'_> {
     pub(super) fn load(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
         by_width!(self.load_elements(transfer, slots))?;
         let bits = transfer.ty.bits();
-        let register_bits = u32::from(transfer.register_bits);
-        if transfer.ty.is_signed() && register_bits > bits {
-            let extend = |value: u64| ((value << (64 - bits)) as i64 >> (64 - bits)) as u64;
+        if transfer.ty.is_signed() && u32::from(transfer.register_bits) > bits {
             for &slot in slots.outputs {
                 let values = *self.read(slot);
-                self.assign(slot, |lane| extend(values[lane]) & u64::MAX >> (64 - register_bits));
+                self.assign(slot, |lane| transfer.extended(values[lane]));
+            }
+        }
+        // Looking at the first lane and the last costs nothing, and finds a row or a tail.
+        let values = self.read(slots.outputs[0]);
+        let last = self.active.ilog2() as usize;
+        for lane in [self.first_lane(), last] {
+            if (values[lane] ^ POISON) & transfer.ty.mask() == 0 && bits > 8 {
+                self.note_fresh_read(lane, transfer.addressing.space);
+                break;
             }
         }
         Ok(())
@@ -139,23 +185,31 @@ impl Executor<'_> {
             for (index, &slot) in slots.outputs.iter().enumerate() {
                 self.assign(slot, |lane| spread.target(lane).get(index, BYTES));
             }
-            return self.note_reads(&spread);
+            if transfer.unused == 0 {
+                return self.note_reads(&spread, 0..size);
+            }
+            let mut used = transfer.used(slots.outputs.len());
+            return used.try_for_each(|at| self.note_reads(&spread, at * BYTES..(at + 1) * BYTES));
         }
         for lane in lanes(self.active) {
             let target = self.reach(lane, (space, addresses[lane]), size, Usage::Read)?;
             for (index, &slot) in slots.outputs.iter().enumerate() {
                 self.register(slot)[lane] = target.get(index, BYTES);
             }
-            if is_weak {
-                self.note_read(&target, Strength::Plain)?;
-            } else {
+            if !is_weak {
                 self.acquire(&target);
                 self.note_read(&target, Strength::Strong)?;
+            } else if transfer.unused == 0 {
+                self.note_read(&target, Strength::Plain)?;
+            } else {
+                for index in transfer.used(slots.outputs.len()) {
+                    self.note_read(&target.part(index, BYTES), Strength::Plain)?;
+                }
             }
         }
         if !is_weak {
             fence(Ordering::Acquire);
-            self.poll(addresses[first] ^ self.read(slots.outputs[0])[first].rotate_left(32));
+            self.poll_memory(addresses[first], self.read(slots.outputs[0])[first]);
         }
         Ok(())
     }
@@ -204,6 +258,9 @@ impl Executor<'_> {
                 let value = self.read(slot)[lane] & mask;
                 unchanged &= target.get(index, BYTES) == value;
                 target.set(index, BYTES, value);
+            }
+            if transfer.is_update && self.run.launch.settings.strict {
+                self.note_update(&target)?;
             }
             self.note_write(&target, strength, unchanged)?;
             if releases {

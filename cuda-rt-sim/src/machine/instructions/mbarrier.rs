@@ -108,6 +108,7 @@ impl Executor<'_> {
                 Action::TestState | Action::TestParity => {
                     let phase =
                         if action == Action::TestState { value & PHASE } else { value << 63 };
+                    self.require_written(&target)?;
                     let is_over = state & PHASE != phase;
                     if is_over {
                         self.acquire(&target);

@@ -18,6 +18,7 @@ mod texture;
 
 pub(super) use async_copy::AsyncCopies;
 pub(super) use barrier::Barriers;
+pub(super) use load_store::Transfer;
 pub(super) use special::Special;
 
 use super::Failure;
@@ -125,10 +126,10 @@ impl Decoder<'_> {
             "suld" | "sust" => self.surface(opcode == "sust", modifiers, operands),
             "cp" => self.async_copy(modifiers, operands),
             "mbarrier" => self.mbarrier(modifiers, operands),
-            "ldmatrix" | "mma" | "wmma" => self.matrix(opcode, modifiers, operands),
+            "ldmatrix" | "stmatrix" | "mma" | "wmma" => self.matrix(opcode, modifiers, operands),
             "shfl" | "vote" | "match" | "redux" => self.collective(opcode, modifiers, operands),
             "activemask" => self.activemask(operands),
-            "bar" | "barrier" => self.barrier(modifiers, operands),
+            "bar" | "barrier" => self.barrier(opcode, modifiers, operands),
             "nanosleep" => self.emit(Op::Sleep, &[], &[]),
             "bra" | "brx" => self.branch(modifiers, operands),
             "call" => self.call(modifiers, operands),

@@ -138,6 +138,7 @@ impl Executor<'_> {
         let target = self.reach(lane, (Space::Global, address), size, usage)?;
         if usage == Usage::Read {
             self.note_read(&target, Strength::Plain)?;
+            self.require_written(&target)?;
         }
         Ok(target)
     }

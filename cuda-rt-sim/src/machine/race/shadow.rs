@@ -148,6 +148,14 @@ impl Cell {
         Ok(())
     }
 
+    /// Requires that the last write came before, whatever its strength and value.
+    pub(in crate::machine) fn update(&self, view: &View<'_>) -> Result<(), Conflict> {
+        if self.write.precedes(view) {
+            return Ok(());
+        }
+        Err(Conflict { access: self.write, wrote: true })
+    }
+
     fn wrote_the_same(&self, thread: ThreadId) -> bool {
         (thread.warp() == self.write.thread.warp() && self.equal_lanes & lane_bit(thread) != 0)
             || self.equal_warps & warp_bit(thread) != 0

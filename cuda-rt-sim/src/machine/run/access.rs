@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
 
 use super::{Executor, Step};
-use crate::machine::address::{Space, slot_of};
+use crate::machine::address::{Space, array_of, slot_of};
 use crate::machine::program::Area;
 use crate::machine::race::{Cell, Conflict, Strength, View};
 
@@ -20,8 +20,8 @@ pub(in crate::machine) enum Usage {
 #[derive(Clone, Copy)]
 pub(in crate::machine) struct Target {
     pub(super) pointer: *mut u8,
-    pub(super) size: usize,
-    pub(super) lane: usize,
+    pub(in crate::machine) size: usize,
+    pub(in crate::machine) lane: usize,
     /// Never `Generic`.
     pub(in crate::machine) space: Space,
     pub(super) address: u64,
@@ -77,6 +77,14 @@ impl Target {
         })
     }
 
+    /// Its element with this `index`, where each has `bytes` bytes.
+    pub(in crate::machine) fn part(&self, index: usize, bytes: usize) -> Self {
+        let pointer = self.element(index, bytes);
+        let skipped = index * bytes;
+        let address = self.address + skipped as u64;
+        Self { pointer, size: bytes, address, offset: self.offset + skipped, ..*self }
+    }
+
     fn generic(&self) -> u64 {
         self.address + self.space.window()
     }
@@ -105,8 +113,11 @@ impl Executor<'_> {
             Space::Shared => locate(&self.run.shared, address, size)
                 .map(|offset| (self.block.shared.pointer(offset), offset)),
             Space::Local => self.warp.stacks.get_mut(lane).and_then(|stack| {
-                let offset = locate(&stack.areas, address, size)?;
-                Some((stack.memory.pointer(offset), offset))
+                let (array, plain) = array_of(address);
+                let offset = locate(&stack.areas, plain, size)?;
+                let fits = |bounds: Area| bounds.holds(slot_of(plain).1, size);
+                (array.is_none() || stack.array(self.run.program, address).is_some_and(fits))
+                    .then(|| (stack.memory.pointer(offset), offset))
             }),
             Space::Parameter => {
                 let end = address.saturating_add(size as u64);
@@ -122,8 +133,8 @@ impl Executor<'_> {
         match found {
             Some((pointer, offset)) if address & (size as u64 - 1) == 0 => {
                 let target = Target { pointer, size, lane, space, address, offset };
-                if self.core.tally.is_on() {
-                    self.core.tally.touch(&target);
+                if self.run.is_watched {
+                    self.core.touched.push((target, usage));
                 }
                 Ok(target)
             }
@@ -131,16 +142,17 @@ impl Executor<'_> {
         }
     }
 
-    /// Checks a read for races, and that the memory was written.
+    /// Checks a read for races.
     #[inline(always)]
     pub(in crate::machine) fn note_read(&mut self, target: &Target, strength: Strength) -> Step {
         let pc = self.path.pc;
-        self.note(target, Usage::Read, |cell, view| cell.read(view, pc, strength))?;
-        // CUB reads the unused ends of its scratch space, and discards what it finds.
-        if target.space != Space::Global && self.run.program.origins[pc as usize].in_library {
-            return Ok(());
-        }
-        self.require_written(target)
+        self.note(target, Usage::Read, |cell, view| cell.read(view, pc, strength))
+    }
+
+    /// Checks that no other thread's write can come between a read and the write of a value that
+    /// was made from it.
+    pub(in crate::machine) fn note_update(&mut self, target: &Target) -> Step {
+        self.note(target, Usage::Write, |cell, view| cell.update(view))
     }
 
     /// Checks a write for races. It is `unchanged` if memory already holds its value.
@@ -153,7 +165,7 @@ impl Executor<'_> {
     ) -> Step {
         self.note_claim(target, strength, unchanged)?;
         if self.run.launch.settings.strict {
-            self.mark_written(target);
+            self.set_undefined(target, |_| 0);
         }
         Ok(())
     }
@@ -196,37 +208,6 @@ impl Executor<'_> {
             }
         }
         Ok(())
-    }
-
-    #[inline(always)]
-    pub(in crate::machine) fn require_written(&mut self, target: &Target) -> Step {
-        if self.run.launch.settings.strict && self.is_unwritten(target) {
-            return Err(self.unwritten(target));
-        }
-        Ok(())
-    }
-
-    fn is_unwritten(
-        &mut self,
-        &Target { size, lane, space, address, offset, .. }: &Target,
-    ) -> bool {
-        match space {
-            Space::Shared => self.block.shared.is_unwritten(offset, size),
-            Space::Local => self.warp.stacks[lane].memory.is_unwritten(offset, size),
-            Space::Parameter => false,
-            Space::Global | Space::Generic => {
-                self.core.regions.known(address).is_some_and(|it| it.is_unwritten(address, size))
-            }
-        }
-    }
-
-    fn mark_written(&mut self, &Target { size, lane, space, address, offset, .. }: &Target) {
-        match (space, self.core.regions.known(address)) {
-            (Space::Shared, _) => self.block.shared.mark_written(offset, size),
-            (Space::Local, _) => self.warp.stacks[lane].memory.mark_written(offset, size),
-            (Space::Global, Some(region)) => region.mark_written(address, size),
-            _ => {}
-        }
     }
 
     /// Orders whoever later acquires `target` after all that its lane has done.

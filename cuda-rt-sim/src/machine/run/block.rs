@@ -37,8 +37,9 @@ pub(in crate::machine) struct BlockState {
 pub(super) struct Block {
     state: BlockState,
     warps: Vec<Warp>,
-    /// How many blocks had started when this one last waited.
-    started_when_waiting: u64,
+    /// The headway of the other blocks when this one last waited, and its own share in the total.
+    headway_when_waiting: u64,
+    busy_turns: u64,
 }
 
 impl Block {
@@ -56,7 +57,7 @@ impl Block {
             steps: 0,
         };
         let warps = (0..run.thread_ids.len()).map(Warp::new).collect();
-        Self { state, warps, started_when_waiting: 0 }
+        Self { state, warps, headway_when_waiting: 0, busy_turns: 0 }
     }
 
     pub(super) fn index(&self) -> u64 {
@@ -78,7 +79,7 @@ impl Block {
         state.shared.resize(run.shared_bytes, run.launch.settings.strict);
         for (variable, area) in run.program.shared.iter().zip(&run.shared) {
             if variable.kind == SharedKind::Reserved {
-                state.shared.mark_written(area.start, area.len);
+                state.shared.undefined(area.start, area.len).fill(0);
             }
         }
         self.warps.iter_mut().for_each(|warp| warp.start(run));
@@ -101,11 +102,15 @@ impl Block {
             match round {
                 _ if self.state.live_threads == 0 => return Ok(Progress::Finished),
                 Some(Turn::Blocked) => {}
-                Some(Turn::Expired) => return Ok(Progress::Busy),
+                Some(Turn::Expired) => {
+                    self.busy_turns += 1;
+                    run.note_busy_turn();
+                    return Ok(Progress::Busy);
+                }
                 Some(Turn::Spinning) => {
                     // Waiting is no runaway while the rest of the grid advances.
-                    let started = run.started();
-                    if std::mem::replace(&mut self.started_when_waiting, started) != started {
+                    let headway = run.headway() - self.busy_turns;
+                    if std::mem::replace(&mut self.headway_when_waiting, headway) != headway {
                         self.state.steps = 0;
                     }
                     return Ok(Progress::Waiting);

@@ -10,9 +10,9 @@ use std::thread;
 use cuda_rt_sys::driver::{CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_OUT_OF_MEMORY};
 
 use super::block::{Block, Progress};
-use super::coordinates;
+use super::loans::Loans;
 use super::regions::Regions;
-use super::tally::Tally;
+use super::{Target, Usage, coordinates};
 use crate::isa::{LANES, Register};
 use crate::machine::address::MAX_SLOT_BYTES;
 use crate::machine::program::{Area, Program, SharedKind};
@@ -58,6 +58,8 @@ pub(in crate::machine) struct Run<'a> {
     pub(in crate::machine) grid_workspace: u64,
     blocks: u64,
     next_block: AtomicU64,
+    /// How many turns blocks have spent on work, as opposed to waiting.
+    busy_turns: AtomicU64,
     /// The lowest block that has faulted, and its fault.
     faulty_block: AtomicU64,
     fault: Mutex<Option<Failure>>,
@@ -70,7 +72,15 @@ pub(in crate::machine) struct Core {
     pub(super) time: Time,
     pub(super) shadow: GlobalShadow,
     pub(super) releases: Releases,
-    pub(super) tally: Tally,
+    pub(super) loans: Loans,
+    /// The accesses of the current instruction, in a launch that is watched.
+    pub(super) touched: Vec<(Target, Usage)>,
+    /// For each instruction, in a launch that is profiled.
+    pub(super) counts: Vec<Counts>,
+    /// Whether it has read what fresh memory holds.
+    pub(super) read_fresh: bool,
+    /// Whether it has waited for a value in the host's memory.
+    pub(super) polls_host: bool,
     /// How many warp instructions it has executed.
     pub(super) steps: u64,
 }
@@ -105,7 +115,15 @@ pub(in crate::machine) fn launch(
         memory.free(run.grid_workspace);
     }
     let counts = run.counts.into_inner().unwrap_or_else(PoisonError::into_inner);
-    run.fault.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(counts), Err)
+    let fault = run.fault.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let Some(mut fault) = fault else { return Ok(counts) };
+    if let Some(place) = memory.fresh_read() {
+        fault.report += &format!(
+            "\n  The cause may lie earlier: the pattern of fresh memory was read {place}.\n  Strict \
+             mode (CUDA_RT_SIM_STRICT=1) finds where unwritten memory is used."
+        );
+    }
+    Err(fault)
 }
 
 impl<'a> Run<'a> {
@@ -156,11 +174,14 @@ impl<'a> Run<'a> {
             shared_shift: unit_shift(program.shared_sizes),
             global_shift: unit_shift(program.global_sizes),
             finds_races: shared_bytes > 0 || launch.settings.strict,
-            is_watched: launch.settings.strict || launch.settings.profile,
+            is_watched: launch.settings.strict
+                || launch.settings.profile
+                || launch.settings.stop_at_nan,
             counts: Mutex::new(vec![Counts::default(); profiled]),
             grid_workspace: 0,
             blocks: volume(launch.grid),
             next_block: AtomicU64::new(0),
+            busy_turns: AtomicU64::new(0),
             faulty_block: AtomicU64::new(u64::MAX),
             fault: Mutex::new(None),
         })
@@ -169,6 +190,16 @@ impl<'a> Run<'a> {
     /// How many blocks have started.
     pub(super) fn started(&self) -> u64 {
         self.next_block.load(Relaxed).min(self.blocks)
+    }
+
+    /// A number that grows for as long as the launch gets somewhere.
+    pub(super) fn headway(&self) -> u64 {
+        self.started() + self.busy_turns.load(Relaxed)
+    }
+
+    /// Notes a turn that a block has spent on work.
+    pub(super) fn note_busy_turn(&self) {
+        self.busy_turns.fetch_add(1, Relaxed);
     }
 
     fn claim(&self) -> Option<u64> {
@@ -205,8 +236,8 @@ impl<'a> Run<'a> {
             false => (RESIDENT_WARPS / self.thread_ids.len()).min(by_memory),
         };
         let counts = || self.counts.lock().unwrap_or_else(PoisonError::into_inner);
-        let tally = Tally::new(counts().len());
-        let mut core = Core { tally, ..Core::default() };
+        let zeros = vec![Counts::default(); counts().len()];
+        let mut core = Core { counts: zeros, loans: Loans::new(self), ..Core::default() };
         let mut resident = Vec::<Block>::new();
         let mut spare = Vec::new();
         let mut wanted = 1;
@@ -219,10 +250,7 @@ impl<'a> Run<'a> {
                 resident.push(block);
             }
             if resident.is_empty() {
-                return counts()
-                    .iter_mut()
-                    .zip(core.tally.counts)
-                    .for_each(|(sum, own)| *sum += own);
+                return counts().iter_mut().zip(core.counts).for_each(|(sum, own)| *sum += own);
             }
             // The oldest block has every other turn: it is the likeliest to be waited for, and
             // however many blocks run away, one soon exhausts its budget.

@@ -1,14 +1,20 @@
 //! Runs a launch: `grid` hands blocks to cores, `block` gives its warps turns, and `warp`
 //! executes instructions for the lanes that are at the same place.
+//!
+//! A launch that is strict, profiled or looking for NaNs sends each instruction through `watch`, which
+//! calls on `undefined`, `loans` and `tally`.
 
 mod access;
 mod block;
 mod grid;
+mod loans;
 mod regions;
 mod report;
+mod runaway;
 mod scratch;
 mod spread;
 mod tally;
+mod undefined;
 mod warp;
 mod watch;
 
@@ -16,6 +22,7 @@ pub(super) use access::{Target, Usage};
 pub(super) use block::BlockState;
 pub(super) use grid::{Run, launch};
 pub(super) use scratch::{Frame, Stack};
+pub(super) use undefined::{Cause, Source, TRIALS, Undefined, vary};
 pub(super) use warp::{Executor, Flow, Path, Warp};
 
 /// What executing something gives.

@@ -67,8 +67,9 @@ impl Regions {
         Some(self.known[index].0)
     }
 
-    /// The region that `find` has just found for `address`.
-    pub(super) fn known(&self, address: u64) -> Option<&Region> {
+    /// The region behind the window that `find` gives.
+    pub(super) fn region(&mut self, run: &Run<'_>, address: u64) -> Option<&Region> {
+        self.find(run, address)?;
         self.known.iter().rfind(|(window, _)| window.holds(address, 1)).map(|(_, region)| &**region)
     }
 

@@ -7,14 +7,14 @@ use cuda_rt_sys::driver::{
 use super::{Executor, Run, Target, Usage, Warp, coordinates};
 use crate::isa::LANES;
 use crate::machine::Failure;
-use crate::machine::address::{Space, slot_of};
+use crate::machine::address::{Space, array_of, slot_of};
 use crate::machine::program::SharedKind;
 use crate::machine::race::Conflict;
 use crate::memory::{Extent, Kind, POISON};
 use cuda_rt_ptx::demangle;
 
 impl Usage {
-    fn noun(self) -> &'static str {
+    pub(super) fn noun(self) -> &'static str {
         match self {
             Self::Read => "read",
             Self::Write => "write",
@@ -23,7 +23,7 @@ impl Usage {
     }
 }
 
-fn bytes(count: usize) -> String {
+pub(super) fn bytes(count: usize) -> String {
     if count == 1 { "1 byte".into() } else { format!("{count} bytes") }
 }
 
@@ -69,6 +69,10 @@ impl Run<'_> {
 }
 
 impl Executor<'_> {
+    pub(super) fn name_place(&self, lane: usize) -> String {
+        self.run.name_place(self.block.index, self.warp, lane, self.path.pc)
+    }
+
     /// A fault of `lane` at the current instruction.
     #[cold]
     pub(in crate::machine) fn fault(
@@ -78,13 +82,13 @@ impl Executor<'_> {
         problem: &str,
         advice: &str,
     ) -> Box<Failure> {
-        let place = self.run.name_place(self.block.index, self.warp, lane, self.path.pc);
+        let place = self.name_place(lane);
         let report = format!("{problem}\n  {place}\n  {advice}").trim_end().into();
         Box::new(Failure { code, report })
     }
 
     /// `in shared memory, at offset 8 of ...`
-    fn name_address(&self, lane: usize, space: Space, address: u64) -> String {
+    pub(super) fn name_address(&self, lane: usize, space: Space, address: u64) -> String {
         let (slot, offset) = slot_of(address);
         let (memory, inside) = match space {
             Space::Shared => {
@@ -102,14 +106,7 @@ impl Executor<'_> {
                 });
                 ("shared", variable)
             }
-            Space::Local => {
-                let area = self.warp.stacks.get(lane).and_then(|stack| stack.areas.get(slot));
-                let describe = |len| {
-                    format!("offset {offset} of a function's {} of local variables", bytes(len))
-                };
-                let gone = || format!("{address:#x}, which belongs to no call in progress");
-                ("local", Some(area.map_or_else(gone, |area| describe(area.len))))
-            }
+            Space::Local => ("local", Some(self.name_local(lane, address))),
             Space::Parameter => {
                 let offset = address as i64;
                 let size = bytes(self.run.launch.parameters.len());
@@ -121,6 +118,24 @@ impl Executor<'_> {
         };
         let inside = inside.unwrap_or_else(|| format!("{address:#x}, which is in no allocation"));
         format!("in {memory} memory, at {inside}")
+    }
+
+    fn name_local(&self, lane: usize, address: u64) -> String {
+        let (slot, offset) = slot_of(array_of(address).1);
+        let stack = self.warp.stacks.get(lane);
+        if let Some(array) = stack.and_then(|stack| stack.array(self.run.program, address)) {
+            return format!(
+                "offset {} of an array of {}",
+                offset - array.start as i64,
+                bytes(array.len)
+            );
+        }
+        match stack.and_then(|stack| stack.areas.get(slot)) {
+            Some(area) => {
+                format!("offset {offset} of a function's {} of local variables", bytes(area.len))
+            }
+            None => format!("{address:#x}, which belongs to no call in progress"),
+        }
     }
 
     #[cold]
@@ -214,11 +229,14 @@ impl Executor<'_> {
         self.fault(target.lane, CUDA_ERROR_LAUNCH_FAILED, &problem, &advice)
     }
 
+    /// Remembers that `lane` has loaded the pattern of fresh memory, for the report of a later fault.
     #[cold]
-    pub(super) fn unwritten(&self, target: &Target) -> Box<Failure> {
-        let place = self.name_address(target.lane, target.space, target.address);
-        let problem = format!("read of unwritten memory: {} {place}", bytes(target.size));
-        let advice = "Fresh memory holds no particular value: write it first.";
-        self.fault(target.lane, CUDA_ERROR_LAUNCH_FAILED, &problem, advice)
+    pub(in crate::machine) fn note_fresh_read(&mut self, lane: usize, space: Space) {
+        let is_scratch = matches!(space, Space::Shared | Space::Local);
+        let is_routine = is_scratch && self.run.program.origins[self.path.pc as usize].in_library;
+        if !self.core.read_fresh && !is_routine && !self.run.launch.settings.strict {
+            self.core.read_fresh = true;
+            self.run.memory.note_fresh_read(self.name_place(lane));
+        }
     }
 }

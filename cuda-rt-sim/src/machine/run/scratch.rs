@@ -1,15 +1,15 @@
 //! Memory that lasts no longer than a block: shared memory, and each thread's stack.
 
-use crate::machine::address::FramePart;
-use crate::machine::program::{Area, Function};
-use crate::memory::POISON;
+use crate::machine::address::{FramePart, array_of, slot_of};
+use crate::machine::program::{Area, Function, Program};
+use crate::memory::{POISON, UNWRITTEN};
 
 /// Aligned bytes that start out poisoned.
 #[derive(Default)]
 pub(in crate::machine) struct Scratch {
     words: Vec<u64>,
-    /// A flag for each byte in a strict launch, else empty.
-    written: Vec<bool>,
+    /// The undefined bits of each byte in a strict launch, else empty.
+    undefined: Vec<u8>,
 }
 
 impl Scratch {
@@ -20,7 +20,7 @@ impl Scratch {
     /// Drops bytes from the end, or adds fresh ones. `len` is a multiple of 8.
     pub(super) fn resize(&mut self, len: usize, strict: bool) {
         self.words.resize(len / 8, POISON);
-        self.written.resize(if strict { len } else { 0 }, false);
+        self.undefined.resize(if strict { len } else { 0 }, UNWRITTEN);
     }
 
     /// Where the byte at `offset` is, until the next `resize`.
@@ -33,17 +33,10 @@ impl Scratch {
         unsafe { std::slice::from_raw_parts_mut(self.words.as_mut_ptr().cast(), self.len()) }
     }
 
+    /// The undefined bits of each byte of a range. Empty unless strict.
     #[inline]
-    pub(super) fn mark_written(&mut self, offset: usize, len: usize) {
-        if let Some(flags) = self.written.get_mut(offset..offset + len) {
-            flags.fill(true);
-        }
-    }
-
-    /// Whether no byte of the range was ever written. Always false unless strict.
-    #[inline]
-    pub(super) fn is_unwritten(&self, offset: usize, len: usize) -> bool {
-        self.written.get(offset..offset + len).is_some_and(|flags| !flags.contains(&true))
+    pub(super) fn undefined(&mut self, offset: usize, len: usize) -> &mut [u8] {
+        self.undefined.get_mut(offset..offset + len).unwrap_or_default()
     }
 }
 
@@ -76,8 +69,7 @@ impl Stack {
         let start = variables.start + variables.len.next_multiple_of(32);
         let parameters = Area { start, len: function.parameter_bytes };
         self.memory.resize(start + parameters.len.next_multiple_of(32), strict);
-        // Compilers pass undefined values for arguments that are not used.
-        self.memory.mark_written(parameters.start, parameters.len);
+        self.memory.undefined(parameters.start, parameters.len).fill(0);
         self.areas.extend([variables, parameters]);
         self.frames.push(frame);
     }
@@ -91,13 +83,21 @@ impl Stack {
         self.frames.truncate(depth);
     }
 
+    /// The bounds, among its function's variables, of the array that a local address is marked with.
+    pub(super) fn array(&self, program: &Program, address: u64) -> Option<Area> {
+        let (array, plain) = array_of(address);
+        let frame = self.frames.get(slot_of(plain).0 / 2)?;
+        program.functions[frame.function].arrays.get(array?).copied()
+    }
+
     fn parameter_start(&self, depth: u32, parameter: Area) -> usize {
         self.areas[FramePart::Parameters.slot(depth)].start + parameter.start
     }
 
-    /// The bytes of a parameter of the call at `depth`.
+    /// The bytes of a parameter of the call at `depth`, which count as defined from now on.
     pub(in crate::machine) fn parameter(&mut self, depth: u32, parameter: Area) -> &mut [u8] {
         let start = self.parameter_start(depth, parameter);
+        self.memory.undefined(start, parameter.len).fill(0);
         &mut self.memory.bytes()[start..][..parameter.len]
     }
 
@@ -108,6 +108,9 @@ impl Stack {
             let len = source.len.min(target.len);
             let target = self.parameter_start(to.0, target);
             self.memory.bytes().copy_within(start..start + len, target);
+            if !self.memory.undefined.is_empty() {
+                self.memory.undefined.copy_within(start..start + len, target);
+            }
         }
     }
 }

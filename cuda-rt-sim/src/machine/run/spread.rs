@@ -3,6 +3,8 @@
 //! Nearly every load and store is of this kind. Whatever is not, faults included, takes the way
 //! through `access`, lane by lane.
 
+use std::ops::Range;
+
 use super::regions::Window;
 use super::{Executor, Step, Target, Usage, lanes};
 use crate::isa::Register;
@@ -76,12 +78,17 @@ impl Executor<'_> {
             .then_some(Spread { addresses, window, size, space, to_offset, to_space })
     }
 
-    /// Checks the active lanes' reads for races.
+    /// Checks the active lanes' reads, of the `bytes` at each address, for races.
     #[inline(always)]
-    pub(in crate::machine) fn note_reads(&mut self, spread: &Spread<'_>) -> Step {
+    pub(in crate::machine) fn note_reads(
+        &mut self,
+        spread: &Spread<'_>,
+        bytes: Range<usize>,
+    ) -> Step {
         let pc = self.path.pc;
         self.note_all(
             spread,
+            bytes,
             Usage::Read,
             #[inline(always)]
             |cell, view, _| cell.read(view, pc, Strength::Plain),
@@ -94,6 +101,7 @@ impl Executor<'_> {
         let pc = self.path.pc;
         self.note_all(
             spread,
+            0..spread.size,
             Usage::Write,
             #[inline(always)]
             |cell, view, lane| cell.write(view, pc, Strength::Plain, changed >> lane & 1 == 0),
@@ -104,6 +112,7 @@ impl Executor<'_> {
     fn note_all(
         &mut self,
         spread: &Spread<'_>,
+        bytes: Range<usize>,
         usage: Usage,
         visit: impl Fn(&mut Cell, &View<'_>, usize) -> Result<(), Conflict>,
     ) -> Step {
@@ -113,11 +122,11 @@ impl Executor<'_> {
         let shift = self.run.shared_shift;
         let first_thread = self.thread(0);
         let shadow = &mut self.block.shadow[..];
-        let units = spread.size >> shift;
+        let units = bytes.len() >> shift;
         let warp_view = self.block.order.view(first_thread, true);
         for lane in lanes(self.active) {
             let view = warp_view.of_lane(lane);
-            for cell in &mut shadow[spread.offset(lane) >> shift..][..units] {
+            for cell in &mut shadow[(spread.offset(lane) + bytes.start) >> shift..][..units] {
                 if let Err(conflict) = visit(cell, &view, lane) {
                     return Err(self.race(&spread.target(lane), usage, &conflict));
                 }

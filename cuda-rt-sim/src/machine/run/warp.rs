@@ -6,13 +6,13 @@
 
 use std::cmp::Reverse;
 
-use cuda_rt_sys::driver::CUDA_ERROR_LAUNCH_TIMEOUT;
-
 use super::grid::Core;
+use super::undefined::Shadow;
 use super::{BlockState, Frame, Run, Stack, Step, lanes};
 use crate::isa::{LANES, Register};
 use crate::machine::instructions::AsyncCopies;
 use crate::machine::program::{Guard, Program, Slot};
+use crate::memory::HOST_ADDRESS_LIMIT;
 
 /// The instructions, and the fruitless polls, after which a warp lets others run.
 const STEPS_PER_TURN: u64 = 1 << 18;
@@ -70,6 +70,8 @@ pub(in crate::machine) struct Warp {
     pub(in crate::machine) live: u32,
     /// A stack. Each lane uses its own column, at its own depth.
     pub(in crate::machine) registers: Vec<Register>,
+    /// One for each register in a strict launch, else none.
+    pub(super) shadows: Vec<Shadow>,
     /// One for each lane, unless the kernel needs none.
     pub(in crate::machine) stacks: Vec<Stack>,
     pub(in crate::machine) ready: Vec<Path>,
@@ -84,6 +86,8 @@ pub(in crate::machine) struct Warp {
     polls: u32,
     /// What recent polls saw, by their position.
     polled: [u64; 8],
+    /// Sums up its registers as they were at the end of a turn.
+    pub(super) digest: u64,
 }
 
 impl Warp {
@@ -95,7 +99,8 @@ impl Warp {
         let kernel = &run.program.functions[0];
         let strict = run.launch.settings.strict;
         self.live = u32::MAX >> (LANES - LANES.min(run.threads - self.index * LANES));
-        self.reserve(kernel.registers);
+        self.shadows.clear();
+        self.reserve(kernel.registers, strict);
         if kernel.variable_bytes + kernel.parameter_bytes > 0 || run.program.makes_calls {
             self.stacks.resize_with(LANES, Stack::default);
             for stack in &mut self.stacks {
@@ -114,8 +119,11 @@ impl Warp {
     }
 
     /// Makes room for this many registers in all.
-    pub(in crate::machine) fn reserve(&mut self, registers: u32) {
+    pub(in crate::machine) fn reserve(&mut self, registers: u32, strict: bool) {
         self.registers.resize(self.registers.len().max(registers as usize), [0; LANES]);
+        if strict {
+            self.shadows.resize(self.registers.len(), Shadow::UNSET);
+        }
     }
 
     pub(super) fn is_runnable(&self) -> bool {
@@ -232,21 +240,8 @@ impl<'a> Executor<'a> {
         }
         let spinning = std::mem::take(&mut self.warp.polls) >= POLLS_PER_TURN;
         self.turn = self.turn.max(if spinning { Turn::Spinning } else { Turn::Expired });
-        self.block.steps += std::mem::take(&mut self.warp.steps);
-        let budget = self.run.launch.settings.budget;
-        if self.block.steps >= budget {
-            let cause = match spinning {
-                true => "It is waiting for a value in memory that nothing has written.",
-                false => "Does this loop end?",
-            };
-            let problem =
-                format!("runaway kernel: a block used up its budget of {budget} warp instructions");
-            let advice = format!(
-                "{cause} If the kernel needs longer, raise the simulator's instruction budget."
-            );
-            let lane = to.lanes.trailing_zeros() as usize;
-            return Err(self.fault(lane, CUDA_ERROR_LAUNCH_TIMEOUT, &problem, &advice));
-        }
+        let steps = std::mem::take(&mut self.warp.steps);
+        self.charge(steps, to, spinning)?;
         to.join(&mut self.warp.resting);
         Ok(())
     }
@@ -257,6 +252,12 @@ impl<'a> Executor<'a> {
         let last = &mut self.warp.polled[self.path.pc as usize % 8];
         let seen = seen ^ u64::from(self.path.pc) << 40;
         self.warp.polls += u32::from(std::mem::replace(last, seen) == seen);
+    }
+
+    /// As `poll`, for a `value` that was found at `address`.
+    pub(in crate::machine) fn poll_memory(&mut self, address: u64, value: u64) {
+        self.core.polls_host |= address < HOST_ADDRESS_LIMIT && address >> 32 != 0;
+        self.poll(address ^ value.rotate_left(32));
     }
 
     /// The index in its block of the thread in `lane`.
