@@ -23,9 +23,15 @@ fn main() -> Outcome {
         product(&stream, [333, 520, 200])?;
         println!("the matrix product matches the host");
     } else {
-        println!("the matrix product did not run: it needs sm_90a, which is an H100 or an H200");
+        product(&simulated_hopper()?.new_stream()?, [70, 136, 72])?;
+        println!("the matrix product needs sm_90a: on a simulated one, it matches the host");
     }
     Ok(())
+}
+
+fn simulated_hopper() -> Outcome<Context> {
+    let simulator = cuda_rt::sim::Simulator::builder().architecture("sm_90a").build()?;
+    Ok(cuda_rt::Device::simulated(&simulator, 0)?.primary_context()?)
 }
 
 /// Small integers, whose sums are exact in any order.

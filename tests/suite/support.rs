@@ -17,6 +17,16 @@ pub fn own_context() -> Result<Context> {
     Context::auto()?.device().new_context()
 }
 
+/// Likewise, but on a simulated Hopper if the device under test is older than that.
+pub fn hopper_context() -> Result<Context> {
+    let own = own_context()?;
+    if own.device().compute_capability()? >= (9, 0) {
+        return Ok(own);
+    }
+    let simulator = cuda_rt::sim::Simulator::builder().architecture("sm_90a").build().unwrap();
+    cuda_rt::Device::simulated(&simulator, 0)?.new_context()
+}
+
 /// Checks that a call was refused as bad input, in a message that has all of `words`.
 #[track_caller]
 pub fn assert_refused<T>(result: Result<T>, words: &[&str]) {

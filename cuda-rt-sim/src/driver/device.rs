@@ -20,6 +20,8 @@ pub(crate) const TEXTURE_PITCH_ALIGNMENT: usize = 32;
 pub(crate) const MAX_LINEAR_TEXTURE: usize = 1 << 28;
 /// The largest extents of arrays of one, two and three dimensions.
 pub(crate) const MAX_ARRAY: [[usize; 3]; 3] = [[131_072, 0, 0], [131_072, 65536, 0], [16384; 3]];
+/// Likewise for layered arrays and cubemaps.
+pub(crate) const MAX_LAYERED: [usize; 3] = [32768, 32768, 2048];
 
 pub(crate) struct Device {
     /// The first fault of its work. As on hardware, it ruins all of the device's contexts, later
@@ -58,6 +60,7 @@ fn attribute(attribute: CUdevice_attribute, ordinal: usize, model: Architecture)
     match attribute {
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => model.capability as usize / 10,
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => model.capability as usize % 10,
+        CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH => model.has_clusters().into(),
         CU_DEVICE_ATTRIBUTE_WARP_SIZE => WARP_SIZE as usize,
         CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK => MAX_THREADS_PER_BLOCK as usize,
         CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X..=CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z => {
@@ -95,6 +98,11 @@ fn attribute(attribute: CUdevice_attribute, ordinal: usize, model: Architecture)
         CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT => TEXTURE_PITCH_ALIGNMENT,
         CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH => max_1d[0],
         CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_WIDTH => 32768,
+        CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_HEIGHT
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_WIDTH
+        | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_LAYERED_WIDTH => MAX_LAYERED[0],
+        CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_LAYERS => MAX_LAYERED[2],
         CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH
         | CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_WIDTH
         | CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_WIDTH => max_2d[0],

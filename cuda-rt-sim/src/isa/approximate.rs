@@ -26,8 +26,12 @@ pub(super) fn decode(opcode: &str, types: &[Type], words: &mut Modifiers) -> Opt
         ("sin", F32, _) => |m, [a, ..]| result(m, m.number(a).sin()),
         ("cos", F32, _) => |m, [a, ..]| result(m, m.number(a).cos()),
         ("lg2", F32, _) => |m, [a, ..]| result(m, m.number(a).log2()),
-        ("ex2", F32, _) | ("ex2", F16 | F16x2, false) => |m, [a, ..]| result(m, m.number(a).exp2()),
-        ("tanh", F32 | F16 | F16x2, false) => |m, [a, ..]| result(m, m.number(a).tanh()),
+        ("ex2", F32, _) | ("ex2", F16 | F16x2, false) | ("ex2", Bf16 | Bf16x2, true) => {
+            |m, [a, ..]| result(m, m.number(a).exp2())
+        }
+        ("tanh", F32 | F16 | F16x2 | Bf16 | Bf16x2, false) => {
+            |m, [a, ..]| result(m, m.number(a).tanh())
+        }
         _ => return None,
     };
     Some(Operation::uniform(if opcode == "div" { 2 } else { 1 }, mode, lane))

@@ -42,7 +42,7 @@ impl Atomic {
             ])?,
             F32 if words.take("add") => |m, [old, b, ..]| float::add(m, old, b),
             F64 if words.take("add") => add_f64,
-            F16 | F16x2 if words.take("add") && words.take("noftz") => {
+            F16 | F16x2 | Bf16 | Bf16x2 if words.take("add") && words.take("noftz") => {
                 |m, values| each_half(values, |[old, b, ..]| float::add(m, old, b))
             }
             _ => return None,

@@ -55,18 +55,22 @@ const CLASSES: [(&str, u16); 6] = [
 pub(super) fn decode(opcode: &str, types: &[Type], words: &mut Modifiers) -> Option<Operation> {
     let selectable = |ty: Type| matches!(ty, F32 | F64) || !ty.is_float() && ty.bits() >= 16;
     Some(match (opcode, types) {
-        ("setp", &[F16x2]) => {
-            comparison(Pred, F16x2, words, |m, v| half(m, v, 0))?.with_second(|m, v| half(m, v, 16))
+        ("setp", &[ty @ (F16x2 | Bf16x2)]) => {
+            comparison(Pred, ty, words, |m, v| half(m, v, 0))?.with_second(|m, v| half(m, v, 16))
         }
         ("setp", &[ty]) => comparison(Pred, ty, words, whole)?
             .with_second(|m, [a, b, c, _]| combine(m, !holds(m, a, b), c)),
-        ("set", &[result @ (F16x2 | U32 | S32), F16x2]) => {
+        ("set", &[result @ (F16x2 | Bf16x2 | U32 | S32), ty @ (F16x2 | Bf16x2)]) => {
             let lane: Lane = |m, v| (half(m, v, 0) | half(m, v, 16) << 16) * (truth(m) & 0xffff);
-            Operation { paired: false, ..comparison(result, F16x2, words, lane)? }
+            Operation { paired: false, ..comparison(result, ty, words, lane)? }
         }
-        ("set", &[result @ (U32 | S32 | F32 | F16), ty] | &[result @ (U16 | S16), ty @ F16]) => {
+        (
+            "set",
+            &[result @ (U32 | S32 | F32 | F16 | Bf16), ty]
+            | &[result @ (U16 | S16), ty @ (F16 | Bf16)],
+        ) => {
             let lane: Lane = |m, v| whole(m, v) * truth(m);
-            comparison(result, Some(ty).filter(|&ty| ty != F16x2)?, words, lane)?
+            comparison(result, Some(ty).filter(|&ty| ty.element() == ty)?, words, lane)?
         }
         ("selp", &[ty]) if selectable(ty) => {
             let lane: Lane = |_, [a, b, c, _]| if c == 1 { a } else { b };
@@ -91,7 +95,7 @@ fn comparison(result: Type, ty: Type, words: &mut Modifiers, lane: Lane) -> Opti
         B16 | B32 | B64 => words.pick(&RELATIONS[..2]),
         S16 | S32 | S64 => words.pick(&RELATIONS[..6]),
         U16 | U32 | U64 => words.pick(&RELATIONS[..6]).or_else(|| words.pick(&UNSIGNED_RELATIONS)),
-        F16 | F16x2 | F32 | F64 => words.pick(&RELATIONS),
+        F16 | F16x2 | Bf16 | Bf16x2 | F32 | F64 => words.pick(&RELATIONS),
         _ => None,
     }?;
     let combination = words.pick(&COMBINATIONS);

@@ -29,19 +29,19 @@ pub(super) fn decode(opcode: &str, types: &[Type], words: &mut Modifiers) -> Opt
     let &[to, from] = types else { return None };
     let mut mode = Mode { other: to, ..Mode::of(from) };
     if from == F32 && matches!(to, F16 | F16x2 | Bf16 | Bf16x2 | Tf32) {
-        mode.relu = to != Tf32 && words.take("relu");
+        mode.relu = words.take("relu");
         mode.variant = if words.take("satfinite") { KEEP_FINITE } else { 0 };
-        if to != F16 || mode.relu || mode.has(KEEP_FINITE) {
+        if !matches!(to, F16 | Bf16) || mode.relu || mode.has(KEEP_FINITE) {
             return narrow(mode, words);
         }
     }
     if to == from && matches!(to, F32 | F64) && words.all_taken() {
         return Some(Operation::uniform(1, mode, |_, [a, ..]| a));
     }
-    if (to, from) == (F32, Bf16) {
+    if (to, from) == (F32, Bf16) && words.all_taken() {
         return Some(Operation::new(to, &[from], mode, |_, [a, ..]| a << 16));
     }
-    let is_number = |ty: Type| ty.is_integer() || matches!(ty, F16 | F32 | F64);
+    let is_number = |ty: Type| ty.is_integer() || matches!(ty, F16 | Bf16 | F32 | F64);
     if !is_number(to) || !is_number(from) {
         return None;
     }
@@ -63,6 +63,8 @@ pub(super) fn decode(opcode: &str, types: &[Type], words: &mut Modifiers) -> Opt
         (true, true) => {
             if to.bits() < from.bits() {
                 mode.rounding = words.rounding()?;
+            } else if to != from && to.bits() == from.bits() {
+                mode.rounding = words.rounding().unwrap_or(Rounding::NearestEven);
             } else if to == from
                 && let Some(rounding) = words.pick(&WHOLE_ROUNDINGS)
             {
@@ -77,10 +79,9 @@ pub(super) fn decode(opcode: &str, types: &[Type], words: &mut Modifiers) -> Opt
 
 /// The conversions from `f32` that came with the tensor cores' types.
 fn narrow(mut mode: Mode, words: &mut Modifiers) -> Option<Operation> {
-    mode.rounding = match mode.other {
-        Tf32 => words.pick(&[("rna", Rounding::NearestAway)]),
-        _ => words.pick(&[("rn", Rounding::NearestEven), ("rz", Rounding::Zero)]),
-    }?;
+    let away = words.pick(&[("rna", Rounding::NearestAway)]).filter(|_| mode.other == Tf32);
+    mode.rounding =
+        away.or_else(|| words.pick(&[("rn", Rounding::NearestEven), ("rz", Rounding::Zero)]))?;
     let (sources, lane): (&[Type], Lane) = match mode.other {
         Tf32 => (&[F32], |m, [a, ..]| to_tf32(m, a)),
         F16x2 | Bf16x2 => (&[F32, F32], |m, [a, b, ..]| to_float(m, a) << 16 | to_float(m, b)),
@@ -112,9 +113,9 @@ fn source(mode: &Mode, bits: u64) -> u64 {
     if mode.format().is_nan(bits) { mode.format().canonical_nan() } else { mode.flushed(bits) }
 }
 
-/// A NaN is only cut short, and `.satfinite` steps down from it as from an infinity.
+/// With `.rna` a NaN is only cut short, and `.satfinite` steps down from it as from an infinity.
 fn to_tf32(mode: &Mode, bits: u64) -> u64 {
-    let result = if mode.format().is_nan(bits) {
+    let result = if mode.format().is_nan(bits) && mode.rounding == Rounding::NearestAway {
         (bits >> TF32_PADDING) - u64::from(mode.has(KEEP_FINITE))
     } else {
         to_float(mode, bits)

@@ -9,6 +9,8 @@ const INVALID_F64: u64 = 0xfff8_0000_0000_0000;
 
 /// In [`Mode::variant`]: `min` and `max` give NaN if either source is one.
 const PROPAGATE_NAN: u16 = 1;
+/// In [`Mode::variant`]: they compare magnitudes, and give the sign of the sources' product.
+const BY_MAGNITUDE: u16 = 2;
 
 pub(super) fn decode(opcode: &str, types: &[Type], words: &mut Modifiers) -> Option<Operation> {
     let &[ty @ (F16 | F16x2 | Bf16 | Bf16x2 | F32 | F64)] = types else { return None };
@@ -35,13 +37,15 @@ pub(super) fn decode(opcode: &str, types: &[Type], words: &mut Modifiers) -> Opt
     if matches!(opcode, "min" | "max") && ty != F64 && words.take("NaN") {
         mode.variant = PROPAGATE_NAN;
     }
+    if matches!(opcode, "min" | "max") && ty != F64 && words.take("xorsign") {
+        mode.variant |= words.take("abs").then_some(BY_MAGNITUDE)?;
+    }
     let (count, lane): (_, Lane) = match opcode {
         "abs" => (1, |m, [a, ..]| unless_nan(m, a, m.format().magnitude(a))),
         "neg" => (1, |m, [a, ..]| unless_nan(m, a, a ^ m.format().sign())),
         "min" => (2, |m, [a, b, ..]| extremum(m, a, b, false)),
         "max" => (2, |m, [a, b, ..]| extremum(m, a, b, true)),
         "fma" => (3, fma),
-        _ if bfloat => return None,
         "add" => (2, |m, [a, b, ..]| add(m, a, b)),
         "sub" => (2, subtract),
         "mul" => (2, multiply),
@@ -97,6 +101,9 @@ fn divide(mode: &Mode, a: u64, b: u64) -> u64 {
 /// The smaller or the `larger` source. Negative zero is below positive zero.
 fn extremum(mode: &Mode, a: u64, b: u64, larger: bool) -> u64 {
     let format = mode.format();
+    let ignored = if mode.has(BY_MAGNITUDE) { format.sign() } else { 0 };
+    let sign = (a ^ b) & ignored;
+    let [a, b] = [a, b].map(|source| source & !ignored);
     let result = match (format.is_nan(a), format.is_nan(b)) {
         (false, false) => {
             let a_is_larger = mode.number(a).total_cmp(&mode.number(b)).is_gt();
@@ -107,5 +114,5 @@ fn extremum(mode: &Mode, a: u64, b: u64, larger: bool) -> u64 {
         (false, true) => Some(a),
         (true, true) => None,
     };
-    finish(mode, result, &[b, a])
+    finish(mode, result.map(|result| result | sign), &[b, a])
 }

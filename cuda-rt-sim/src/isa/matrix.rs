@@ -4,6 +4,7 @@
 //! adjacent lanes share a line. Where a line holds eight 32-bit sums, the tile takes two registers.
 
 use super::Type::{self, *};
+use super::fp8::Fp8;
 use super::ieee::Format;
 use super::{LANES, Mode, Modifiers, Operands, Operation, Register};
 
@@ -29,10 +30,40 @@ const ORDERS: [(&str, bool); 2] = [("row", false), ("col", true)];
 /// The most elements that a fragment has.
 const MAX_ELEMENTS: usize = 512;
 
+/// What a matrix is made of.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Element {
+    Plain(Type),
+    Fp8(Fp8),
+}
+
+impl Element {
+    pub(super) fn bits(self) -> usize {
+        match self {
+            Self::Plain(ty) => ty.bits() as usize,
+            Self::Fp8(_) => 8,
+        }
+    }
+
+    #[inline]
+    pub(super) fn number(self, bits: u64) -> f64 {
+        match self {
+            Self::Plain(F16) => half::f16::from_bits(bits as u16).to_f64_const(),
+            Self::Plain(Bf16) => f32::from_bits((bits as u32) << 16).into(),
+            Self::Plain(Tf32) => f32::from_bits(bits as u32 & u32::MAX << 13).into(),
+            Self::Plain(F32) => f32::from_bits(bits as u32).into(),
+            Self::Plain(integer) => integer.value(bits) as i32 as f64,
+            Self::Fp8(format) => format.number(bits as u8),
+        }
+    }
+}
+
 /// How a matrix lies in a warp's registers.
 #[derive(Clone, Copy, Debug)]
 struct Layout {
     ty: Type,
+    /// What its elements are, if `ty` is only their size.
+    fp8: Option<Fp8>,
     rows: usize,
     columns: usize,
     /// How many adjacent elements of a line each lane holds.
@@ -49,12 +80,28 @@ impl Layout {
     fn all([m, n, k]: Shape, [a, b, sums]: [Type; 3]) -> [Self; 3] {
         let factor = |ty: Type, rows, columns, transposed| {
             let run = 32 / ty.bits() as usize;
-            Self { ty, rows, columns, run, transposed, along_first: transposed && m >= n }
+            Self {
+                ty,
+                fp8: None,
+                rows,
+                columns,
+                run,
+                transposed,
+                along_first: transposed && m >= n,
+            }
         };
         [
             factor(a, m, k, false),
             factor(b, k, n, true),
-            Self { ty: sums, rows: m, columns: n, run: 2, transposed: m < n, along_first: false },
+            Self {
+                ty: sums,
+                fp8: None,
+                rows: m,
+                columns: n,
+                run: 2,
+                transposed: m < n,
+                along_first: false,
+            },
         ]
     }
 
@@ -103,13 +150,7 @@ impl Layout {
         let mut matrix = [0.0; MAX_ELEMENTS];
         self.places().for_each(|(lane, register, shift, index)| {
             let bits = registers[register][lane] >> shift & self.ty.mask();
-            matrix[index] = match self.ty {
-                F16 => half::f16::from_bits(bits as u16).to_f64_const(),
-                Bf16 => f32::from_bits((bits as u32) << 16).into(),
-                Tf32 => f32::from_bits(bits as u32 & u32::MAX << 13).into(),
-                F32 => f32::from_bits(bits as u32).into(),
-                integer => integer.value(bits) as i32 as f64,
-            };
+            matrix[index] = self.fp8.map_or(Element::Plain(self.ty), Element::Fp8).number(bits);
         });
         matrix
     }
@@ -204,7 +245,13 @@ impl Mma {
         let (types, mut words) = warp_wide(modifiers)?;
         let orders = [words.pick(&ORDERS)?, words.pick(&ORDERS)?];
         let is_wmma = opcode == "wmma" && words.take("mma");
-        let (shape, [d, a, b, c]) = if is_wmma {
+        let fp8 = [Fp8::take(&mut words), Fp8::take(&mut words)];
+        let (shape, [d, a, b, c]) = if fp8 != [None; 2] {
+            let shape = words.pick(&MMA_SHAPES)?;
+            let exists =
+                opcode == "mma" && shape == [16, 8, 32] && types == [F32; 2] && fp8[1].is_some();
+            (exists && orders == [false, true]).then_some((shape, [F32, B8, B8, F32]))?
+        } else if is_wmma {
             let shape @ [.., k] = words.pick(&WMMA_SHAPES)?;
             let types = match (&types[..], k) {
                 (&[d @ (F16 | F32), c @ (F16 | F32)], 16) => [d, F16, F16, c],
@@ -228,6 +275,8 @@ impl Mma {
         };
         let saturate = d == S32 && words.take("satfinite");
         let [a, b, c] = Layout::all(shape, [a, b, c]);
+        let a = Layout { fp8: fp8[0], ..a };
+        let b = Layout { fp8: fp8[1], ..b };
         let d = Layout { ty: d, ..c };
         let factor = if is_wmma { wmma_factor_registers } else { Layout::registers };
         let registers = [d.registers(), factor(&a), factor(&b), c.registers()];

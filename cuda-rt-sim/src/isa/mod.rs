@@ -1,8 +1,8 @@
 //! What the PTX instructions that only compute do to their operands, bit for bit.
 //!
 //! [`decode`] turns an opcode and its modifiers into an [`Operation`] on whole warps. [`Atomic`]
-//! is the arithmetic of `atom`, `red` and `redux`. [`Mma`] and [`Fragment`] are the matrix
-//! instructions. Nothing here knows of memory or control flow.
+//! is the arithmetic of `atom`, `red` and `redux`. [`Mma`], [`Fragment`] and [`GroupProduct`] are the
+//! matrix instructions. Nothing here knows of memory or control flow.
 //!
 //! Modifiers are given in source order, without their dots. One that is not understood makes the
 //! whole instruction unknown.
@@ -14,18 +14,21 @@ mod compare;
 mod convert;
 mod fast;
 mod float;
+mod fp8;
 mod ieee;
 mod integer;
 mod matrix;
 mod modifiers;
 #[cfg(test)]
 mod tests;
+mod warpgroup;
 
 use modifiers::{Mode, Modifiers};
 
 pub(crate) use atomic::Atomic;
 pub(crate) use cuda_rt_ptx::Type;
 pub(crate) use matrix::{Fragment, Mma};
+pub(crate) use warpgroup::{DEPTH_BYTES, GroupProduct, Line, WARP_ROWS};
 
 /// The number of threads in a warp.
 pub(crate) const LANES: usize = 32;
@@ -153,7 +156,8 @@ pub(crate) fn decode(opcode: &str, modifiers: &[&str]) -> Option<Operation> {
     let operation = FAMILIES.iter().find_map(|family| {
         let mut words = words.clone();
         family(opcode, &types, &mut words).filter(|_| words.all_taken())
-    })?;
+    });
+    let operation = operation.or_else(|| fp8::decode(opcode, modifiers))?;
     let role = match opcode {
         "div" | "rem" if operation.result.is_integer() => Role::Divides,
         "cvt" if types.iter().all(|ty| ty.is_integer()) => Role::Moves,

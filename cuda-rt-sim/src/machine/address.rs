@@ -74,6 +74,27 @@ pub(super) fn slot_of(address: u64) -> (usize, i64) {
     (((address >> SLOT_BITS) as usize).wrapping_sub(1), offset)
 }
 
+/// A GPU's shared addresses have 18 bits, and `wgmma` keeps no more. So that those bits tell
+/// variables apart here too, static ones lie at different distances into their slots, from this
+/// one down, and dynamic memory at the start of its own.
+pub(super) const SHARED_SPAN: u64 = 1 << 18;
+
+/// In a cluster, the bits above the slots that are left say whose shared memory an address is in,
+/// counting from 1. Without them it is the thread's own block's.
+const RANK_SHIFT: u32 = 26;
+pub(super) const CLUSTER_SLOTS: usize = (1 << (RANK_SHIFT - SLOT_BITS)) - 1;
+
+/// The block that a shared address names, and the address as that block knows it.
+#[inline]
+pub(super) fn rank_of(address: u64) -> (Option<usize>, u64) {
+    (((address >> RANK_SHIFT) as usize).checked_sub(1), address % (1 << RANK_SHIFT))
+}
+
+/// The same place as a shared `address`, in the cluster's block with this `rank`.
+pub(super) fn in_block(address: u64, rank: usize) -> u64 {
+    rank_of(address).1 | (rank as u64 + 1) << RANK_SHIFT
+}
+
 /// A function's local arrays share a slot. So the bits between a slot's number and the window say
 /// which array an address was made from, counting from 1.
 const ARRAY_SHIFT: u32 = 32;

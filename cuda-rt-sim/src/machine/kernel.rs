@@ -46,6 +46,10 @@ pub(crate) struct Kernel {
     pub(crate) max_threads: Option<u32>,
     /// The only block shape that it accepts (`.reqntid`).
     pub(crate) required_block: Option<[u32; 3]>,
+    /// What `__cluster_dims__` declares.
+    pub(crate) required_cluster: Option<[u32; 3]>,
+    /// Whether it may only be launched in clusters.
+    pub(crate) needs_cluster: bool,
     pub(super) program: Program,
 }
 

@@ -75,6 +75,8 @@ impl Default for Settings {
 pub(crate) struct Launch<'a> {
     pub(crate) grid: [u32; 3],
     pub(crate) block: [u32; 3],
+    /// The blocks of a cluster, if the launch asks for any. They divide the grid.
+    pub(crate) cluster: Option<[u32; 3]>,
     pub(crate) dynamic_shared_bytes: usize,
     /// The arguments, laid out as [`Kernel::parameters`] says.
     pub(crate) parameters: &'a [u8],
@@ -84,4 +86,10 @@ pub(crate) struct Launch<'a> {
     /// The ordinal of the device that runs it.
     pub(crate) device: usize,
     pub(crate) settings: Settings,
+}
+
+impl Launch<'_> {
+    fn cluster_shape(&self) -> [u32; 3] {
+        self.cluster.unwrap_or([1; 3])
+    }
 }

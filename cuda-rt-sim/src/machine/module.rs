@@ -33,6 +33,8 @@ pub(crate) struct Module {
     pub(crate) architecture: Architecture,
     /// The number in its `.target`, or the device's if that is lower.
     pub(super) capability: u32,
+    /// Whether its `.target` ends in `a`.
+    pub(super) is_specific: bool,
     pub(super) variables: Vec<Variable>,
     pub(super) functions: Vec<Function>,
     pub(super) files: Arc<Files>,
@@ -63,6 +65,7 @@ impl Module {
         let mut module = Self {
             architecture,
             capability,
+            is_specific: target.ends_with('a'),
             text: ptx.into(),
             kernels: functions.iter().map(|_| OnceLock::new()).collect(),
             variables,
@@ -149,6 +152,15 @@ impl Module {
         Some((address, size))
     }
 
+    /// The numbers after a function's directive, if it has that, and 1 for those that are left out.
+    fn extents_of(&self, function: &Function, name: &str) -> Option<[u32; 3]> {
+        let directive = function.directives.iter().find(|directive| directive.name == name)?;
+        let words =
+            self.text[directive.span.clone()].split(|c: char| c == ',' || c.is_whitespace());
+        let mut numbers = words.filter_map(|word| word.parse().ok());
+        Some([(); 3].map(|()| numbers.next().unwrap_or(1)))
+    }
+
     fn decode(&self, index: usize) -> Kernel {
         let function = &self.functions[index];
         let mut parameter_bytes = 0_usize;
@@ -174,6 +186,8 @@ impl Module {
             max_threads: (function.max_block.or(function.required_block))
                 .map(|block| block.into_iter().fold(1, u32::saturating_mul)),
             required_block: function.required_block,
+            required_cluster: self.extents_of(function, "reqnctapercluster"),
+            needs_cluster: self.extents_of(function, "explicitcluster").is_some(),
             program,
         }
     }

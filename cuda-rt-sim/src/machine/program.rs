@@ -75,6 +75,7 @@ pub(super) struct Function {
 pub(super) struct SharedVariable {
     pub(super) name: String,
     pub(super) kind: SharedKind,
+    pub(super) address: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +109,8 @@ pub(super) struct Program {
     pub(super) global_sizes: usize,
     /// About how many 32-bit values its functions hold at once.
     pub(super) pressure: u32,
+    /// Whether it has bulk copies or `wgmma`, which use shared memory while threads go on.
+    pub(super) is_asynchronous: bool,
     pub(super) syncs_grid: bool,
     pub(super) makes_calls: bool,
     /// Why it cannot run.

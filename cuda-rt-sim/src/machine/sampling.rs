@@ -82,6 +82,19 @@ pub(super) fn taps(
     taps
 }
 
+/// The face of a cube that a direction points at, and the place on it, from 0 to 1.
+pub(super) fn on_cube([x, y, z]: [f32; 3]) -> (usize, [f32; 3]) {
+    let (axis, major, s, t) = if z.abs() >= x.abs().max(y.abs()) {
+        (2, z, x * z.signum(), -y)
+    } else if y.abs() >= x.abs() {
+        (1, y, x, z * y.signum())
+    } else {
+        (0, x, -z * x.signum(), -y)
+    };
+    let place = |along: f32| (along / major.abs() + 1.0) / 2.0;
+    (2 * axis + usize::from(major.is_sign_negative()), [place(s), place(t), 0.0])
+}
+
 /// How a channel's bits become the 32 that a kernel gets.
 #[derive(Clone, Copy)]
 pub(super) struct Channel {

@@ -34,6 +34,7 @@ fn run(ptx: &str) -> Result<Vec<u32>, Failure> {
         block: [THREADS as u32, 1, 1],
         dynamic_shared_bytes: 0,
         parameters: &out.to_le_bytes(),
+        cluster: None,
         loans: &[],
         cooperative: false,
         device: 0,

@@ -6,6 +6,7 @@
 
 mod region;
 mod storage;
+pub(crate) mod tensor_map;
 mod texture;
 mod transfer;
 
@@ -16,7 +17,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGua
 
 pub(crate) use region::{Extent, Kind, Region};
 pub(crate) use storage::{POISON, Storage, UNWRITTEN};
-pub(crate) use texture::{Edge, Encoding, Sampler, TexelFormat, Texture, Textures};
+pub(crate) use texture::{CUBE_FACES, Edge, Encoding, Sampler, TexelFormat, Texture, Textures};
 pub(crate) use transfer::Unmapped;
 
 /// No host address is this high, and no device address is lower.

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
+pub(crate) const CUBE_FACES: usize = 6;
+
 /// How the bits of one channel are meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Encoding {
@@ -56,6 +58,11 @@ pub(crate) struct Texture {
 }
 
 impl Texture {
+    /// One of its planes, as a texture of its own.
+    pub(crate) fn layer(&self, z: usize) -> Self {
+        Self { address: self.row(0, z), size: [self.size[0], self.size[1], 1], ..*self }
+    }
+
     pub(crate) fn row(&self, y: usize, z: usize) -> u64 {
         self.address + ((z * self.size[1] + y) * self.row_pitch) as u64
     }

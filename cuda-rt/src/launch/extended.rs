@@ -172,7 +172,7 @@ fn cluster_of(
         _ if context.limits().clusters => Ok(Some(cluster)),
         // Every block is a cluster of one.
         _ if cluster == [1; 3] => Ok(None),
-        _ => Err(unsupported(kernel, "clusters need a real GPU of compute capability 9.0 or more")),
+        _ => Err(unsupported(kernel, "clusters need a GPU of compute capability 9.0 or more")),
     }
 }
 

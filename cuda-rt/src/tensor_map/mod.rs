@@ -118,7 +118,7 @@ impl Context {
         let resource =
             resource.ok_or_else(|| refuse(ErrorKind::InvalidInput, "it has no memory"))?;
         if !self.limits().clusters {
-            let reason = "it needs a real GPU of compute capability 9.0 or more";
+            let reason = "it needs a GPU of compute capability 9.0 or more";
             return Err(refuse(ErrorKind::Unsupported, reason));
         }
         let extent = layout.extent.map(|n| n as u64);

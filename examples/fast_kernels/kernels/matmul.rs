@@ -154,10 +154,19 @@ fn examples_hopper_product_compiles_to_wgmma_and_tma() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs an H100 or an H200"]
 fn examples_every_candidate_is_exact_at_awkward_sizes() -> Outcome {
-    let stream = Context::new(0)?.new_stream()?;
-    for sizes in [[1, 8, 8], [129, 264, 1_096], [2_309, 2_056, 24]] {
+    let mut context = Context::auto()?;
+    let mut problems = vec![[1, 8, 8], [129, 264, 584]];
+    if context.device().compute_capability()? != (9, 0) {
+        context = crate::simulated_hopper()?;
+    } else if context.device().attribute(cuda_rt::sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
+        > 4
+    {
+        // Only a real GPU is quick enough for several bands of tiles.
+        problems.push([2_309, 2_056, 24]);
+    }
+    let stream = context.new_stream()?;
+    for sizes in problems {
         let [m, n, k] = sizes.map(|size| size as usize);
         let random = |len| (0..len).map(|_| fastrand::i32(-8..=8)).collect::<Vec<_>>();
         let rounded = |x: &[i32]| x.iter().map(|&x| bf16::from_f32(x as f32)).collect::<Vec<_>>();

@@ -1,9 +1,10 @@
 //! Holds the simulator to the hardware, instruction form by instruction form.
 //!
 //! [`forms`] lists the forms, [`program`] makes kernels of them, [`values`] gives their inputs,
-//! and [`record`] keeps a GPU's answers for machines that have none.
+//! and [`record`] keeps a GPU's answers for machines that have none. [`hopper`] has newer forms.
 
 mod forms;
+mod hopper;
 mod program;
 mod record;
 mod values;
@@ -18,17 +19,24 @@ use values::CASES;
 const BLOCK: usize = 128;
 const SLOT_WORDS: usize = 4;
 
-/// Names the file to which the test on a GPU writes that GPU's answers.
+/// Each form with its results: a row of [`CASES`] for each value that it yields.
+type Outcomes = Vec<(Form, Vec<u64>)>;
+
+/// Names the folder to which the tests on a GPU write that GPU's answers.
 const RECORD_VARIABLE: &str = "CUDA_RT_RECORD_ANSWERS";
 
 macro_rules! programs {
     ($($name:ident),* $(,)?) => {
-        const PROGRAMS: &[fn(&mut Program)] = &[$(forms::$name),*];
+        const GROUPS: &[fn(&Context) -> cuda_rt::Result<Outcomes>] =
+            &[$(|context| outcomes_of(context, &Program::new(forms::$name))),*];
 
         mod the_simulator_gives_the_recorded_answers {$(
             #[test]
             fn $name() {
-                super::compare_with_record(&super::Program::new(super::forms::$name));
+                let program = super::Program::new(super::forms::$name);
+                let answers = super::Answers::parse(include_str!("answers.txt"));
+                let outcomes = super::outcomes_of(&super::simulated(), &program);
+                super::compare_with_record(&answers, outcomes);
             }
         )*}
     };
@@ -48,8 +56,11 @@ programs! {
     matrix_products,
 }
 
-/// The results of each form: a row of [`CASES`] for each value that it yields.
-fn run(context: &Context, program: &Program) -> cuda_rt::Result<Vec<Vec<u64>>> {
+fn simulated() -> Context {
+    Context::simulated().unwrap()
+}
+
+fn outcomes_of(context: &Context, program: &Program) -> cuda_rt::Result<Outcomes> {
     type Params = (DeviceConstPtr<u64>, DevicePtr<u64>, DevicePtr<u64>);
     let kernel = KernelSource::new(program.source()).kernel::<Params>("forms")?;
     let stream = context.new_stream()?;
@@ -62,7 +73,7 @@ fn run(context: &Context, program: &Program) -> cuda_rt::Result<Vec<Vec<u64>>> {
     let output = stream.download(&output)?;
     let mut rest = &output[..];
     let mut take = |form: &Form| rest.split_off(..form.results.len() * CASES).unwrap().to_vec();
-    Ok(program.forms.iter().map(&mut take).collect())
+    Ok(program.forms.iter().map(|form| (form.clone(), take(form))).collect())
 }
 
 /// Describes how `simulated` differs from `real`. Both hold every `step`th result of `form`.
@@ -93,10 +104,9 @@ fn assert_none(differences: &[String]) {
     );
 }
 
-fn compare_with_record(program: &Program) {
-    let answers = Answers::recorded();
-    let results = run(&Context::simulated().unwrap(), program).unwrap();
-    let differences = program.forms.iter().zip(&results).filter_map(|(form, results)| {
+fn compare_with_record(answers: &Answers, outcomes: cuda_rt::Result<Outcomes>) {
+    let outcomes = outcomes.unwrap();
+    let differences = outcomes.iter().filter_map(|(form, results)| {
         let Some(real) = answers.to(form) else {
             return Some(format!(
                 "{}\n  has no answer; record one with {RECORD_VARIABLE}",
@@ -112,29 +122,36 @@ fn compare_with_record(program: &Program) {
     assert_none(&differences.collect::<Vec<_>>());
 }
 
-#[test]
-#[ignore = "needs a GPU"]
-fn the_simulator_agrees_with_the_gpu() {
+/// Runs `groups` on GPU 0 and on a `simulated` one, and records the GPU's answers in `file` if asked.
+fn compare_with_gpu(
+    file: &str,
+    groups: &[fn(&Context) -> cuda_rt::Result<Outcomes>],
+    simulated: fn() -> Context,
+) {
     let gpu = Context::new(0).unwrap();
     let mut answers = record::header(&gpu.device().name().unwrap());
     let mut differences = Vec::new();
-    for program in PROGRAMS.iter().map(|&fill| Program::new(fill)) {
-        let real = run(&gpu, &program).unwrap();
-        answers
-            .extend(program.forms.iter().zip(&real).map(|(form, real)| record::line(form, real)));
-        match run(&Context::simulated().unwrap(), &program) {
+    for group in groups {
+        let real = group(&gpu).unwrap();
+        answers.extend(real.iter().map(|(form, real)| record::line(form, real)));
+        match group(&simulated()) {
             Ok(simulated) => {
+                let pairs = simulated.iter().zip(&real);
                 differences.extend(
-                    program.forms.iter().zip(simulated.iter().zip(&real)).filter_map(
-                        |(form, (simulated, real))| difference(form, simulated, real, 1),
-                    ),
-                )
+                    pairs.filter_map(|((form, ours), (_, real))| difference(form, ours, real, 1)),
+                );
             }
             Err(error) => differences.push(error.to_string()),
         }
     }
-    if let Some(path) = std::env::var_os(RECORD_VARIABLE) {
-        std::fs::write(path, answers).unwrap();
+    if let Some(folder) = std::env::var_os(RECORD_VARIABLE) {
+        std::fs::write(std::path::Path::new(&folder).join(file), answers).unwrap();
     }
     assert_none(&differences);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_simulator_agrees_with_the_gpu() {
+    compare_with_gpu("answers.txt", GROUPS, simulated);
 }

@@ -31,6 +31,7 @@ pub struct Tolerance {
 }
 
 /// One instruction form, with whatever it takes to feed it and to see its result.
+#[derive(Clone)]
 pub struct Form {
     pub ptx: String,
     /// The kind of each source.
@@ -42,13 +43,20 @@ pub struct Form {
 }
 
 impl Form {
+    /// Stands for a whole kernel, whose words must match bit for bit.
+    pub fn named(name: String) -> Self {
+        Self { ptx: name, sources: Vec::new(), results: vec!["b32".into()], tolerance: None }
+    }
+
     pub fn sources_of(&self, case: usize) -> Vec<u64> {
         self.sources.iter().enumerate().map(|(nth, kind)| values::column(kind, nth)[case]).collect()
     }
 
     /// Whether two values of the `nth` result count as the same answer.
     pub fn agree(&self, nth: usize, a: u64, b: u64) -> bool {
-        let (Some(tolerance), Some(float)) = (self.tolerance, Float::of(&self.results[nth])) else {
+        let (Some(tolerance), Some(float)) =
+            (self.tolerance, self.results.get(nth).and_then(|ty| Float::of(ty)))
+        else {
             return a == b;
         };
         (0..64).step_by(float.bits() as usize).all(|shift| {

@@ -1,6 +1,6 @@
 //! A GPU's answers in a form small enough to keep.
 //!
-//! After its header, `answers.txt` has a line for each form, in hexadecimal: a hash of the form's
+//! After its header, a file of answers has a line for each form, in hexadecimal: a hash of the form's
 //! text, and then a digest of all its results or, if it is approximate, a sample of them.
 
 use std::collections::HashMap;
@@ -43,8 +43,8 @@ pub fn line(form: &Form, results: &[u64]) -> String {
 pub struct Answers(HashMap<u64, &'static str>);
 
 impl Answers {
-    pub fn recorded() -> Self {
-        let mut lines = include_str!("answers.txt").lines();
+    pub fn parse(text: &'static str) -> Self {
+        let mut lines = text.lines();
         assert!(lines.next().is_some_and(|line| line.starts_with(HEADER)), "unknown format");
         let entries = lines.map(|line| line.split_once(' ').unwrap());
         Self(entries.map(|(key, values)| (hexadecimal(key), values)).collect())

@@ -4,7 +4,7 @@ use cuda_rt::prelude::*;
 use cuda_rt::{ErrorKind, Result};
 
 use super::{assert_fails, shared, threads};
-use crate::support::{assert_refused, stream};
+use crate::support::{assert_refused, hopper_context, stream};
 
 #[kernel(unsafe(trusted), block = 64)]
 fn count_all(seen: &mut [u32]) {
@@ -73,9 +73,8 @@ fn a_device_without_clusters_refuses_them_and_ignores_overlap() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs a GPU"]
 fn the_blocks_of_a_cluster_reach_each_others_shared_memory() -> Result<()> {
-    let stream = stream()?;
+    let stream = hopper_context()?.new_stream()?;
     let function = clustered::any_size_handle().load(stream.context())?;
     let largest = function.max_cluster_size(threads(1))?;
     assert!(largest >= 8);
@@ -96,9 +95,8 @@ fn the_blocks_of_a_cluster_reach_each_others_shared_memory() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs a GPU"]
 fn a_declared_cluster_is_used_enforced_and_captured() -> Result<()> {
-    let stream = stream()?;
+    let stream = hopper_context()?.new_stream()?;
     let function = clustered::in_pairs_handle().load(stream.context())?;
     assert_eq!(function.attributes()?.cluster, Some([2, 1, 1]));
     assert!(function.max_cluster_size(threads(1))? >= 2);

@@ -5,7 +5,7 @@ use cuda_rt::tensor_map::{L2Promotion, Swizzle, TensorLayout, TensorMap, TensorM
 use cuda_rt::{ErrorKind, Result};
 
 use super::{assert_fails, threads};
-use crate::support::{Gate, assert_refused, own_context};
+use crate::support::{Gate, assert_refused, hopper_context};
 
 const TILE: [usize; 2] = [64, 8];
 
@@ -66,14 +66,13 @@ fn a_layout_that_the_hardware_cannot_take_is_refused_with_the_rule() -> Result<(
 }
 
 #[test]
-#[ignore = "needs a GPU"]
 fn tiles_move_swizzled_and_in_the_order_of_their_buffers() -> Result<()> {
     const STRIDE: usize = 104;
     let columns = 100;
     let rows = 20;
     let x = 48;
     let y = 15;
-    let context = own_context()?;
+    let context = hopper_context()?;
     move_tile_handle().load(&context)?;
     let [producer, mover, consumer] = [(); 3].map(|()| context.new_stream().unwrap());
     let numbered: Vec<_> = (1..=STRIDE * rows).map(|n| bf16::from_bits(n as u16)).collect();

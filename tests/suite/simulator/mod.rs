@@ -1,7 +1,9 @@
 //! The simulated GPU: its checks, and that it computes what a real one does.
 
 mod checks;
+mod hopper;
 mod libraries;
+mod limits;
 mod model;
 mod ncu;
 mod profile;

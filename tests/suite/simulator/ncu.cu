@@ -137,8 +137,7 @@ KERNEL(asynchronous_copies) {
     ((float4*)out)[T] = tile[T];
 }
 
-// The assembler changes the accesses of the rest.
-
+// The assembler makes one vector of these four loads.
 KERNEL(merged_by_the_assembler) {
     __shared__ float tile[512];
     for (int i = 0; i < 512; i += 128) tile[i + T] = i;

@@ -1,6 +1,6 @@
 //! Holds the profile to what Nsight Compute counts on a GPU.
 //!
-//! `ncu.txt` has a line for each kernel of `ncu.cu`: its name, and then the [`METRICS`].
+//! `ncu.txt` has a line for each kernel of `ncu.cu`: its name, and then an H200's [`METRICS`].
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -19,11 +19,10 @@ const METRICS: &[&str] = &[
     "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum",
     "l1tex__t_sectors_pipe_lsu_mem_global_op_red.sum",
     "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",
-    "memory_l2_theoretical_sectors_global",
-    "memory_l2_theoretical_sectors_global_ideal",
-    "memory_l1_wavefronts_shared",
-    "memory_l1_wavefronts_shared_ideal",
 ];
+
+/// The kernels whose bank conflicts differ, for the reasons that the manual gives.
+const DIFFERING: [&str; 2] = ["asynchronous_copies", "merged_by_the_assembler"];
 
 fn names() -> impl Iterator<Item = &'static str> {
     SOURCE.lines().filter_map(|line| {
@@ -49,17 +48,17 @@ fn compare(record: &str) -> Result<()> {
     let simulator = settings().architecture("sm_90").profile(true).build().unwrap();
     run_all(&on(&simulator)?)?;
     let profile = simulator.profile();
-    for name in names() {
-        let kernel = profile.kernel(name).unwrap();
-        let t = kernel.total();
-        let real = record.lines().find(|l| l.split(' ').next() == Some(name));
-        println!(
-            "{name} sec {} {} wf {} bc {} r {:?} | {real:?}",
-            t.global_sectors,
-            t.ideal_global_sectors,
-            t.shared_wavefronts,
-            t.bank_conflicts,
-            kernel.registers
+    assert!(record.lines().filter_map(|line| line.split(' ').next()).eq(names()));
+    for line in record.lines() {
+        let (name, figures) = line.split_once(' ').unwrap();
+        let figures: Vec<u64> = figures.split(' ').map(|figure| figure.parse().unwrap()).collect();
+        let [loaded, stored, reduced, conflicts] = figures[..] else { panic!("{line}") };
+        let total = profile.kernel(name).unwrap().total();
+        assert_eq!(total.global_sectors, loaded + stored + reduced, "{name}");
+        assert_eq!(
+            total.bank_conflicts != conflicts,
+            DIFFERING.contains(&name),
+            "{line}: {total:?}"
         );
     }
     Ok(())
@@ -97,12 +96,9 @@ fn the_profile_agrees_with_ncu() -> Result<()> {
             values.insert((kernel, metric), value.replace([',', '"'], ""));
         }
     }
-    if std::env::var_os("ZRAW").is_some() {
-        std::fs::write("raw.csv", &*table).unwrap();
-    }
     let line = |name| {
         let figures: Vec<_> =
-            METRICS.iter().map(|&it| values.get(&(name, it)).map_or("?", |v| v.as_str())).collect();
+            METRICS.iter().map(|&metric| values[&(name, metric)].as_str()).collect();
         format!("{name} {}\n", figures.join(" "))
     };
     let record: String = names().map(line).collect();

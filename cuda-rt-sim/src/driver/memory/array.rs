@@ -3,10 +3,10 @@
 use cuda_rt_sys::driver::*;
 
 use super::transfer::BoxSize;
-use crate::driver::device::MAX_ARRAY;
+use crate::driver::device::{MAX_ARRAY, MAX_LAYERED};
 use crate::driver::state::fresh_handle;
-use crate::driver::{Failure, Out, Result, State, valid};
-use crate::memory::{Encoding, TexelFormat};
+use crate::driver::{Out, Result, State, valid};
+use crate::memory::{CUBE_FACES, Encoding, TexelFormat};
 
 pub(crate) struct Array {
     context: CUcontext,
@@ -58,16 +58,21 @@ impl State {
         let (context, device) = self.current()?;
         let CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Depth, Format, NumChannels, Flags } =
             descriptor;
-        if Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP) != 0 {
-            let report = "the simulator does not support layered or cubemap arrays".into();
-            return Err(Failure { code: CUDA_ERROR_NOT_SUPPORTED, report });
-        }
-        valid(Flags & !(CUDA_ARRAY3D_SURFACE_LDST | CUDA_ARRAY3D_TEXTURE_GATHER) == 0)?;
+        let stacking = Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP);
+        valid(Flags & !(stacking | CUDA_ARRAY3D_SURFACE_LDST | CUDA_ARRAY3D_TEXTURE_GATHER) == 0)?;
         let extent = [Width, Height, Depth];
         let dimensions = extent.iter().take_while(|&&len| len > 0).count();
-        valid(
-            dimensions > 0 && (0..3).all(|axis| extent[axis] <= MAX_ARRAY[dimensions - 1][axis]),
-        )?;
+        let most = if stacking == 0 { MAX_ARRAY[dimensions.max(1) - 1] } else { MAX_LAYERED };
+        valid(dimensions > 0 && (0..3).all(|axis| extent[axis] <= most[axis]))?;
+        valid(stacking == 0 || Depth > 0)?;
+        if stacking & CUDA_ARRAY3D_CUBEMAP != 0 {
+            let is_single = stacking == CUDA_ARRAY3D_CUBEMAP;
+            valid(
+                Width == Height
+                    && Depth.is_multiple_of(CUBE_FACES)
+                    && (Depth == CUBE_FACES || !is_single),
+            )?;
+        }
         let format = texel_format(Format, NumChannels)?;
         let size = [Width * format.bytes(), Height.max(1), Depth.max(1)];
         let address = self.allocate_on(device, size.iter().product())?;

@@ -9,6 +9,7 @@ pub(super) mod ipc;
 pub(super) mod multicast;
 pub(super) mod pointer;
 pub(super) mod pool;
+mod tensor_map;
 pub(super) mod texture;
 pub(super) mod transfer;
 pub(super) mod virtual_memory;

@@ -8,6 +8,9 @@ use crate::driver::state::fresh_id;
 use crate::driver::{Failure, Out, Result, State, valid};
 use crate::memory::{Edge, Encoding, Sampler, TexelFormat, Texture};
 
+/// `CU_TRSF_SEAMLESS_CUBEMAP`
+const SEAMLESS_CUBEMAP: u32 = 0x40;
+
 /// What an object was made from. Kernels find it in `Memory::textures`.
 pub(crate) struct Object {
     context: CUcontext,
@@ -32,6 +35,9 @@ fn sampler(sampling: &CUDA_TEXTURE_DESC, format: TexelFormat) -> Result<Sampler>
     let interpolates = sampling.filterMode == CU_TR_FILTER_MODE_LINEAR;
     if flag(CU_TRSF_SRGB) {
         return Err(unsupported("sRGB textures"));
+    }
+    if interpolates && flag(SEAMLESS_CUBEMAP) {
+        return Err(unsupported("filtering across the faces of a cubemap"));
     }
     if interpolates && is_integer && !normalized_values {
         return Err(unsupported("filtering a texture that is read as integers"));

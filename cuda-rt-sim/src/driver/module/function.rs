@@ -22,7 +22,8 @@ pub(crate) struct Function {
     pub(crate) context: CUcontext,
     pub(crate) max_dynamic_shared: usize,
     carveout: c_int,
-    architecture: Architecture,
+    pub(super) allows_large_clusters: bool,
+    pub(super) architecture: Architecture,
 }
 
 impl Function {
@@ -42,6 +43,7 @@ impl Function {
             context,
             max_dynamic_shared,
             carveout: -1,
+            allows_large_clusters: false,
             architecture,
         }
     }
@@ -105,6 +107,14 @@ impl State {
             CU_FUNC_ATTRIBUTE_BINARY_VERSION => function.architecture.capability as c_int,
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => function.max_dynamic_shared as c_int,
             CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => function.carveout,
+            CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET => function.kernel.needs_cluster.into(),
+            CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH..=CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH => {
+                let axis = (attribute - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH) as usize;
+                function.kernel.required_cluster.map_or(0, |cluster| cluster[axis] as c_int)
+            }
+            CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED => {
+                function.allows_large_clusters.into()
+            }
             other if other <= CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE => 0,
             _ => return Err(CUDA_ERROR_INVALID_VALUE.into()),
         })
@@ -125,6 +135,11 @@ impl State {
             }
             (CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, -1..=100) => {
                 function.carveout = value;
+            }
+            (CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 0 | 1)
+                if function.architecture.has_clusters() =>
+            {
+                function.allows_large_clusters = value == 1;
             }
             _ => return Err(CUDA_ERROR_INVALID_VALUE.into()),
         }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use cuda_rt_sys::driver::*;
 
 use crate::driver::arguments::slice;
-use crate::driver::device::{MAX_BLOCK, MAX_GRID, MULTIPROCESSORS, WARP_SIZE};
+use crate::driver::device::{MAX_BLOCK, MAX_GRID, WARP_SIZE};
 use crate::driver::queue::work::Work;
 use crate::driver::{Failure, Result, State, require, valid};
 use crate::machine::{Kernel, Launch, Module, Settings};
@@ -17,8 +17,48 @@ use crate::profile::Recorder;
 pub(crate) struct Shape {
     pub(crate) grid: [u32; 3],
     pub(crate) block: [u32; 3],
-    shared_bytes: u32,
-    cooperative: bool,
+    pub(super) cluster: Option<[u32; 3]>,
+    pub(super) shared_bytes: u32,
+    pub(super) cooperative: bool,
+}
+
+impl Shape {
+    /// # Safety
+    /// `config` must have as many attributes as it says.
+    pub(super) unsafe fn of(config: &CUlaunchConfig) -> Result<Self> {
+        let mut shape = Self {
+            grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
+            block: [config.blockDimX, config.blockDimY, config.blockDimZ],
+            shared_bytes: config.sharedMemBytes,
+            cooperative: false,
+            cluster: None,
+        };
+        // SAFETY: the caller gives the array's length.
+        for attribute in unsafe { slice(config.attrs, config.numAttrs as usize) }? {
+            match attribute.id {
+                CU_LAUNCH_ATTRIBUTE_COOPERATIVE => {
+                    // SAFETY: the id says which member is set.
+                    shape.cooperative = unsafe { attribute.value.cooperative } != 0;
+                }
+                CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
+                    // SAFETY: as above.
+                    let CUclusterDim { x, y, z } = unsafe { attribute.value.clusterDim };
+                    shape.cluster = Some([x, y, z]);
+                }
+                // Hints, which a launch is free to ignore.
+                CU_LAUNCH_ATTRIBUTE_IGNORE
+                | CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
+                | CU_LAUNCH_ATTRIBUTE_PRIORITY
+                | CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+                | CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {}
+                id => {
+                    let report = format!("the simulator does not support launch attribute {id}");
+                    return Err(Failure { code: CUDA_ERROR_NOT_SUPPORTED, report });
+                }
+            }
+        }
+        Ok(shape)
+    }
 }
 
 pub(crate) struct KernelLaunch {
@@ -46,6 +86,7 @@ impl KernelLaunch {
         let launch = Launch {
             grid: self.shape.grid,
             block: self.shape.block,
+            cluster: self.shape.cluster,
             dynamic_shared_bytes: self.shape.shared_bytes as usize,
             parameters: &self.arguments,
             loans: &self.loans,
@@ -125,18 +166,19 @@ impl State {
             handle = self.function_of(CUkernel(handle.0))?;
         }
         let function = self.functions.find(handle)?;
-        let Shape { grid, block, shared_bytes, cooperative } = shape;
+        let Shape { grid, block, shared_bytes, cooperative, .. } = shape;
         let within =
             |size: [u32; 3], max: [u32; 3]| (0..3).all(|i| (1..=max[i]).contains(&size[i]));
         valid(within(grid, MAX_GRID) && within(block, MAX_BLOCK))?;
         valid(function.kernel.required_block.is_none_or(|required| required == block))?;
+        function.kernel.check()?;
         let threads = block.iter().product();
         let resident = function.blocks_per_multiprocessor(threads, shared_bytes as _);
         valid(resident > 0)?;
         let blocks: u64 = grid.map(u64::from).iter().product();
-        let fits = !cooperative || blocks <= (resident * MULTIPROCESSORS).into();
+        let shape = Shape { cluster: function.cluster_of(&shape)?, ..shape };
+        let fits = !cooperative || blocks <= function.resident_blocks(&shape);
         require(fits, CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)?;
-        function.kernel.check()?;
 
         let context = self.contexts.find(function.context)?;
         let heap_bytes = context.limits[CU_LIMIT_MALLOC_HEAP_SIZE as usize];
@@ -189,7 +231,7 @@ impl State {
     ) -> Result {
         let grid = [grid_x, grid_y, grid_z];
         let block = [block_x, block_y, block_z];
-        let shape = Shape { grid, block, shared_bytes, cooperative: false };
+        let shape = Shape { grid, block, cluster: None, shared_bytes, cooperative: false };
         // SAFETY: the caller's duty is the same.
         unsafe { self.launch(function, shape, stream, separate, extra) }
     }
@@ -209,7 +251,7 @@ impl State {
     ) -> Result {
         let grid = [grid_x, grid_y, grid_z];
         let block = [block_x, block_y, block_z];
-        let shape = Shape { grid, block, shared_bytes, cooperative: true };
+        let shape = Shape { grid, block, cluster: None, shared_bytes, cooperative: true };
         // SAFETY: the caller's duty is the same.
         unsafe { self.launch(function, shape, stream, separate, std::ptr::null_mut()) }
     }
@@ -221,34 +263,8 @@ impl State {
         separate: *mut *mut c_void,
         extra: *mut *mut c_void,
     ) -> Result {
-        let mut shape = Shape {
-            grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
-            block: [config.blockDimX, config.blockDimY, config.blockDimZ],
-            shared_bytes: config.sharedMemBytes,
-            cooperative: false,
-        };
-        // SAFETY: the caller gives the array's length.
-        for attribute in unsafe { slice(config.attrs, config.numAttrs as usize) }? {
-            match attribute.id {
-                CU_LAUNCH_ATTRIBUTE_COOPERATIVE => {
-                    // SAFETY: the id says which member is set.
-                    shape.cooperative = unsafe { attribute.value.cooperative } != 0;
-                }
-                // Hints, which a launch is free to ignore.
-                CU_LAUNCH_ATTRIBUTE_IGNORE
-                | CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
-                | CU_LAUNCH_ATTRIBUTE_PRIORITY
-                | CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-                | CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {}
-                id => {
-                    let report = format!(
-                        "the simulator has compute capability 8.0, with no clusters, and does not \
-                         support launch attribute {id}"
-                    );
-                    return Err(Failure { code: CUDA_ERROR_NOT_SUPPORTED, report });
-                }
-            }
-        }
+        // SAFETY: the caller gives a valid configuration.
+        let shape = unsafe { Shape::of(config) }?;
         // SAFETY: the caller's duty is the same.
         unsafe { self.launch(function, shape, config.hStream, separate, extra) }
     }

@@ -1,5 +1,6 @@
 //! Modules, and libraries, which are loaded as a module into each context that uses them.
 
+mod cluster;
 pub(super) mod function;
 pub(super) mod launch;
 

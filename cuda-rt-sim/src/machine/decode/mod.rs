@@ -33,6 +33,8 @@ pub(super) enum Refusal {
     UnknownForm,
     /// It needs this, which the simulator lacks.
     Lacks(String),
+    /// It needs a GPU of this compute capability.
+    TooNew(u32),
     /// It is not valid PTX, for this reason.
     Invalid(String),
 }
@@ -183,11 +185,19 @@ impl Decoder<'_> {
     fn refuse_instruction(&mut self, instruction: &ptx::Instruction<'_>, refusal: Refusal) {
         let name = [&[instruction.opcode], &instruction.modifiers[..]].concat().join(".");
         let place = self.source.current.describe(&self.module.files);
-        let remedy = "Run this kernel on a GPU; the simulator models compute capability 8.0.";
+        let remedy = "Run this kernel on a GPU.";
         let (code, problem) = match refusal {
             Refusal::UnknownForm => (CUDA_ERROR_NOT_SUPPORTED, format!("is unsupported. {remedy}")),
             Refusal::Lacks(what) => {
                 (CUDA_ERROR_NOT_SUPPORTED, format!("needs {what}, which is unsupported. {remedy}"))
+            }
+            Refusal::TooNew(needed) => {
+                let problem = format!(
+                    "needs sm_{needed}, and this code is for sm_{}. Choose a newer GPU with the \
+                     simulator's `architecture`, or with CUDA_RT_SIM_ARCH.",
+                    self.module.capability
+                );
+                (CUDA_ERROR_NOT_SUPPORTED, problem)
             }
             Refusal::Invalid(reason) => (CUDA_ERROR_INVALID_PTX, format!("is invalid: {reason}")),
         };

@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use super::{Decoded, Decoder, Refusal};
 use crate::machine::address::Space;
-use crate::machine::address::{FramePart, MAX_SLOT_BYTES, SLOTS, function_address, slot_address};
+use crate::machine::address::{
+    FramePart, MAX_SLOT_BYTES, SHARED_SPAN, SLOTS, function_address, slot_address,
+};
 use crate::machine::kernel::Parameter;
 use crate::machine::module::Symbol;
 use crate::machine::program::{Area, SharedKind, SharedVariable, Slot};
@@ -192,6 +194,16 @@ impl Names {
     }
 }
 
+/// Where in its slot a shared variable goes that follows `earlier`. See [`SHARED_SPAN`].
+fn distance_into_slot(earlier: &[SharedVariable], kind: SharedKind) -> u64 {
+    let SharedKind::Static(len) = kind else { return 0 };
+    let last = earlier.iter().rfind(|variable| matches!(variable.kind, SharedKind::Static(_)));
+    // No instruction needs more, and kernels often count on more than they declare.
+    let alignment = (len as u64).next_power_of_two().clamp(128, 1024);
+    let start = last.map_or(0, |variable| variable.address).wrapping_sub(len as u64) % SHARED_SPAN;
+    start / alignment * alignment
+}
+
 impl Decoder<'_> {
     pub(super) fn declare(&mut self, variable: &Variable) {
         let binding = match variable.space {
@@ -234,9 +246,10 @@ impl Decoder<'_> {
             return Binding::Lacking("more than 4,095 shared variables");
         }
         if existing.is_none() {
-            shared.push(SharedVariable { name: name.into(), kind });
+            let address = slot_address(slot) + distance_into_slot(shared, kind);
+            shared.push(SharedVariable { name: name.into(), kind, address });
         }
-        Binding::Fixed(Space::Shared, slot_address(slot))
+        Binding::Fixed(Space::Shared, shared[slot].address)
     }
 
     /// What `name` means here, if it is declared.

@@ -30,6 +30,7 @@ impl Modifiers<'_> {
             ("const", Space::Global),
             ("shared", Space::Shared),
             ("shared::cta", Space::Shared),
+            ("shared::cluster", Space::Shared),
             ("local", Space::Local),
             ("param", Space::Parameter),
             ("param::entry", Space::Parameter),

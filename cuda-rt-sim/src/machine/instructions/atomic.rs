@@ -68,7 +68,10 @@ impl Decoder<'_> {
 
     pub(super) fn fence(&mut self, mut modifiers: Modifiers<'_>) -> Decoded {
         modifiers.ignore(&["sc", "acq_rel", "acquire", "release", "cta", "gl", "gpu", "sys"]);
-        modifiers.ignore(&["proxy", "alias"]);
+        modifiers.ignore(&["cluster", "mbarrier_init", "sync_restrict::shared::cluster"]);
+        // All proxies see the same memory here.
+        modifiers.ignore(&["proxy", "alias", "async", "tensormap::generic"]);
+        modifiers.take_space();
         modifiers.finish()?;
         self.emit(Op::Fence, &[], &[])
     }

@@ -7,10 +7,15 @@ use crate::isa::{LANES, Type};
 use crate::machine::Failure;
 use crate::machine::decode::{Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
-use crate::machine::run::{BlockState, Executor, Flow, Path, Run, Step, Warp, lanes};
+use crate::machine::run::{
+    Block, BlockState, ClusterState, Executor, Flow, Path, Run, Step, Warp, lanes,
+};
 use cuda_rt_ptx::{Literal, Operand};
 
 const BARRIERS: usize = 16;
+/// Each warpgroup has one more, at which it finishes its `wgmma`.
+const WARPGROUPS: usize = 8;
+pub(super) const WARPS_IN_GROUP: usize = 4;
 
 /// What threads do at a barrier. The inputs are its number, the number of threads (0 for all),
 /// and for the last three a predicate.
@@ -21,6 +26,8 @@ pub(in crate::machine) enum Arrival {
     Wait,
     /// Wait, at an instruction that the whole block is meant to execute: `__syncthreads()`.
     Together,
+    /// Wait for the rest of the warpgroup, whatever the inputs.
+    Warpgroup,
     Count,
     All,
     Any,
@@ -41,7 +48,7 @@ struct Barrier {
 
 #[derive(Default)]
 pub(in crate::machine) struct Barriers {
-    each: [Barrier; BARRIERS],
+    each: [Barrier; BARRIERS + WARPGROUPS],
     /// A bit for each that a thread has arrived at.
     in_use: u32,
 }
@@ -62,6 +69,7 @@ impl Decoder<'_> {
         let is_aligned = modifiers.take("aligned") || opcode == "bar";
         modifiers.ignore(&["cta"]);
         let (arrival, result, place, predicate) = match (modifiers.rest(), operands) {
+            (["cluster", ..], []) => return self.cluster_barrier(modifiers),
             (["warp", "sync"], _) => return self.sync_warp(operands),
             (["sync"], [Operand::Literal(Literal::Integer(0))]) if is_aligned => {
                 (Arrival::Together, None, operands, None)
@@ -100,6 +108,13 @@ impl Executor<'_> {
             let advice = "Barriers are numbered 0 to 15, and count threads in multiples of 32.";
             return Err(self.fault(first, CUDA_ERROR_ILLEGAL_INSTRUCTION, &problem, advice));
         }
+        let (number, count) = match arrival {
+            Arrival::Warpgroup => (
+                (BARRIERS + self.warp.index / WARPS_IN_GROUP) as u32,
+                (WARPS_IN_GROUP * LANES) as u32,
+            ),
+            _ => (number, count),
+        };
         let votes = slots.inputs.get(2).map_or(0, |&predicate| {
             lanes(active).map(|lane| self.read(predicate)[lane] as u32 & 1).sum()
         });
@@ -152,6 +167,7 @@ impl BlockState {
     pub(in crate::machine) fn open_barriers(
         &mut self,
         run: &Run<'_>,
+        cluster: &mut ClusterState,
         warps: &mut [Warp],
         stuck: bool,
     ) -> bool {
@@ -167,14 +183,20 @@ impl BlockState {
                 expected => warps.iter().filter(has_arrived).count() * LANES >= expected,
             };
             if is_complete {
-                self.open(number, run, warps);
+                self.open(number, run, cluster, warps);
             }
         }
         self.barriers.in_use != before
     }
 
     #[inline(never)]
-    fn open(&mut self, number: usize, run: &Run<'_>, warps: &mut [Warp]) {
+    fn open(
+        &mut self,
+        number: usize,
+        run: &Run<'_>,
+        cluster: &mut ClusterState,
+        warps: &mut [Warp],
+    ) {
         let barrier = std::mem::take(&mut self.barriers.each[number]);
         self.barriers.in_use &= !(1 << number);
         let mut released = [0; 32];
@@ -200,45 +222,55 @@ impl BlockState {
         }
         if threads == self.live_threads {
             self.order.meet_block();
-            self.releases.clear();
+            if run.cluster_blocks == 1 {
+                cluster.releases.clear();
+            }
         } else if run.finds_races {
             self.order.meet_warps(&barrier.arrived, &released);
         }
     }
+}
 
-    /// The report for a block in which every thread waits for another.
-    #[cold]
-    pub(in crate::machine) fn deadlock(&self, run: &Run<'_>, warps: &[Warp]) -> Box<Failure> {
-        let mut report =
-            String::from("a barrier cannot complete: the threads of a block wait for each other");
-        // For each instruction that threads wait at: how many, the first, and for what.
-        let mut groups: Vec<(u32, u32, String)> = Vec::new();
+/// The report for a cluster in which every thread waits for another.
+#[cold]
+pub(in crate::machine) fn deadlock(run: &Run<'_>, blocks: &[Block]) -> Box<Failure> {
+    let mut report =
+        String::from("a barrier cannot complete: the threads of a block wait for each other");
+    // For each instruction that threads wait at: how many, the first, and for what.
+    let mut groups: Vec<(u32, u32, String)> = Vec::new();
+    for Block { state, warps } in blocks {
         for warp in warps {
-            let at_barriers = warp.waiting.iter().map(|&(path, number)| (path, Some(number)));
-            for (path, barrier) in at_barriers.chain(warp.gathering.iter().map(|&p| (p, None))) {
+            let at_barriers = warp.waiting.iter().map(|&(path, number)| {
+                let reason = match state.barriers.each[number].expected {
+                    _ if number >= BARRIERS => "the rest of the warpgroup".into(),
+                    0 => format!("the whole block at barrier {number}"),
+                    count => format!("{count} threads at barrier {number}"),
+                };
+                (path, reason)
+            });
+            let in_warp =
+                warp.gathering.iter().map(|&path| (path, "other lanes of the warp".into()));
+            let in_cluster =
+                warp.meeting.waiting.iter().map(|&path| (path, "the whole cluster".into()));
+            for (path, reason) in at_barriers.chain(in_warp).chain(in_cluster) {
                 let lane = path.lanes.trailing_zeros() as usize;
                 if groups.is_empty() {
-                    report += &format!("\n  {}", run.name_place(self.index, warp, lane, path.pc));
+                    report += &format!("\n  {}", run.name_place(state.index, warp, lane, path.pc));
                 }
                 if let Some(group) = groups.iter_mut().find(|group| group.0 == path.pc) {
                     group.1 += path.lanes.count_ones();
                     continue;
                 }
-                let reason = match barrier.map(|n| (n, self.barriers.each[n].expected)) {
-                    Some((number, 0)) => format!("the whole block at barrier {number}"),
-                    Some((number, count)) => format!("{count} threads at barrier {number}"),
-                    None => "other lanes of the warp".into(),
-                };
                 let line = run.name_line(warp, lane, path.pc);
-                let first = run.name_thread(self.index, warp.index * LANES + lane);
+                let first = run.name_thread(state.index, warp.index * LANES + lane);
                 let text = format!("at {line} for {reason}; the first is {first}");
                 groups.push((path.pc, path.lanes.count_ones(), text));
             }
         }
-        for (_, count, text) in groups {
-            report += &format!("\n  {count} waiting {text}.");
-        }
-        report += "\n  Every thread that a barrier or a mask names must reach it, or exit.";
-        Box::new(Failure { code: CUDA_ERROR_LAUNCH_FAILED, report })
     }
+    for (_, count, text) in groups {
+        report += &format!("\n  {count} waiting {text}.");
+    }
+    report += "\n  Every thread that a barrier or a mask names must reach it, or exit.";
+    Box::new(Failure { code: CUDA_ERROR_LAUNCH_FAILED, report })
 }

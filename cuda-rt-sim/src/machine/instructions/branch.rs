@@ -54,10 +54,13 @@ impl Executor<'_> {
         Ok(Flow::Leave)
     }
 
-    pub(super) fn exit(&mut self) -> Flow {
+    pub(super) fn exit(&mut self) -> Step<Flow> {
+        if self.run.program.is_asynchronous {
+            self.finish_stores(0, true)?;
+        }
         self.warp.live &= !self.active;
         self.block.live_threads -= self.active.count_ones();
-        Flow::Leave
+        Ok(Flow::Leave)
     }
 
     pub(super) fn trap(&self) -> Box<Failure> {

@@ -97,8 +97,9 @@ impl Decoder<'_> {
 /// again. The driver makes room for calls that do not recur, whatever the limit.
 fn recursion_bytes(frames: &[Frame], callee: usize, functions: &[Function]) -> usize {
     const RETURN_ADDRESS_BYTES: usize = 8;
-    let recurring = frames.iter().skip_while(|frame| frame.function != callee);
-    recurring.map(|frame| functions[frame.function].variable_bytes + RETURN_ADDRESS_BYTES).sum()
+    let Some(first) = frames.iter().position(|frame| frame.function == callee) else { return 0 };
+    let calls = frames[first..].iter().map(|frame| frame.function).chain([callee]);
+    calls.map(|function| functions[function].variable_bytes + RETURN_ADDRESS_BYTES).sum()
 }
 
 impl Executor<'_> {
@@ -165,7 +166,7 @@ impl Executor<'_> {
         Ok(path)
     }
 
-    pub(super) fn ret(&mut self) -> Flow {
+    pub(super) fn ret(&mut self) -> Step<Flow> {
         let program = self.run.program;
         let depth = self.path.depth;
         if depth == 0 {
@@ -183,6 +184,6 @@ impl Executor<'_> {
                 Path { pc: frame.call, lanes: 0, base: frame.caller_base, depth: depth - 1 };
             caller.next(1 << lane).join(&mut self.warp.ready);
         }
-        Flow::Leave
+        Ok(Flow::Leave)
     }
 }

@@ -1,5 +1,5 @@
-//! Instructions in which the lanes named by a mask meet: shuffles, votes, `match`, `redux` and
-//! `bar.warp.sync`. The lanes may arrive at different times, and at different instructions.
+//! Instructions in which the lanes named by a mask meet: shuffles, votes, `match`, `redux`, `elect`
+//! and `bar.warp.sync`. The lanes may arrive at different times, and at different instructions.
 
 use cuda_rt_sys::driver::CUDA_ERROR_ILLEGAL_INSTRUCTION;
 
@@ -14,6 +14,7 @@ use cuda_rt_ptx::Operand;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Sync,
+    Elect,
     ShuffleUp,
     ShuffleDown,
     ShuffleButterfly,
@@ -80,6 +81,17 @@ impl Decoder<'_> {
         self.emit(Op::Collective(collective), &outputs, &inputs)
     }
 
+    pub(super) fn elect(&mut self, operands: &[Operand<'_>]) -> Decoded {
+        let [results @ Operand::Pair(_), mask] = operands else { return Err(Refusal::UnknownForm) };
+        let outputs = self.output_pair(results)?;
+        let mask = self.input(mask, Type::B32)?;
+        self.emit(
+            Op::Collective(Collective { kind: Kind::Elect, reduction: None }),
+            &outputs,
+            &[mask],
+        )
+    }
+
     pub(super) fn sync_warp(&mut self, operands: &[Operand<'_>]) -> Decoded {
         let [mask] = operands else { return Err(Refusal::UnknownForm) };
         let mask = self.input(mask, Type::B32)?;
@@ -123,6 +135,13 @@ impl Collective {
                     let from = source.unwrap_or(lane);
                     into[0][lane] = if present >> from & 1 == 1 { a[from] } else { absent >> 32 };
                     into[1][lane] = source.is_some().into();
+                });
+            }
+            Kind::Elect => {
+                let leader = group.trailing_zeros().into();
+                return lanes(group).for_each(|lane| {
+                    into[0][lane] = leader;
+                    into[1][lane] = (lane as u64 == leader).into();
                 });
             }
             Kind::MatchAny => {

@@ -23,7 +23,7 @@ pub(super) enum Semantics {
 
 impl Semantics {
     pub(super) fn take(modifiers: &mut Modifiers<'_>) -> Self {
-        modifiers.ignore(&["weak", "mmio", "cta", "gpu", "sys"]);
+        modifiers.ignore(&["weak", "mmio", "cta", "cluster", "gpu", "sys"]);
         let semantics = modifiers.take_with(|name| match name {
             "volatile" | "relaxed" | "acquire" | "cv" => Some(Self::Strong),
             "release" | "acq_rel" => Some(Self::Releasing),
@@ -203,7 +203,7 @@ impl Executor<'_> {
                 self.note_read(&target, Strength::Plain)?;
             } else {
                 for index in transfer.used(slots.outputs.len()) {
-                    self.note_read(&target.part(index, BYTES), Strength::Plain)?;
+                    self.note_read(&target.part(index * BYTES, BYTES), Strength::Plain)?;
                 }
             }
         }

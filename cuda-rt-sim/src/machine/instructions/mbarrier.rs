@@ -1,17 +1,56 @@
 //! `mbarrier`: a barrier that lives in eight bytes of shared memory, behind `cuda::barrier`.
+//!
+//! A phase ends when all its arrivals are in, and all the bytes that it was told to expect.
 
 use super::Op;
 use crate::isa::Type;
 use crate::machine::decode::{Addressing, Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
 use crate::machine::race::Strength;
-use crate::machine::run::{Executor, Step, Usage, lanes};
+use crate::machine::run::{Executor, Step, Target, Usage, lanes};
 use cuda_rt_ptx::Operand;
 
-/// A barrier's bits: the arrivals still pending, those expected in each phase, and the phase.
-const COUNT_MASK: u64 = (1 << 20) - 1;
-const EXPECTED_SHIFT: u32 = 32;
-const PHASE: u64 = 1 << 63;
+const COUNT_BITS: u32 = 20;
+const COUNT_MASK: u64 = (1 << COUNT_BITS) - 1;
+/// Bytes may come before they are expected, so their count has one more bit, and wraps.
+const BYTES_MASK: u64 = 2 * COUNT_MASK + 1;
+
+/// What a barrier's bits mean, from the lowest up.
+#[derive(Clone, Copy)]
+struct State {
+    pending: u64,
+    /// The arrivals of each phase.
+    expected: u64,
+    bytes: u64,
+    /// The parity of the current phase.
+    phase: u64,
+}
+
+impl State {
+    fn from_bits(bits: u64) -> Self {
+        Self {
+            pending: bits & COUNT_MASK,
+            expected: bits >> COUNT_BITS & COUNT_MASK,
+            bytes: bits >> (2 * COUNT_BITS) & BYTES_MASK,
+            phase: bits >> 63,
+        }
+    }
+
+    fn bits(self) -> u64 {
+        let bytes = self.bytes & BYTES_MASK;
+        self.pending | self.expected << COUNT_BITS | bytes << (2 * COUNT_BITS) | self.phase << 63
+    }
+
+    /// The state after some `arrivals`, with more or fewer `bytes` to wait for.
+    fn after(self, arrivals: u64, bytes: i64) -> Self {
+        let pending = self.pending.saturating_sub(arrivals);
+        let bytes = self.bytes.wrapping_add_signed(bytes) & BYTES_MASK;
+        match (pending, bytes) {
+            (0, 0) => Self { pending: self.expected, bytes, phase: self.phase ^ 1, ..self },
+            _ => Self { pending, bytes, ..self },
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Action {
@@ -19,12 +58,14 @@ pub(super) enum Action {
     Arrive,
     /// Arrive, and take no part in later phases.
     Drop,
+    /// Count bytes as come.
+    Complete,
     /// Whether the phase of a state that `Arrive` returned is over.
     TestState,
     TestParity,
 }
 
-/// Its inputs are the address's base, and a count, state or parity.
+/// Its inputs are the address's base, a count, state or parity, and perhaps bytes to expect.
 #[derive(Debug)]
 pub(in crate::machine) struct Mbarrier {
     pub(super) addressing: Addressing,
@@ -38,7 +79,8 @@ impl Decoder<'_> {
         operands: &[Operand<'_>],
     ) -> Decoded {
         let space = modifiers.take_space();
-        modifiers.ignore(&["b64", "release", "acquire", "cta", "noComplete"]);
+        modifiers.ignore(&["b64", "release", "acquire", "relaxed", "cta", "cluster", "noComplete"]);
+        let expects = modifiers.take("expect_tx");
         let (action, result, rest) = match (modifiers.rest(), operands) {
             (["inval"], _) => return Ok(()),
             (["pending_count"], [result, state]) => {
@@ -47,34 +89,31 @@ impl Decoder<'_> {
                 return self.emit(Op::Offset { offset: 0, mask: COUNT_MASK }, &[output], &[input]);
             }
             (["init"], _) => (Action::Init, None, operands),
+            ([], _) if expects => (Action::Arrive, None, operands),
+            (["complete_tx"], _) => (Action::Complete, None, operands),
             (["arrive"], [result, rest @ ..]) => (Action::Arrive, Some(result), rest),
             (["arrive_drop"], [result, rest @ ..]) => (Action::Drop, Some(result), rest),
-            (["test_wait"], [result, rest @ ..]) => (Action::TestState, Some(result), rest),
-            (["test_wait", "parity"], [result, rest @ ..]) => {
+            (["test_wait" | "try_wait"], [result, rest @ ..]) => {
+                (Action::TestState, Some(result), rest)
+            }
+            (["test_wait" | "try_wait", "parity"], [result, rest @ ..]) => {
                 (Action::TestParity, Some(result), rest)
             }
             _ => return Err(Refusal::UnknownForm),
         };
+        // A third operand is a time limit, and a wait here gives up at once.
         let (address, value) = match rest {
             [address] => (address, self.constant(1)),
-            [address, value] => (address, self.input(value, Type::B64)?),
+            [address, value] | [address, value, _] => (address, self.input(value, Type::B64)?),
             _ => return Err(Refusal::UnknownForm),
         };
         let (base, addressing) = self.address(address, space, 8)?;
+        let inputs = match expects {
+            true => vec![base, self.constant(result.is_some().into()), value],
+            false => vec![base, value],
+        };
         let output = result.map(|operand| self.output(operand)).transpose()?;
-        self.emit(Op::Mbarrier(Mbarrier { addressing, action }), output.as_slice(), &[base, value])
-    }
-}
-
-fn encode(phase: u64, expected: u64, pending: u64) -> u64 {
-    phase | expected << EXPECTED_SHIFT | pending
-}
-
-fn arrive(state: u64, count: u64, dropped: u64) -> u64 {
-    let expected = (state >> EXPECTED_SHIFT & COUNT_MASK).saturating_sub(dropped);
-    match (state & COUNT_MASK).saturating_sub(count) {
-        0 => encode(!state & PHASE, expected, expected),
-        pending => encode(state & PHASE, expected, pending),
+        self.emit(Op::Mbarrier(Mbarrier { addressing, action }), output.as_slice(), &inputs)
     }
 }
 
@@ -86,30 +125,40 @@ impl Executor<'_> {
         for lane in lanes(self.active) {
             let target = self.reach(lane, (addressing.space, addresses[lane]), 8, Usage::Atomic)?;
             let value = self.read(slots.inputs[1])[lane];
-            let state = target.get(0, 8);
             let count = value & COUNT_MASK;
+            let bits = target.get(0, 8);
+            let mut state = State::from_bits(bits);
+            if action != Action::Init {
+                self.require_written(&target)?;
+            }
             let result = match action {
                 Action::Init => {
-                    target.set(0, 8, encode(0, count, count));
-                    self.note_write(&target, Strength::Plain, state == target.get(0, 8))?;
-                    continue;
-                }
-                Action::Arrive | Action::Drop => {
-                    self.require_written(&target)?;
                     target.set(
                         0,
                         8,
-                        arrive(state, count, if action == Action::Drop { count } else { 0 }),
+                        State { pending: count, expected: count, bytes: 0, phase: 0 }.bits(),
                     );
+                    self.note_write(&target, Strength::Plain, bits == target.get(0, 8))?;
+                    continue;
+                }
+                Action::Arrive | Action::Drop | Action::Complete => {
+                    let bytes =
+                        slots.inputs.get(2).map_or(0, |&slot| self.read(slot)[lane] & COUNT_MASK);
+                    if action == Action::Drop {
+                        state.expected = state.expected.saturating_sub(count);
+                    }
+                    let next = match action {
+                        Action::Complete => state.after(0, -(count as i64)),
+                        _ => state.after(count, bytes as i64),
+                    };
+                    target.set(0, 8, next.bits());
                     self.note_write(&target, Strength::Strong, false)?;
                     self.release(&target);
-                    state
+                    bits
                 }
                 Action::TestState | Action::TestParity => {
-                    let phase =
-                        if action == Action::TestState { value & PHASE } else { value << 63 };
-                    self.require_written(&target)?;
-                    let is_over = state & PHASE != phase;
+                    let phase = if action == Action::TestState { value >> 63 } else { value & 1 };
+                    let is_over = self.try_to_end(&target, phase)?;
                     if is_over {
                         self.acquire(&target);
                     }
@@ -126,5 +175,18 @@ impl Executor<'_> {
             self.poll(0);
         }
         Ok(())
+    }
+
+    /// Whether a barrier's `phase` is over. Copies arrive only now, and only those that it needs.
+    fn try_to_end(&mut self, barrier: &Target, phase: u64) -> Step<bool> {
+        let mut state = State::from_bits(barrier.get(0, 8));
+        while state.phase == phase
+            && state.pending == 0
+            && let Some(bytes) = self.deliver_load(barrier)?
+        {
+            state = state.after(0, -(bytes as i64));
+            barrier.set(0, 8, state.bits());
+        }
+        Ok(state.phase != phase)
     }
 }

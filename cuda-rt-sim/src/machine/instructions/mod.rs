@@ -6,20 +6,27 @@ mod atomic;
 mod barrier;
 mod branch;
 mod builtin;
+mod bulk;
 mod call;
+mod cluster;
 mod collective;
 mod compute;
+mod generation;
 mod load_store;
 mod matrix;
 mod mbarrier;
 mod printf;
 mod special;
 mod texture;
+mod wgmma;
 
 pub(super) use async_copy::AsyncCopies;
-pub(super) use barrier::Barriers;
+pub(super) use barrier::{Barriers, deadlock};
+pub(super) use bulk::{BulkLoads, BulkStores};
+pub(super) use cluster::{ClusterMeeting, open_cluster_barrier};
 pub(super) use load_store::Transfer;
 pub(super) use special::Special;
+pub(super) use wgmma::Products;
 
 use super::Failure;
 use super::address::Space;
@@ -50,7 +57,10 @@ pub(super) enum Op {
     Fetch(texture::Fetch),
     Surface(texture::SurfaceAccess),
     AsyncCopy(Box<async_copy::AsyncCopy>),
+    Bulk(Box<bulk::Bulk>),
     Mbarrier(mbarrier::Mbarrier),
+    Cluster(cluster::ClusterOp),
+    Wgmma(Box<wgmma::Wgmma>),
     Matrix(Box<matrix::Matrix>),
     Collective(collective::Collective),
     Barrier(barrier::Arrival),
@@ -90,6 +100,7 @@ impl Op {
             Self::AsyncCopy(copy) if matches!(**copy, async_copy::AsyncCopy::Start { .. }) => {
                 Some(Traffic::Plain)
             }
+            Self::Bulk(bulk) if matches!(**bulk, bulk::Bulk::Copy(_)) => Some(Traffic::Bulk),
             Self::Matrix(matrix) => Some(matrix.traffic()),
             _ => None,
         }
@@ -112,6 +123,7 @@ impl Decoder<'_> {
         modifiers: Modifiers<'_>,
         operands: &[Operand<'_>],
     ) -> Decoded {
+        self.require_generation(opcode, modifiers.rest())?;
         match opcode {
             "mov" => self.mov(modifiers, operands),
             "cvta" => self.cvta(modifiers, operands),
@@ -124,6 +136,12 @@ impl Decoder<'_> {
             "createpolicy" => self.createpolicy(operands),
             "tex" => self.tex(modifiers, operands),
             "suld" | "sust" => self.surface(opcode == "sust", modifiers, operands),
+            // Kernels run one after the other, and registers are not scarce.
+            "griddepcontrol" | "setmaxnreg" => Ok(()),
+            "cp" if modifiers.rest().contains(&"bulk") => self.bulk(modifiers, operands),
+            "mapa" | "getctarank" => self.cluster_address(opcode, modifiers, operands),
+            "wgmma" => self.wgmma(modifiers, operands),
+            "elect" => self.elect(operands),
             "cp" => self.async_copy(modifiers, operands),
             "mbarrier" => self.mbarrier(modifiers, operands),
             "ldmatrix" | "stmatrix" | "mma" | "wmma" => self.matrix(opcode, modifiers, operands),
@@ -162,6 +180,9 @@ impl<'a> Executor<'a> {
             &Op::Surface(access) => self.surface(access, slots())?,
             Op::AsyncCopy(copy) => self.async_copy(copy, slots())?,
             Op::Mbarrier(mbarrier) => self.mbarrier(mbarrier, slots())?,
+            Op::Bulk(bulk) => self.bulk(bulk, slots())?,
+            &Op::Cluster(op) => return self.cluster_op(op, slots()),
+            Op::Wgmma(wgmma) => return self.wgmma(wgmma, slots()),
             Op::Sleep => self.poll(0),
             Op::Matrix(matrix) => return self.matrix(matrix, slots()),
             Op::Collective(collective) => return self.collective(collective, slots()),
@@ -169,8 +190,8 @@ impl<'a> Executor<'a> {
             &Op::Branch(target) => return self.branch(target),
             Op::Switch(targets) => return self.switch(targets, slots()),
             Op::Call(call) => return self.call(call, slots()),
-            Op::Return => return Ok(self.ret()),
-            Op::Exit => return Ok(self.exit()),
+            Op::Return => return self.ret(),
+            Op::Exit => return self.exit(),
             Op::Trap => return Err(self.trap()),
             Op::Refused(fault) => {
                 return Err(self.fault(self.first_lane(), fault.code, &fault.report, ""));

@@ -18,6 +18,11 @@ pub(in crate::machine) enum Special {
     BlockSize(usize),
     BlockId(usize),
     GridSize(usize),
+    /// A function of an axis's extents: the block's coordinate, the cluster's size and the grid's.
+    OfCluster(usize, fn([u32; 3]) -> u32),
+    ClusterRank,
+    ClusterBlocks,
+    HasClusters,
     Fixed(u64),
     /// A function of the lane's number.
     OfLane(fn(u32) -> u32),
@@ -47,6 +52,13 @@ impl Decoder<'_> {
             ("%ntid", Some(axis)) => Special::BlockSize(axis),
             ("%ctaid", Some(axis)) => Special::BlockId(axis),
             ("%nctaid", Some(axis)) => Special::GridSize(axis),
+            ("%clusterid", Some(axis)) => Special::OfCluster(axis, |[id, size, _]| id / size),
+            ("%nclusterid", Some(axis)) => Special::OfCluster(axis, |[_, size, grid]| grid / size),
+            ("%cluster_ctaid", Some(axis)) => Special::OfCluster(axis, |[id, size, _]| id % size),
+            ("%cluster_nctaid", Some(axis)) => Special::OfCluster(axis, |[_, size, _]| size),
+            ("%cluster_ctarank", _) => Special::ClusterRank,
+            ("%cluster_nctarank", _) => Special::ClusterBlocks,
+            ("%is_explicit_cluster", _) => Special::HasClusters,
             ("%laneid", _) => Special::OfLane(|lane| lane),
             ("%lanemask_eq", _) => Special::OfLane(|lane| 1 << lane),
             ("%lanemask_lt", _) => Special::OfLane(|lane| !(u32::MAX << lane)),
@@ -54,7 +66,9 @@ impl Decoder<'_> {
             ("%lanemask_gt", _) => Special::OfLane(|lane| !(u32::MAX >> (31 - lane))),
             ("%lanemask_ge", _) => Special::OfLane(|lane| u32::MAX << lane),
             ("%warpid", _) => Special::Warp,
-            ("%nwarpid", _) => Special::Fixed(64),
+            ("%nwarpid", _) => {
+                Special::Fixed((self.module.architecture.threads_per_multiprocessor / 32).into())
+            }
             ("%smid", _) => Special::Multiprocessor,
             ("%nsmid", _) => Special::Fixed(MULTIPROCESSORS.into()),
             ("%clock" | "%globaltimer_lo", _) => Special::Clock { shift: 0, mask: word },
@@ -98,6 +112,13 @@ impl Executor<'_> {
             Special::BlockSize(axis) => run.launch.block[axis].into(),
             Special::BlockId(axis) => self.block.id[axis].into(),
             Special::GridSize(axis) => run.launch.grid[axis].into(),
+            Special::OfCluster(axis, value) => value(
+                [self.block.id, run.launch.cluster_shape(), run.launch.grid].map(|it| it[axis]),
+            )
+            .into(),
+            Special::ClusterRank => self.block.rank as u64,
+            Special::ClusterBlocks => run.cluster_blocks as u64,
+            Special::HasClusters => run.launch.cluster.is_some().into(),
             Special::Fixed(value) => value,
             Special::Warp => self.warp.index as u64,
             Special::Multiprocessor => self.block.index % u64::from(MULTIPROCESSORS),

@@ -1,4 +1,4 @@
-//! `tex`, `suld` and `sust`, on objects of one to three dimensions.
+//! `tex`, `suld` and `sust`, on objects of one to three dimensions, layers and cubes.
 
 use std::sync::Arc;
 
@@ -12,17 +12,17 @@ use crate::machine::program::{Slot, Slots};
 use crate::machine::race::Strength;
 use crate::machine::run::{Executor, Step, Target, Usage, lanes};
 use crate::machine::sampling::{self, Channel, Tap};
-use crate::memory::{Sampler, Texture};
+use crate::memory::{CUBE_FACES, Edge, Sampler, Texture};
 use cuda_rt_ptx::Operand;
 
-/// A `tex`. Its inputs are the object and three coordinates.
+/// A `tex`. Its inputs are the object, three coordinates and a layer.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::machine) struct Fetch {
-    dimensions: usize,
+    geometry: Geometry,
     whole_coordinates: bool,
 }
 
-/// A `suld` or `sust`. Its inputs are the object, three coordinates, and what it stores.
+/// A `suld` or `sust`. Its inputs are those of a [`Fetch`], and what it stores.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::machine) struct SurfaceAccess {
     usage: Usage,
@@ -39,18 +39,44 @@ enum Outside {
     Zero,
 }
 
-fn take_dimensions(modifiers: &mut Modifiers<'_>) -> Decoded<usize> {
-    modifiers.take_from(&[("1d", 1), ("2d", 2), ("3d", 3)]).ok_or(Refusal::UnknownForm)
+#[derive(Clone, Copy, Debug)]
+struct Geometry {
+    dimensions: u8,
+    is_layered: bool,
+    is_cube: bool,
+}
+
+impl Geometry {
+    fn take(modifiers: &mut Modifiers<'_>) -> Decoded<Self> {
+        let names = ["1d", "2d", "3d", "a1d", "a2d", "cube", "acube"];
+        let name = modifiers.take_with(|name| names.into_iter().find(|&known| known == name));
+        let name = name.ok_or(Refusal::UnknownForm)?;
+        let dimensions = match name.trim_start_matches('a') {
+            "1d" => 1,
+            "2d" => 2,
+            _ => 3,
+        };
+        Ok(Self { dimensions, is_layered: name.starts_with('a'), is_cube: name.ends_with("cube") })
+    }
 }
 
 impl Decoder<'_> {
-    /// `[object, {coordinates}]`, with zeros for the coordinates that it lacks.
-    fn place(&mut self, operand: &Operand<'_>, dimensions: usize, ty: Type) -> Decoded<Vec<Slot>> {
+    /// `[object, {layer, coordinates}]`, with the layer last, and zeros for what it lacks.
+    fn place(&mut self, operand: &Operand<'_>, geometry: Geometry, ty: Type) -> Decoded<Vec<Slot>> {
         let Operand::Address(parts) = operand else { return Err(Refusal::UnknownForm) };
-        let [object, coordinates] = &parts[..] else { return Err(Refusal::UnknownForm) };
-        let mut inputs = vec![self.input(object, Type::U64)?];
-        inputs.extend(self.inputs(coordinates, dimensions.next_power_of_two(), ty)?);
-        inputs.resize(4, self.constant(0));
+        let [object, vector] = &parts[..] else { return Err(Refusal::UnknownForm) };
+        let dimensions = usize::from(geometry.dimensions);
+        let layers = usize::from(geometry.is_layered);
+        let (layer, coordinates) =
+            Self::elements(vector, (layers + dimensions).next_power_of_two())?.split_at(layers);
+        let zero = self.constant(0);
+        let mut inputs = vec![self.input(object, Type::U64)?, zero, zero, zero, zero];
+        for (input, coordinate) in inputs[1..].iter_mut().zip(&coordinates[..dimensions]) {
+            *input = self.input(coordinate, ty)?;
+        }
+        if let [layer] = layer {
+            inputs[4] = self.input(layer, Type::U32)?;
+        }
         self.program.global_sizes |= 1;
         Ok(inputs)
     }
@@ -63,7 +89,7 @@ impl Decoder<'_> {
         // Without mipmaps, a level of detail makes no difference.
         let level = usize::from(modifiers.take("level"));
         modifiers.ignore(&["base", "v4"]);
-        let dimensions = take_dimensions(&mut modifiers)?;
+        let geometry = Geometry::take(&mut modifiers)?;
         let result = modifiers.take_type()?;
         let coordinate = modifiers.take_type()?;
         modifiers.finish()?;
@@ -71,8 +97,8 @@ impl Decoder<'_> {
             return Err(Refusal::UnknownForm);
         }
         let outputs = self.outputs(&operands[0], 4)?;
-        let inputs = self.place(&operands[1], dimensions, coordinate)?;
-        let fetch = Fetch { dimensions, whole_coordinates: coordinate != Type::F32 };
+        let inputs = self.place(&operands[1], geometry, coordinate)?;
+        let fetch = Fetch { geometry, whole_coordinates: coordinate != Type::F32 };
         self.emit(Op::Fetch(fetch), &outputs, &inputs)
     }
 
@@ -86,7 +112,7 @@ impl Decoder<'_> {
             return Err(Refusal::UnknownForm);
         };
         modifiers.ignore_cache_hints();
-        let dimensions = take_dimensions(&mut modifiers)?;
+        let geometry = Geometry::take(&mut modifiers)?;
         let count = modifiers.take_from(&[("v2", 2), ("v4", 4)]).unwrap_or(1);
         let modes = [("trap", Outside::Trap), ("clamp", Outside::Clamp), ("zero", Outside::Zero)];
         let outside = modifiers.take_from(&modes).ok_or(Refusal::UnknownForm)?;
@@ -97,7 +123,11 @@ impl Decoder<'_> {
             return Err(Refusal::UnknownForm);
         }
         let (usage, place) = if stores { (Usage::Write, first) } else { (Usage::Read, second) };
-        let mut inputs = self.place(place, dimensions, Type::S32)?;
+        let mut inputs = self.place(place, geometry, Type::S32)?;
+        // To a surface, layers are a third dimension.
+        if geometry.is_layered {
+            inputs.swap(3, 4);
+        }
         let mut outputs = Vec::new();
         if stores {
             inputs.extend(self.inputs(second, count, ty)?);
@@ -146,13 +176,30 @@ impl Executor<'_> {
     pub(super) fn tex(&mut self, fetch: Fetch, slots: Slots<'_>) -> Step {
         for lane in lanes(self.active) {
             let (texture, at) = self.place(lane, slots, true)?;
-            let Some(sampler) = &texture.sampler else { continue };
-            let taps = if fetch.whole_coordinates {
-                vec![(sampling::texel(&texture, sampler, at.map(|at| (at as i32).into())), 1)]
+            let Some(mut sampler) = texture.sampler else { continue };
+            let Geometry { dimensions, is_layered, is_cube } = fetch.geometry;
+            let mut dimensions = usize::from(dimensions);
+            let mut point = at.map(f32::from_bits);
+            let layer = self.read(slots.inputs[4])[lane] as usize;
+            let planes = texture.size[2];
+            let plane = if is_cube {
+                let face;
+                (face, point) = sampling::on_cube(point);
+                dimensions = 2;
+                sampler.normalized_coordinates = true;
+                sampler.edges = [Edge::Clamp; 3];
+                Some(layer.min((planes / CUBE_FACES).max(1) - 1) * CUBE_FACES + face)
             } else {
-                sampling::taps(&texture, sampler, at.map(f32::from_bits), fetch.dimensions)
+                is_layered.then_some(layer)
             };
-            let sample = self.sample(lane, &texture, sampler, &taps)?;
+            let plane = plane.map(|plane| texture.layer(plane.min(planes - 1)));
+            let texture = plane.as_ref().unwrap_or(&texture);
+            let taps = if fetch.whole_coordinates {
+                vec![(sampling::texel(texture, &sampler, at.map(|at| (at as i32).into())), 1)]
+            } else {
+                sampling::taps(texture, &sampler, point, dimensions)
+            };
+            let sample = self.sample(lane, texture, &sampler, &taps)?;
             for (&output, value) in slots.outputs.iter().zip(sample) {
                 self.register(output)[lane] = value.into();
             }
@@ -197,7 +244,7 @@ impl Executor<'_> {
             }
             if let Some(target) = target.filter(|_| usage == Usage::Write) {
                 let mut unchanged = true;
-                for (index, &input) in slots.inputs[4..].iter().enumerate() {
+                for (index, &input) in slots.inputs[5..].iter().enumerate() {
                     let old = target.get(index, element_bytes);
                     target.set(index, element_bytes, self.read(input)[lane]);
                     unchanged &= target.get(index, element_bytes) == old;

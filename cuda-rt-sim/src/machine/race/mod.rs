@@ -6,9 +6,11 @@
 //! Where either must forget something, it errs towards silence.
 
 mod clock;
+mod in_flight;
 mod order;
 mod shadow;
 
+pub(super) use in_flight::{CHUNK_BYTES, InFlight};
 pub(super) use order::{Order, Releases, Time, View};
 pub(super) use shadow::{Cell, Conflict, GlobalShadow, Strength, unit_shift};
 

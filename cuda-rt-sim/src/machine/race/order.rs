@@ -29,7 +29,7 @@ impl Time {
     }
 }
 
-/// What has been released at each generic address.
+/// What has been released at each address.
 #[derive(Default)]
 pub(in crate::machine) struct Releases(HashMap<u64, Clock>);
 
@@ -42,6 +42,9 @@ impl Releases {
 pub(in crate::machine) struct Order {
     time: Time,
     block: u64,
+    /// Whether no other block can reach its shared memory.
+    is_alone: bool,
+    started: u64,
     /// When the whole block last met.
     block_met: u64,
     /// When each whole warp last met.
@@ -82,27 +85,77 @@ impl View<'_> {
 }
 
 impl Order {
-    pub(in crate::machine) fn new(time: Time, threads: usize) -> Self {
-        Self { time, block: 0, block_met: 0, warp_met: [0; 32], clocks: Vec::new(), threads }
+    pub(in crate::machine) fn new(time: Time, threads: usize, is_alone: bool) -> Self {
+        Self {
+            time,
+            block: 0,
+            is_alone,
+            started: 0,
+            block_met: 0,
+            warp_met: [0; 32],
+            clocks: Vec::new(),
+            threads,
+        }
     }
 
     pub(in crate::machine) fn start(&mut self, block: u64) {
         self.block = block;
-        self.block_met = self.time.tick();
+        self.started = self.time.tick();
+        self.block_met = self.started;
         self.clocks.clear();
     }
 
-    /// How `thread` sees memory that is `private` to its block, or memory that is not.
+    /// How `thread` sees memory that is `private` to its cluster, or memory that is not.
     #[inline]
     pub(in crate::machine) fn view(&self, thread: usize, private: bool) -> View<'_> {
         View {
             thread: ThreadId::new(self.block, thread),
             now: self.time.0.get(),
-            horizon: if private { self.block_met } else { 1 },
+            horizon: match (private, self.is_alone) {
+                (true, true) => self.block_met,
+                (true, false) => self.started,
+                (false, _) => 1,
+            },
             block_met: self.block_met,
             warp_met: self.warp_met[thread / LANES % 32],
             clocks: &self.clocks,
         }
+    }
+
+    /// The view of the copy engine as it serves the barrier with this number. To the threads, it is
+    /// one more thread for each barrier, in a block that is far from theirs.
+    pub(in crate::machine) fn engine_view(&self, barrier: usize) -> View<'_> {
+        View { thread: ThreadId::new(self.block ^ 1 << 21, barrier % 1024), ..self.view(0, true) }
+    }
+
+    /// Leaves all that an `engine` has done at `address`.
+    pub(in crate::machine) fn release_engine(
+        &self,
+        engine: &View<'_>,
+        address: u64,
+        into: &mut Releases,
+    ) {
+        let released = into.0.entry(address).or_default();
+        *released =
+            released.join(&Clock::new(vec![(Group::Thread(engine.thread.0), self.time.tick())]));
+    }
+
+    /// Leaves all that the lanes `members` of a warp have done and know at `address`.
+    pub(in crate::machine) fn release_lanes(
+        &self,
+        warp: usize,
+        members: u32,
+        address: u64,
+        into: &mut Releases,
+    ) {
+        let id = self.id(warp * LANES);
+        let own = vec![
+            (Group::Warp(id.warp()), self.time.tick()),
+            (Group::Block(id.block()), self.block_met),
+        ];
+        let known = self.pooled(lanes(members).map(|lane| warp * LANES + lane), own, None);
+        let released = into.0.entry(address).or_default();
+        *released = released.join(&known);
     }
 
     /// Every thread meets.

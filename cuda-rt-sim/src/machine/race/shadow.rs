@@ -148,6 +148,11 @@ impl Cell {
         Ok(())
     }
 
+    /// Records a write that was checked when it began.
+    pub(in crate::machine) fn overwrite(&mut self, view: &View<'_>, pc: u32) {
+        *self = Self { write: Access::new(view, pc, Strength::Plain), ..Self::default() };
+    }
+
     /// Requires that the last write came before, whatever its strength and value.
     pub(in crate::machine) fn update(&self, view: &View<'_>) -> Result<(), Conflict> {
         if self.write.precedes(view) {

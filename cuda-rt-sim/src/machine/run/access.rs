@@ -2,10 +2,13 @@
 
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
 
-use super::{Executor, Step};
-use crate::machine::address::{Space, array_of, slot_of};
-use crate::machine::program::Area;
+use super::{Executor, Step, lanes};
+use crate::machine::address::{SHARED_SPAN, Space, array_of, in_block, rank_of, slot_of};
+use crate::machine::program::{Area, SharedKind};
 use crate::machine::race::{Cell, Conflict, Strength, View};
+
+/// Stands for the cluster's barrier among the keys of targets, none of which is null.
+const CLUSTER_KEY: u64 = 0;
 
 /// What an instruction does to memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,8 +28,8 @@ pub(in crate::machine) struct Target {
     /// Never `Generic`.
     pub(in crate::machine) space: Space,
     pub(super) address: u64,
-    /// Its place in the block's shared memory, or in the lane's stack.
-    pub(super) offset: usize,
+    /// Its place in the cluster's shared memory, or in the lane's stack.
+    pub(in crate::machine) offset: usize,
 }
 
 /// Evaluates `$body` with `$atom` as the atomic integer of `$bytes` bytes at `$pointer`.
@@ -77,20 +80,22 @@ impl Target {
         })
     }
 
-    /// Its element with this `index`, where each has `bytes` bytes.
-    pub(in crate::machine) fn part(&self, index: usize, bytes: usize) -> Self {
-        let pointer = self.element(index, bytes);
-        let skipped = index * bytes;
+    /// Its `bytes` bytes after the first `skipped`, which are a multiple of those.
+    pub(in crate::machine) fn part(&self, skipped: usize, bytes: usize) -> Self {
+        assert!(skipped.is_multiple_of(bytes) && skipped + bytes <= self.size);
+        let pointer = self.pointer.wrapping_add(skipped);
         let address = self.address + skipped as u64;
         Self { pointer, size: bytes, address, offset: self.offset + skipped, ..*self }
     }
 
-    fn generic(&self) -> u64 {
-        self.address + self.space.window()
+    /// A number for its place that is the same for all threads that can reach it.
+    pub(in crate::machine) fn key(&self) -> u64 {
+        self.space.window()
+            + if self.space == Space::Shared { self.offset as u64 } else { self.address }
     }
 }
 
-/// The offset of `size` bytes at a shared or local `address`, if they lie in one of `areas`.
+/// The offset of `size` bytes at a local `address`, if they lie in one of `areas`.
 #[inline]
 fn locate(areas: &[Area], address: u64, size: usize) -> Option<usize> {
     let (slot, offset) = slot_of(address);
@@ -99,6 +104,42 @@ fn locate(areas: &[Area], address: u64, size: usize) -> Option<usize> {
 }
 
 impl Executor<'_> {
+    /// The block of the cluster that a shared address is in, and the address as that block knows it.
+    #[inline]
+    pub(in crate::machine) fn owner_of(&self, address: u64) -> (usize, u64) {
+        match rank_of(address) {
+            (Some(rank), own) if self.run.cluster_blocks > 1 && rank < self.run.cluster_blocks => {
+                (rank, own)
+            }
+            _ => (self.block.rank, address),
+        }
+    }
+
+    /// The shared address that is `address` for every block of the cluster, in the block `rank`.
+    pub(in crate::machine) fn address_in(&self, address: u64, rank: usize) -> u64 {
+        if self.run.cluster_blocks > 1 { in_block(address, rank) } else { address }
+    }
+
+    /// The shared address whose low bits, which is all that `wgmma` has, are `short`.
+    pub(in crate::machine) fn widen_shared(&self, short: u64) -> u64 {
+        let mut variables = self.run.program.shared.iter().zip(&self.run.shared);
+        let found = variables.find_map(|(variable, area)| {
+            let offset = short.wrapping_sub(variable.address) % SHARED_SPAN;
+            (offset < area.len as u64 && variable.kind != SharedKind::Reserved)
+                .then_some(variable.address + offset)
+        });
+        found.unwrap_or(short)
+    }
+
+    #[inline]
+    fn locate_shared(&self, address: u64, size: usize) -> Option<usize> {
+        let (rank, address) = self.owner_of(address);
+        let slot = slot_of(address).0;
+        let area = self.run.shared.get(slot).filter(|_| self.cluster.ended >> rank & 1 == 0)?;
+        let offset = address.checked_sub(self.run.program.shared[slot].address)? as usize;
+        (offset + size <= area.len).then(|| rank * self.run.shared_bytes + area.start + offset)
+    }
+
     /// Checks bounds, permission and alignment.
     #[inline(always)]
     pub(in crate::machine) fn reach(
@@ -110,8 +151,9 @@ impl Executor<'_> {
     ) -> Step<Target> {
         let (space, address) = space.resolve(address);
         let found = match space {
-            Space::Shared => locate(&self.run.shared, address, size)
-                .map(|offset| (self.block.shared.pointer(offset), offset)),
+            Space::Shared => self
+                .locate_shared(address, size)
+                .map(|offset| (self.cluster.shared.pointer(offset), offset)),
             Space::Local => self.warp.stacks.get_mut(lane).and_then(|stack| {
                 let (array, plain) = array_of(address);
                 let offset = locate(&stack.areas, plain, size)?;
@@ -192,8 +234,14 @@ impl Executor<'_> {
         let thread = self.thread(target.lane);
         let cells = match target.space {
             Space::Shared => {
+                let writes = usage != Usage::Read;
+                if let Some(pc) =
+                    self.cluster.in_flight.conflict(target.offset, target.size, writes)
+                {
+                    return Err(self.still_in_flight(target, usage, pc));
+                }
                 let shift = self.run.shared_shift;
-                &mut self.block.shadow[target.offset >> shift..][..target.size >> shift]
+                &mut self.cluster.shadow[target.offset >> shift..][..target.size >> shift]
             }
             Space::Global if self.run.launch.settings.strict => {
                 let shift = self.run.global_shift;
@@ -210,13 +258,44 @@ impl Executor<'_> {
         Ok(())
     }
 
+    /// Records that the copy engine has written `targets` in shared memory for the instruction at
+    /// `pc`. Only those who then acquire `barrier` are ordered after that.
+    pub(in crate::machine) fn note_delivery(
+        &mut self,
+        targets: &[Target],
+        barrier: &Target,
+        pc: u32,
+    ) {
+        let order = &self.block.order;
+        let shift = self.run.shared_shift;
+        let engine = order.engine_view(barrier.offset / barrier.size);
+        for target in targets {
+            let cells = &mut self.cluster.shadow[target.offset >> shift..][..target.size >> shift];
+            cells.iter_mut().for_each(|cell| cell.overwrite(&engine, pc));
+        }
+        order.release_engine(&engine, barrier.key(), &mut self.cluster.releases);
+    }
+
+    /// Orders those who later pass the cluster's barrier after all that the active lanes have done.
+    pub(in crate::machine) fn release_to_cluster(&mut self) {
+        let releases = &mut self.cluster.releases;
+        self.block.order.release_lanes(self.warp.index, self.active, CLUSTER_KEY, releases);
+    }
+
+    pub(in crate::machine) fn acquire_from_cluster(&mut self) {
+        for lane in lanes(self.active) {
+            self.block.order.acquire(self.thread(lane), CLUSTER_KEY, &self.cluster.releases);
+        }
+    }
+
     /// Orders whoever later acquires `target` after all that its lane has done.
     pub(in crate::machine) fn release(&mut self, target: &Target) {
         if self.run.finds_races {
             let thread = self.thread(target.lane);
             let is_wide = self.orders_the_grid(target);
-            let releases = if is_wide { &mut self.core.releases } else { &mut self.block.releases };
-            self.block.order.release(thread, target.generic(), releases);
+            let releases =
+                if is_wide { &mut self.core.releases } else { &mut self.cluster.releases };
+            self.block.order.release(thread, target.key(), releases);
         }
     }
 
@@ -224,8 +303,8 @@ impl Executor<'_> {
         if self.run.finds_races {
             let thread = self.thread(target.lane);
             let is_wide = self.orders_the_grid(target);
-            let releases = if is_wide { &self.core.releases } else { &self.block.releases };
-            self.block.order.acquire(thread, target.generic(), releases);
+            let releases = if is_wide { &self.core.releases } else { &self.cluster.releases };
+            self.block.order.acquire(thread, target.key(), releases);
         }
     }
 

@@ -2,19 +2,22 @@
 //!
 //! Each core takes the next block and runs it to its end. Only while its blocks wait for
 //! something does it take more, so memory grows with the blocks in flight and not with the grid.
+//! Where a launch has clusters, each of those takes the place of a block here.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread;
 
-use cuda_rt_sys::driver::{CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_OUT_OF_MEMORY};
+use cuda_rt_sys::driver::{
+    CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_SUPPORTED, CUDA_ERROR_OUT_OF_MEMORY,
+};
 
-use super::block::{Block, Progress};
+use super::cluster::{Cluster, Progress};
 use super::loans::Loans;
 use super::regions::Regions;
 use super::{Target, Usage, coordinates};
 use crate::isa::{LANES, Register};
-use crate::machine::address::MAX_SLOT_BYTES;
+use crate::machine::address::{CLUSTER_SLOTS, MAX_SLOT_BYTES};
 use crate::machine::program::{Area, Program, SharedKind};
 use crate::machine::race::{GlobalShadow, Releases, Time, unit_shift};
 use crate::machine::{Failure, Kernel, Launch};
@@ -45,6 +48,7 @@ pub(in crate::machine) struct Run<'a> {
     pub(in crate::machine) thread_ids: Vec<[Register; 3]>,
     /// Where each shared variable lies in a block's memory.
     pub(super) shared: Vec<Area>,
+    pub(in crate::machine) cluster_blocks: usize,
     pub(super) shared_bytes: usize,
     pub(super) shared_shift: u32,
     pub(super) global_shift: u32,
@@ -142,6 +146,13 @@ impl<'a> Run<'a> {
             let report = format!("no GPU runs a block of {block:?} with {bytes} shared bytes");
             return Err(Failure { code: CUDA_ERROR_INVALID_VALUE, report });
         }
+        let cluster_blocks = volume(launch.cluster_shape()) as usize;
+        if cluster_blocks > 1 && program.shared.len() > CLUSTER_SLOTS {
+            let report = format!(
+                "the simulator runs clusters with at most {CLUSTER_SLOTS} shared variables"
+            );
+            return Err(Failure { code: CUDA_ERROR_NOT_SUPPORTED, report });
+        }
         let mut shared_bytes = 0;
         let shared = program.shared.iter().map(|variable| {
             let len = match variable.kind {
@@ -170,16 +181,18 @@ impl<'a> Run<'a> {
             threads,
             thread_ids: (0..threads.div_ceil(LANES)).map(thread_ids).collect(),
             shared,
+            cluster_blocks,
             shared_bytes,
             shared_shift: unit_shift(program.shared_sizes),
             global_shift: unit_shift(program.global_sizes),
             finds_races: shared_bytes > 0 || launch.settings.strict,
             is_watched: launch.settings.strict
                 || launch.settings.profile
-                || launch.settings.stop_at_nan,
+                || launch.settings.stop_at_nan
+                || program.is_asynchronous,
             counts: Mutex::new(vec![Counts::default(); profiled]),
             grid_workspace: 0,
-            blocks: volume(launch.grid),
+            blocks: volume(launch.grid) / cluster_blocks as u64,
             next_block: AtomicU64::new(0),
             busy_turns: AtomicU64::new(0),
             faulty_block: AtomicU64::new(u64::MAX),
@@ -216,13 +229,13 @@ impl<'a> Run<'a> {
     }
 
     /// Gives a block a turn. One that can no longer matter counts as finished.
-    fn advance(&self, core: &mut Core, block: &mut Block) -> Progress {
+    fn advance(&self, core: &mut Core, block: &mut Cluster) -> Progress {
         let progress = block.run(self, core).unwrap_or_else(|fault| {
-            self.fail(block.index(), *fault);
+            self.fail(block.index, *fault);
             Progress::Finished
         });
         let faulty = self.faulty_block.load(Relaxed);
-        if faulty < block.index() || (faulty != u64::MAX && progress == Progress::Waiting) {
+        if faulty < block.index || (faulty != u64::MAX && progress == Progress::Waiting) {
             return Progress::Finished;
         }
         progress
@@ -233,19 +246,21 @@ impl<'a> Run<'a> {
         let by_memory = RESIDENT_SHARED_BYTES / self.shared_bytes.max(1);
         let capacity = match self.launch.cooperative {
             true => usize::MAX,
-            false => (RESIDENT_WARPS / self.thread_ids.len()).min(by_memory),
+            false => (RESIDENT_WARPS / self.thread_ids.len())
+                .min(by_memory)
+                .div_ceil(self.cluster_blocks),
         };
         let counts = || self.counts.lock().unwrap_or_else(PoisonError::into_inner);
         let zeros = vec![Counts::default(); counts().len()];
         let mut core = Core { counts: zeros, loans: Loans::new(self), ..Core::default() };
-        let mut resident = Vec::<Block>::new();
+        let mut resident = Vec::<Cluster>::new();
         let mut spare = Vec::new();
         let mut wanted = 1;
         loop {
             while resident.len() < wanted
                 && let Some(index) = self.claim()
             {
-                let mut block = spare.pop().unwrap_or_else(|| Block::new(self, &core));
+                let mut block = spare.pop().unwrap_or_else(|| Cluster::new(self, &core));
                 block.start(self, index);
                 resident.push(block);
             }

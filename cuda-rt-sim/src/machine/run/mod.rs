@@ -1,11 +1,12 @@
-//! Runs a launch: `grid` hands blocks to cores, `block` gives its warps turns, and `warp`
-//! executes instructions for the lanes that are at the same place.
+//! Runs a launch: `grid` hands each `cluster` of blocks to a core, `block` gives its warps turns,
+//! and `warp` executes instructions for the lanes that are at the same place.
 //!
 //! A launch that is strict, profiled or looking for NaNs sends each instruction through `watch`, which
 //! calls on `undefined`, `loans` and `tally`.
 
 mod access;
 mod block;
+mod cluster;
 mod grid;
 mod loans;
 mod regions;
@@ -19,7 +20,8 @@ mod warp;
 mod watch;
 
 pub(super) use access::{Target, Usage};
-pub(super) use block::BlockState;
+pub(super) use block::{Block, BlockState};
+pub(super) use cluster::ClusterState;
 pub(super) use grid::{Run, launch};
 pub(super) use scratch::{Frame, Stack};
 pub(super) use undefined::{Cause, Source, TRIALS, Undefined, vary};

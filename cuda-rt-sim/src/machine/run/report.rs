@@ -8,6 +8,7 @@ use super::{Executor, Run, Target, Usage, Warp, coordinates};
 use crate::isa::LANES;
 use crate::machine::Failure;
 use crate::machine::address::{Space, array_of, slot_of};
+use crate::machine::instructions::Op;
 use crate::machine::program::SharedKind;
 use crate::machine::race::Conflict;
 use crate::memory::{Extent, Kind, POISON};
@@ -89,10 +90,12 @@ impl Executor<'_> {
 
     /// `in shared memory, at offset 8 of ...`
     pub(super) fn name_address(&self, lane: usize, space: Space, address: u64) -> String {
-        let (slot, offset) = slot_of(address);
         let (memory, inside) = match space {
             Space::Shared => {
+                let (rank, own) = self.owner_of(address);
+                let slot = slot_of(own).0;
                 let variable = self.run.program.shared.get(slot).map(|variable| {
+                    let offset = own.wrapping_sub(variable.address) as i64;
                     let name = demangle(&variable.name);
                     let size = bytes(self.run.shared[slot].len);
                     let name = name.rsplit("::").next().unwrap_or_default();
@@ -104,7 +107,11 @@ impl Executor<'_> {
                         _ => format!("offset {offset} of `{name}`, which has {size}"),
                     }
                 });
-                ("shared", variable)
+                let of_owner = |place| match rank == self.block.rank {
+                    true => place,
+                    false => format!("{place}, in block {rank} of the cluster"),
+                };
+                ("shared", variable.map(of_owner))
             }
             Space::Local => ("local", Some(self.name_local(lane, address))),
             Space::Parameter => {
@@ -156,6 +163,10 @@ impl Executor<'_> {
         }
         let special = match space {
             Space::Global => self.diagnose_global(address, usage, &access, &place),
+            Space::Shared if self.cluster.ended >> self.owner_of(address).0 & 1 == 1 => Some((
+                format!("the block has ended: {access} {place}"),
+                "Synchronise the cluster before a block ends whose shared memory others use.",
+            )),
             Space::Parameter if usage != Usage::Read => {
                 Some((format!("illegal {access} {place}"), "A kernel's arguments are read-only."))
             }
@@ -212,8 +223,16 @@ impl Executor<'_> {
         let place = self.name_address(target.lane, target.space, target.address);
         let problem = format!("data race: {} of {} {place}", usage.noun(), bytes(target.size));
         let other = earlier.access.thread;
-        let block = if is_shared { self.block.index } else { other.block().into() };
-        let remedy = if block != self.block.index {
+        let is_own = is_shared && self.run.cluster_blocks == 1;
+        let block = if is_own { self.block.index } else { other.block().into() };
+        let pc = earlier.access.pc();
+        let mut who = self.run.name_thread(block, other.thread());
+        let remedy = if let Op::Bulk(_) = self.run.program.instructions[pc as usize].op {
+            who = "the copy engine".into();
+            "Wait for the copy, or for a thread that has."
+        } else if is_shared && block != self.block.index {
+            "Synchronise the cluster between them, or use a barrier in shared memory."
+        } else if block != self.block.index {
             "Blocks run in any order: use atomics, or separate launches."
         } else if other.thread() / LANES == self.warp.index {
             "Put __syncthreads() or __syncwarp() between them, or use atomics."
@@ -223,9 +242,24 @@ impl Executor<'_> {
         let advice = format!(
             "Nothing orders it after the {} at {} by {}.\n  {remedy}",
             if earlier.wrote { "write" } else { "read" },
-            self.run.program.describe(earlier.access.pc()),
-            self.run.name_thread(block, other.thread()),
+            self.run.program.describe(pc),
+            who,
         );
+        self.fault(target.lane, CUDA_ERROR_LAUNCH_FAILED, &problem, &advice)
+    }
+
+    /// The fault of an access to memory that the instruction at `pc` has not finished with.
+    #[cold]
+    pub(super) fn still_in_flight(&self, target: &Target, usage: Usage, pc: u32) -> Box<Failure> {
+        let place = self.name_address(target.lane, target.space, target.address);
+        let problem = format!("missing wait: {} of {} {place}", usage.noun(), bytes(target.size));
+        let (user, wait) = match self.run.program.instructions[pc as usize].op {
+            Op::Wgmma(_) => ("`wgmma`", "with `wgmma.wait_group`"),
+            _ => ("copy", "at its barrier, or with `cp.async.bulk.wait_group`"),
+        };
+        let line = self.run.program.describe(pc);
+        let advice =
+            format!("The {user} at {line} is still using that memory.\n  Wait for it {wait}.");
         self.fault(target.lane, CUDA_ERROR_LAUNCH_FAILED, &problem, &advice)
     }
 

@@ -21,11 +21,11 @@ impl Executor<'_> {
     #[cold]
     pub(super) fn charge(&mut self, steps: u64, to: Path, is_spinning: bool) -> Step {
         let budget = self.run.launch.settings.budget;
-        let is_suspect = self.block.steps >= budget / ENDLESS_SHARE;
+        let is_suspect = self.cluster.steps >= budget / ENDLESS_SHARE;
         let is_idle = is_suspect && is_spinning && !self.core.polls_host && self.is_unchanged();
-        self.block.steps += if is_idle { steps * WAITING_SHARE } else { steps };
+        self.cluster.steps += if is_idle { steps * WAITING_SHARE } else { steps };
         let longer = "If the kernel needs longer, raise the simulator's instruction budget.";
-        let (problem, advice) = if self.block.steps >= budget {
+        let (problem, advice) = if self.cluster.steps >= budget {
             let cause = match is_spinning {
                 true => "It is waiting for a value in memory that nothing has written.",
                 false => "Does this loop end?",

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::regions::Window;
 use super::{Executor, Step, Target, Usage, lanes};
 use crate::isa::Register;
-use crate::machine::address::{Space, slot_address, slot_of};
+use crate::machine::address::{Space, slot_of};
 use crate::machine::race::{Cell, Conflict, Strength, View};
 
 /// Addresses that are all in bounds and aligned. Like a [`Target`], it must be used before the
@@ -66,10 +66,11 @@ impl Executor<'_> {
             Space::Shared => {
                 let slot = slot_of(address).0;
                 let area = self.run.shared.get(slot)?;
-                let base = slot_address(slot).wrapping_sub(to_space);
-                let start = self.block.shared.pointer(area.start);
+                let base = self.run.program.shared[slot].address.wrapping_sub(to_space);
+                let offset = self.block.rank * self.run.shared_bytes + area.start;
+                let start = self.cluster.shared.pointer(offset);
                 let window = Window { base, len: area.len as u64, start, writable: true };
-                (window, (area.start as u64).wrapping_sub(base))
+                (window, (offset as u64).wrapping_sub(base))
             }
             _ => return None,
         };
@@ -121,7 +122,7 @@ impl Executor<'_> {
         }
         let shift = self.run.shared_shift;
         let first_thread = self.thread(0);
-        let shadow = &mut self.block.shadow[..];
+        let shadow = &mut self.cluster.shadow[..];
         let units = bytes.len() >> shift;
         let warp_view = self.block.order.view(first_thread, true);
         for lane in lanes(self.active) {

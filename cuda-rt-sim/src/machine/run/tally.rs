@@ -14,7 +14,8 @@ impl Executor<'_> {
         let kind = instruction.op.traffic();
         let mut counts = kind.map(|kind| self.count_traffic(kind)).unwrap_or_default();
         // Lanes that wait for the rest of their warp come back to such an instruction.
-        let is_postponed = matches!(instruction.op, Op::Matrix(_)) && self.active != u32::MAX;
+        let is_postponed =
+            matches!(instruction.op, Op::Matrix(_) | Op::Wgmma(_)) && self.active != u32::MAX;
         if !instruction.is_helper && !is_postponed {
             counts.instructions = 1;
             counts.active_lanes = self.path.lanes.count_ones().into();

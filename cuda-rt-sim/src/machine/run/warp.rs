@@ -8,9 +8,9 @@ use std::cmp::Reverse;
 
 use super::grid::Core;
 use super::undefined::Shadow;
-use super::{BlockState, Frame, Run, Stack, Step, lanes};
+use super::{BlockState, ClusterState, Frame, Run, Stack, Step, lanes};
 use crate::isa::{LANES, Register};
-use crate::machine::instructions::AsyncCopies;
+use crate::machine::instructions::{AsyncCopies, BulkStores, ClusterMeeting, Products};
 use crate::machine::program::{Guard, Program, Slot};
 use crate::memory::HOST_ADDRESS_LIMIT;
 
@@ -82,6 +82,9 @@ pub(in crate::machine) struct Warp {
     /// At the block's barrier with this number.
     pub(in crate::machine) waiting: Vec<(Path, usize)>,
     pub(in crate::machine) copies: AsyncCopies,
+    pub(in crate::machine) stores: BulkStores,
+    pub(in crate::machine) products: Products,
+    pub(in crate::machine) meeting: ClusterMeeting,
     steps: u64,
     polls: u32,
     /// What recent polls saw, by their position.
@@ -113,6 +116,11 @@ impl Warp {
         self.gathering.clear();
         self.waiting.clear();
         self.copies.clear();
+        self.meeting.clear();
+        if run.program.is_asynchronous {
+            self.stores = BulkStores::default();
+            self.products = Products::default();
+        }
         self.ready.push(Path { lanes: self.live, ..Path::default() });
         self.steps = 0;
         self.polls = 0;
@@ -152,6 +160,7 @@ impl Warp {
 pub(in crate::machine) struct Executor<'a> {
     pub(in crate::machine) run: &'a Run<'a>,
     pub(super) core: &'a mut Core,
+    pub(in crate::machine) cluster: &'a mut ClusterState,
     pub(in crate::machine) block: &'a mut BlockState,
     pub(in crate::machine) warp: &'a mut Warp,
     pub(in crate::machine) path: Path,
@@ -164,10 +173,20 @@ impl<'a> Executor<'a> {
     pub(super) fn new(
         run: &'a Run<'a>,
         core: &'a mut Core,
+        cluster: &'a mut ClusterState,
         block: &'a mut BlockState,
         warp: &'a mut Warp,
     ) -> Self {
-        Self { run, core, block, warp, path: Path::default(), active: 0, turn: Turn::Blocked }
+        Self {
+            run,
+            core,
+            cluster,
+            block,
+            warp,
+            path: Path::default(),
+            active: 0,
+            turn: Turn::Blocked,
+        }
     }
 
     /// Runs until every lane has exited, waits or rests.

@@ -18,6 +18,7 @@ impl<'a> Executor<'a> {
         if let Some(guard) = instruction.guard {
             self.require_defined(self.path, guard.predicate, "a branch")?;
         }
+        self.check_accumulators(instruction, slots)?;
         let suspects = match &instruction.op {
             Op::Compute(operation) if settings.stop_at_nan => {
                 self.lanes_without_nan(operation, slots)

@@ -46,7 +46,7 @@ impl Executor<'_> {
     fn visit_undefined(&mut self, target: &Target, mut visit: impl FnMut(usize, u8) -> u8) {
         let &Target { size, lane, space, address, offset, .. } = target;
         let bytes = match space {
-            Space::Shared => self.block.shared.undefined(offset, size),
+            Space::Shared => self.cluster.shared.undefined(offset, size),
             Space::Local => self.warp.stacks[lane].memory.undefined(offset, size),
             Space::Parameter => return,
             Space::Global | Space::Generic => {

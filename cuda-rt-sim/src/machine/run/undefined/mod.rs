@@ -139,6 +139,7 @@ impl<'a> Executor<'a> {
             }
             Op::Load(_) | Op::Store(_) => (&slots.inputs[..1], "an address"),
             Op::Matrix(_) => (&slots.inputs[..2], "an address"),
+            Op::Wgmma(_) => (&slots.inputs[..slots.inputs.len().min(3)], "a matrix's description"),
             // One that changes a part of a word passes the rest through.
             Op::Atomic(update) if update.swaps() => (&slots.inputs[..1], "an address"),
             Op::Atomic(_) => (slots.inputs, "an atomic operation"),
@@ -154,7 +155,7 @@ impl<'a> Executor<'a> {
                 return Ok(flow);
             }
             Op::Store(transfer) => return self.follow_store(transfer, slots).map(|()| flow),
-            Op::Matrix(_) | Op::Collective(_) => return Ok(flow),
+            Op::Matrix(_) | Op::Wgmma(_) | Op::Collective(_) => return Ok(flow),
             Op::Atomic(_) => slots.inputs,
             _ => &[],
         };
