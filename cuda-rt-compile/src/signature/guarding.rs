@@ -8,6 +8,7 @@ use cuda_rt_ptx::guard::{Contract, Parameter, Refusal, Sites, guard};
 
 use super::claims::Site;
 use super::linking::for_assembler;
+use super::registers;
 use crate::description::{Contents, Kernel, Type};
 use crate::engine::format::Writer;
 use crate::engine::{Compiled, assembled, is_of_device_runtime};
@@ -72,7 +73,7 @@ pub fn check_parameters(kernel: &Kernel<'_>) -> Result<(), Error> {
     if problems.is_empty() { Ok(()) } else { Err(SignatureError { problems }.into()) }
 }
 
-/// The image with guarded copies of the kernels in `original`, which is PTX.
+/// The image with guarded copies of the kernels in `original`.
 pub(super) fn rewrite(
     contents: &Contents<'_>,
     original: &Image,
@@ -107,9 +108,20 @@ pub(super) fn rewrite(
     let keeps = |symbol: &str| {
         launches_kernels || is_bound(symbol, false) || (serves_others && !is_bound(symbol, true))
     };
-    let ptx = guard(original.ptx(), &contracts, keeps).map_err(unreadable)? + "\0";
-    let changed = Compiled { ptx, lowered_names, ..original.compiled().clone() };
-    let image = assembled(for_assembler(contents.unit), changed, original.provenance(), target)?;
+    let assemble = |ptx: &str| {
+        let ptx = format!("{}\0", ptx.trim_end_matches('\0'));
+        let lowered_names = lowered_names.clone();
+        let changed =
+            Compiled { ptx, lowered_names, cubin: Vec::new(), ..original.compiled().clone() };
+        assembled(for_assembler(contents.unit), changed, original.provenance(), target)
+    };
+    let ptx = guard(original.ptx(), &contracts, keeps).map_err(unreadable)?;
+    let first = registers::limited(&ptx, &contracts, original, None);
+    let mut image = assemble(&first)?;
+    let second = registers::limited(&ptx, &contracts, original, Some(&image));
+    if second != first {
+        image = assemble(&second)?;
+    }
     Ok(image.with_warnings_of(original))
 }
 

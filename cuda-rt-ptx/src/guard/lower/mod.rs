@@ -27,7 +27,7 @@ const SLICE_REPORT: (&str, [&str; 3]) =
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Input {
     Original,
-    /// The pass's own output, which has the added parameter and its report.
+    /// The pass's own output, which has the added parameter.
     Guarded,
 }
 
@@ -47,7 +47,6 @@ pub(super) fn lower<'a>(
         order: Vec::new(),
         declared: HashMap::new(),
         literals: HashMap::new(),
-        passed: HashMap::new(),
         callers: Vec::new(),
         statements: 0,
         window: 0,
@@ -75,12 +74,10 @@ struct Lowering<'a> {
     code: Code<'a>,
     /// The blocks in the order of the text. The last is being filled.
     order: Vec<BlockId>,
-    /// The variables that have a symbol, by the start of their declaration and their name.
-    declared: HashMap<(usize, String), SymbolId>,
+    /// The variables that have a symbol, by their name and, in a function, where they are declared.
+    declared: HashMap<(Option<usize>, String), SymbolId>,
     /// The string literals that a register has been seen to get.
     literals: HashMap<RegisterId, BTreeSet<SymbolId>>,
-    /// For a 64-bit argument of a call, a register that holds it too.
-    passed: HashMap<SymbolId, RegisterId>,
     /// The functions that are being inlined, each with the origin of its call.
     callers: Vec<(&'a str, Origin)>,
     statements: usize,
@@ -152,8 +149,6 @@ impl<'a> Lowering<'a> {
             let [site, index, length] =
                 SLICE_REPORT.1.map(|name| self.register_of(name, 64, scopes));
             self.end(End::BadIndex([site?, index?, length?]));
-        } else if self.input == Input::Guarded && name == super::print::REPORT_LABEL {
-            self.end(End::Exit);
         }
         Ok(())
     }
@@ -203,9 +198,7 @@ impl<'a> Lowering<'a> {
         match (instruction.opcode, &instruction.operands[..]) {
             ("ret", _) => self.end(after.map_or(End::Exit, End::Jump)),
             ("exit", _) => self.end(End::Exit),
-            ("trap" | "brkpt" | "call" | "brx", _)
-                if self.input == Input::Guarded && !calls::is_print(instruction) =>
-            {
+            ("trap" | "brkpt" | "brx", _) if self.input == Input::Guarded => {
                 return Err(format!("`{}` was left in", instruction.opcode));
             }
             ("trap" | "brkpt", _) => self.end(End::Fail("a trap was reached".into())),

@@ -20,6 +20,8 @@ pub(super) enum Binding {
     /// `%r<n>`, whose members get their registers when they are first used.
     Family(Register, u32),
     Symbol(SymbolId),
+    /// A number that is passed to a function or returned by it, which is kept in a register.
+    Argument(RegisterId),
     Label(BlockId),
     Targets(Vec<BlockId>),
 }
@@ -154,7 +156,7 @@ impl<'a> Lowering<'a> {
         Ok(scopes)
     }
 
-    /// Takes a declaration in a function's body. The arguments of calls become local variables.
+    /// Takes a declaration in a function's body. Structs that are passed become local variables.
     pub(super) fn declare(&mut self, variable: &Variable, scopes: &mut Scopes) -> Lowered {
         let Variable { name, space, .. } = variable;
         let is_scratch = self.input == Input::Guarded && name.starts_with(SCRATCH);
@@ -170,13 +172,25 @@ impl<'a> Lowering<'a> {
                 self.code.registers.push(register);
                 scopes.bind(name, Binding::Register(self.code.registers.len() - 1))
             }
+            (StateSpace::Parameter, None)
+                if matches!((register.bits(), variable.size), (32, 4) | (64, 8)) =>
+            {
+                let argument =
+                    self.new_register(if variable.size == 4 { Type::B32 } else { Type::B64 });
+                scopes.bind(name, Binding::Argument(argument))
+            }
             (StateSpace::Shared | StateSpace::Local | StateSpace::Parameter, None) => {
                 // Nothing is recursive, so all calls of a function can have the same variables.
                 let next = self.code.symbols.len();
-                let id = *self.declared.entry((variable.span.start, name.clone())).or_insert(next);
+                let id =
+                    *self.declared.entry((Some(variable.span.start), name.clone())).or_insert(next);
                 if id == next {
+                    // Tools show a C++ name, so it is kept unless that would hide another.
+                    let is_free = name.starts_with("_ZZ")
+                        && !self.module.variables.contains_key(name.as_str())
+                        && self.code.symbols.iter().all(|it| it.name != *name);
                     self.code.symbols.push(Symbol {
-                        name: format!("$cuda_rt_v{id}"),
+                        name: if is_free { name.clone() } else { format!("$cuda_rt_v{id}") },
                         space: if *space == StateSpace::Shared {
                             *space
                         } else {
@@ -198,7 +212,7 @@ impl<'a> Lowering<'a> {
 
     /// The symbol of a variable at file scope. Those that its initial value points to get one too.
     fn module_symbol(&mut self, name: &str) -> Option<SymbolId> {
-        let key = |variable: &Variable| (variable.span.start, variable.name.clone());
+        let key = |variable: &Variable| (None, variable.name.clone());
         let wanted = *self.module.variables.get(name)?;
         let mut pending = vec![wanted];
         while let Some(variable) = pending.pop() {
@@ -235,6 +249,16 @@ impl<'a> Lowering<'a> {
         self.module_symbol(name).map(Binding::Symbol)
     }
 
+    /// What a call passes, by its name.
+    pub(super) fn argument(&mut self, name: &str, scopes: &mut Scopes) -> Lowered<Binding> {
+        let is_argument = |binding: &Binding| match *binding {
+            Binding::Symbol(id) => self.code.symbols[id].space == StateSpace::Local,
+            _ => matches!(binding, Binding::Argument(_)),
+        };
+        let found = scopes.find(name).filter(|it| is_argument(it)).cloned();
+        found.ok_or_else(|| format!("`{name:.80}` is not a `.param` variable"))
+    }
+
     pub(super) fn register_of(
         &mut self,
         name: &str,
@@ -269,10 +293,6 @@ impl<'a> Lowering<'a> {
     }
 
     fn named(&mut self, name: &'a str, offset: i64, scopes: &mut Scopes) -> Lowered<Operand<'a>> {
-        let is_special = name.strip_prefix('%').is_some_and(|rest| {
-            SPECIAL_REGISTERS.split_whitespace().any(|start| rest.starts_with(start))
-        });
-        let is_word = is_special || name == "_" || self.module.functions.contains_key(name);
         // The assembler's offsets are 32 bits wide, and it does not say what it makes of more.
         if i32::try_from(offset).is_err() {
             return Err(format!("the offset {offset} does not fit in 32 bits"));
@@ -280,9 +300,16 @@ impl<'a> Lowering<'a> {
         match self.binding(name, scopes) {
             Some(Binding::Register(register)) => Ok(Operand::Register(register, offset)),
             Some(Binding::Symbol(symbol)) => Ok(Operand::Symbol(symbol, offset)),
-            None if is_word && offset == 0 => Ok(Operand::Word(name)),
+            None if offset == 0 && self.is_word(name) => Ok(Operand::Word(name)),
             _ => Err(format!("`{name:.80}` is not a register or a variable")),
         }
+    }
+
+    fn is_word(&self, name: &str) -> bool {
+        let is_special = name.strip_prefix('%').is_some_and(|rest| {
+            SPECIAL_REGISTERS.split_whitespace().any(|start| rest.starts_with(start))
+        });
+        is_special || name == "_" || self.module.functions.contains_key(name)
     }
 
     /// The width of an operand that is a register.
