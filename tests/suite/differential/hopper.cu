@@ -106,6 +106,27 @@ extern "C" __global__ void __cluster_dims__(2, 1, 2) clusters(const u32* in, u32
     cluster.sync();
 }
 
+// Each thread of two blocks sends a word and a vector to the other block. Each block has 256 words
+// of `out`. Without `waits` it has a bug.
+extern "C" __global__ void __cluster_dims__(2, 1, 1) sends(const u32* in, u32* out, bool waits) {
+    __shared__ __align__(16) u32 inbox[160];
+    __shared__ unsigned long long barrier;
+    if (T == 0) expect(&barrier, sizeof inbox);
+    cg::this_cluster().sync();
+    in += 256 * blockIdx.x + T;
+    asm volatile("{ .reg .b32 word, vector, barrier; mapa.shared::cluster.u32 word, %0, %3;"
+                 "mapa.shared::cluster.u32 vector, %1, %3; mapa.shared::cluster.u32 barrier, %2, %3;"
+                 "st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [word], %4, [barrier];"
+                 "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32"
+                 " [vector], {%5, %6, %7, %4}, [barrier]; }"
+                 ::"r"(shared(inbox + 31 - T)), "r"(shared(inbox + 32 + 4 * T)), "r"(shared(&barrier)),
+                   "r"(blockIdx.x ^ 1), "r"(in[0]), "r"(in[32]), "r"(in[64]), "r"(in[96]) : "memory");
+    out += 256 * blockIdx.x;
+    if (waits) out[160 + T] = wait(&barrier);
+    for (int i = T; i < 160; i += 32) out[i] = inbox[i];
+    cg::this_cluster().sync();
+}
+
 // The frame of each `wgmma`, whose text uses %0 to %35 for sums, %36 to %39 for an A in registers,
 // and %40 and %41 for the descriptions. It runs thrice, so that sums are both dropped and kept.
 #define FOUR(i) "+r"(sums[i]), "+r"(sums[i + 1]), "+r"(sums[i + 2]), "+r"(sums[i + 3])

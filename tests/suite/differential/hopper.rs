@@ -274,7 +274,25 @@ fn clusters(context: &Context) -> Result<Outcomes> {
     let mut out = stream.zeros::<u32>(16 * 256)?;
     // SAFETY: the buffers have the sizes that the kernel addresses.
     unsafe { kernel.launch(&stream, LaunchConfig::new((4, 2, 2), 32), (&input, &mut out))? };
-    Ok(vec![outcome("clusters".into(), stream.download(&out)?)])
+    let sent = send(context, true)?;
+    Ok(vec![outcome("clusters".into(), stream.download(&out)?), outcome("st.async".into(), sent)])
+}
+
+fn send(context: &Context, waits: bool) -> Result<Vec<u32>> {
+    type Params = (DeviceConstPtr<u32>, DevicePtr<u32>, bool);
+    let kernel = KernelSource::new(SOURCE).kernel::<Params>("sends")?;
+    let stream = context.new_stream()?;
+    let input = stream.upload(&noise(512).collect::<Vec<_>>())?;
+    let mut out = stream.zeros::<u32>(2 * 256)?;
+    // SAFETY: the buffers have the sizes that the kernel addresses.
+    unsafe { kernel.launch(&stream, LaunchConfig::new(2, 32), (&input, &mut out, waits))? };
+    stream.download(&out)
+}
+
+#[test]
+fn a_value_that_another_block_sends_must_be_waited_for() {
+    let report = send(&simulated(), false).unwrap_err().to_string();
+    assert!(report.contains("data race") && report.contains("`inbox`"), "{report}");
 }
 
 /// Each thread has one of 512 directions, whose parts are odd numbers from -7 to 7. So many are on

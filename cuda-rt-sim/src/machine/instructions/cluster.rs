@@ -8,7 +8,7 @@ use crate::isa::Type;
 use crate::machine::address::Space;
 use crate::machine::decode::{Decoded, Decoder, Modifiers, Refusal};
 use crate::machine::program::Slots;
-use crate::machine::run::{Block, ClusterState, Executor, Flow, Path, Step, lanes};
+use crate::machine::run::{Block, CLUSTER_KEY, ClusterState, Executor, Flow, Path, Step, lanes};
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::machine) enum ClusterOp {
@@ -49,6 +49,7 @@ pub(in crate::machine) fn open_cluster_barrier(
         return false;
     }
     cluster.is_meeting = false;
+    cluster.releases.end_phase(CLUSTER_KEY);
     for warp in blocks.iter_mut().flat_map(|block| &mut block.warps) {
         warp.meeting.admitted = std::mem::take(&mut warp.meeting.arrived);
         warp.meeting.waiting.drain(..).for_each(|path| path.join(&mut warp.ready));

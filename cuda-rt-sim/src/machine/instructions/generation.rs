@@ -41,7 +41,7 @@ fn first_to_have(opcode: &str, modifiers: &[&str]) -> u32 {
         "add" | "sub" | "mul" | "set" | "setp" | "ex2" | "tanh" | "atom" | "red" => is_bfloat,
         "cvt" if has(&"tf32") => !has(&"rna"),
         "cvt" => is_bfloat && (!has(&"f32") || ["rm", "rp", "ftz"].iter().any(has)),
-        "fence" => has(&"async"),
+        "fence" | "st" => has(&"async"),
         _ => false,
     };
     if came_with_hopper {

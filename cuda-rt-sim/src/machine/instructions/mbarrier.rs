@@ -154,13 +154,16 @@ impl Executor<'_> {
                     target.set(0, 8, next.bits());
                     self.note_write(&target, Strength::Strong, false)?;
                     self.release(&target);
+                    if next.phase != state.phase {
+                        self.cluster.releases.end_phase(target.key());
+                    }
                     bits
                 }
                 Action::TestState | Action::TestParity => {
                     let phase = if action == Action::TestState { value >> 63 } else { value & 1 };
                     let is_over = self.try_to_end(&target, phase)?;
                     if is_over {
-                        self.acquire(&target);
+                        self.acquire_phases(&target);
                     }
                     self.note_read(&target, Strength::Strong)?;
                     is_waiting |= !is_over;
@@ -186,6 +189,9 @@ impl Executor<'_> {
         {
             state = state.after(0, -(bytes as i64));
             barrier.set(0, 8, state.bits());
+            if state.phase != phase {
+                self.cluster.releases.end_phase(barrier.key());
+            }
         }
         Ok(state.phase != phase)
     }

@@ -129,6 +129,7 @@ impl Decoder<'_> {
             "cvta" => self.cvta(modifiers, operands),
             "isspacep" => self.isspacep(modifiers, operands),
             "ld" | "ldu" => self.load(modifiers, operands),
+            "st" if modifiers.rest().contains(&"async") => self.send(modifiers, operands),
             "st" => self.store(modifiers, operands),
             "atom" | "red" => self.atomic(opcode == "atom", modifiers, operands),
             "membar" | "fence" => self.fence(modifiers),

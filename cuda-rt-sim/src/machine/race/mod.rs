@@ -11,7 +11,7 @@ mod order;
 mod shadow;
 
 pub(super) use in_flight::{CHUNK_BYTES, InFlight};
-pub(super) use order::{Order, Releases, Time, View};
+pub(super) use order::{Order, Releases, Time, View, ended};
 pub(super) use shadow::{Cell, Conflict, GlobalShadow, Strength, unit_shift};
 
 /// A thread of the grid: the low 22 bits of its block's index, then 10 bits for its own.

@@ -37,6 +37,19 @@ impl Releases {
     pub(in crate::machine) fn clear(&mut self) {
         self.0.clear();
     }
+
+    /// Ends a phase of the barrier at `address`. What has been released there so far can then be
+    /// acquired at [`ended`], apart from the arrivals of the next phase, which may come first.
+    pub(in crate::machine) fn end_phase(&mut self, address: u64) {
+        if let Some(released) = self.0.get(&address).cloned() {
+            self.0.insert(ended(address), released);
+        }
+    }
+}
+
+/// Where the ended phases of a barrier are acquired. Barriers are aligned, so it is no other's address.
+pub(in crate::machine) fn ended(barrier: u64) -> u64 {
+    barrier + 1
 }
 
 pub(in crate::machine) struct Order {

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
 use super::{Executor, Step, lanes};
 use crate::machine::address::{SHARED_SPAN, Space, array_of, in_block, rank_of, slot_of};
 use crate::machine::program::{Area, SharedKind};
-use crate::machine::race::{Cell, Conflict, Strength, View};
+use crate::machine::race::{Cell, Conflict, Strength, View, ended};
 
 /// Stands for the cluster's barrier among the keys of targets, none of which is null.
-const CLUSTER_KEY: u64 = 0;
+pub(in crate::machine) const CLUSTER_KEY: u64 = 0;
 
 /// What an instruction does to memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -284,8 +284,14 @@ impl Executor<'_> {
 
     pub(in crate::machine) fn acquire_from_cluster(&mut self) {
         for lane in lanes(self.active) {
-            self.block.order.acquire(self.thread(lane), CLUSTER_KEY, &self.cluster.releases);
+            self.block.order.acquire(self.thread(lane), ended(CLUSTER_KEY), &self.cluster.releases);
         }
+    }
+
+    /// Orders the lane of an `mbarrier` after the arrivals of the phases that have ended.
+    pub(in crate::machine) fn acquire_phases(&mut self, barrier: &Target) {
+        let thread = self.thread(barrier.lane);
+        self.block.order.acquire(thread, ended(barrier.key()), &self.cluster.releases);
     }
 
     /// Orders whoever later acquires `target` after all that its lane has done.

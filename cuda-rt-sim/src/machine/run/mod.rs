@@ -19,7 +19,7 @@ mod undefined;
 mod warp;
 mod watch;
 
-pub(super) use access::{Target, Usage};
+pub(super) use access::{CLUSTER_KEY, Target, Usage};
 pub(super) use block::{Block, BlockState};
 pub(super) use cluster::ClusterState;
 pub(super) use grid::{Run, launch};

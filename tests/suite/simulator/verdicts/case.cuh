@@ -39,3 +39,17 @@ __device__ __noinline__ int sum_of(const int* values, int count) {
     for (int i = 0; i < count; i++) sum += values[i];
     return sum;
 }
+
+// An `mbarrier` for the whole block.
+struct Barrier {
+    unsigned long long state;
+    __device__ void init() {
+        if (T == 0) asm volatile("mbarrier.init.b64 [%0], %1;" ::"l"(this), "r"(blockDim.x) : "memory");
+        SYNC;
+    }
+    __device__ void meet() {
+        asm volatile("{ .reg .b64 token; .reg .pred over; mbarrier.arrive.b64 token, [%0];"
+                     "again: mbarrier.test_wait.b64 over, [%0], token; @!over bra again; }"
+                     ::"l"(this) : "memory");
+    }
+};

@@ -51,6 +51,12 @@ CASE(double_buffer_not_swapped, 1, 32) {  // default: data race
     for (int j = 0; j < in[2]; j++) { SYNC; tile[in[0] * 32 + T] = tile[(T + 1) % 32] + 1; }
     out[T] = tile[T];
 }
+CASE(race_between_two_phases, 1, 64) {  // default: data race
+    TILE; __shared__ Barrier barrier;
+    barrier.init(); barrier.meet();
+    tile[T] = in[T]; out[T] = tile[63 - T];
+    barrier.meet();
+}
 CASE(volatile_counter, 1, 64) { __shared__ volatile int c; if (T == 0) c = 0; SYNC; c = c + 1; SYNC; out[T] = c; }  // strict: data race
 CASE(volatile_global_counter, 4, 1) { *(volatile int*)out += 1; }  // strict: data race
 

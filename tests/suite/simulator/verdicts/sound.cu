@@ -80,6 +80,11 @@ CASE(producer_and_consumer_warps, 1, 64) {
     if (T < 32) { tile[T] = T; asm volatile("bar.arrive 1, 64;" ::: "memory"); }
     else { asm volatile("bar.sync 1, 64;" ::: "memory"); out[T] = tile[63 - T]; }
 }
+CASE(phases_of_a_barrier, 1, 64) {
+    TILE; __shared__ Barrier barrier;
+    barrier.init();
+    for (int j = 0; j < in[3]; j++) { tile[T] = in[T + j]; barrier.meet(); out[T] += tile[63 - T]; barrier.meet(); }
+}
 CASE(loop_until_all_agree, 1, 64) { int v = in[T]; while (__syncthreads_or(v > 0)) v /= 2; out[T] = v; }
 CASE(pipelined_copies, 1, 32) {
     TILE; start_copy(tile + T, in + T);

@@ -1,4 +1,5 @@
-//! The copy engine: `cp.async.bulk` and `cp.reduce.async.bulk`, of plain bytes and of tensors.
+//! The copy engine: `cp.async.bulk` and `cp.reduce.async.bulk`, of plain bytes and of tensors, and
+//! `st.async`, which is a load whose source is a register.
 //!
 //! A copy is checked and reads its source when it is issued. Its shared memory then counts as in
 //! flight, and its data arrives as late as it may: that of a load when a thread waits at its barrier,
@@ -25,6 +26,12 @@ const REDUCTIONS: [&str; 8] = ["add", "min", "max", "inc", "dec", "and", "or", "
 #[derive(Debug)]
 pub(in crate::machine) enum Bulk {
     Copy(Copy),
+    /// Its inputs are the bases of the two addresses, and then the elements.
+    Send {
+        to: Addressing,
+        barrier: Addressing,
+        element_bytes: usize,
+    },
     Commit,
     /// Finishes the stores that at least `age` commits have followed, or only their reading.
     Wait {
@@ -79,6 +86,27 @@ impl Decoder<'_> {
             _ => return self.bulk_copy(modifiers, operands),
         };
         self.emit(Op::Bulk(Box::new(op)), &[], &[])
+    }
+
+    pub(super) fn send(
+        &mut self,
+        mut modifiers: Modifiers<'_>,
+        operands: &[Operand<'_>],
+    ) -> Decoded {
+        let [to, values, barrier] = operands else { return Err(Refusal::UnknownForm) };
+        let space = modifiers.take_space();
+        let ty = modifiers.take_type()?;
+        let count = modifiers.take_from(&[("v2", 2), ("v4", 4)]).unwrap_or(1);
+        modifiers.ignore(&["async", "weak", "cluster", "mbarrier::complete_tx::bytes"]);
+        modifiers.finish()?;
+        let element_bytes = ty.bits() as usize / 8;
+        if !(4..=CHUNK_BYTES).contains(&(count * element_bytes)) {
+            return Err(Refusal::UnknownForm);
+        }
+        let (to_base, to) = self.address(to, space, count * element_bytes)?;
+        let (barrier_base, barrier) = self.address(barrier, space, 8)?;
+        let inputs = [vec![to_base, barrier_base], self.inputs(values, count, ty)?].concat();
+        self.emit(Op::Bulk(Box::new(Bulk::Send { to, barrier, element_bytes })), &[], &inputs)
     }
 
     fn bulk_copy(&mut self, mut modifiers: Modifiers<'_>, operands: &[Operand<'_>]) -> Decoded {
@@ -140,6 +168,17 @@ impl Executor<'_> {
         match bulk {
             Bulk::Commit => self.warp.stores.commit(self.active),
             &Bulk::Wait { age, writes } => self.finish_stores(age, writes)?,
+            &Bulk::Send { to, barrier, element_bytes } => {
+                for lane in lanes(self.active) {
+                    let inputs: Vec<_> =
+                        slots.inputs.iter().map(|&it| self.read(it)[lane]).collect();
+                    let bytes: Vec<_> = (inputs[2..].iter())
+                        .flat_map(|value| value.to_le_bytes().into_iter().take(element_bytes))
+                        .collect();
+                    let to = (to.space, to.apply(inputs[0]));
+                    self.start_send(lane, &bytes, to, (barrier.space, barrier.apply(inputs[1])))?;
+                }
+            }
             Bulk::Copy(copy) => {
                 for lane in lanes(self.active) {
                     let inputs: Vec<_> =

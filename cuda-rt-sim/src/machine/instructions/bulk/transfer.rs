@@ -43,6 +43,8 @@ struct Load {
     /// The [`Target::key`] of its barrier.
     barrier: u64,
     parcels: Vec<Parcel>,
+    /// Whether its chunks count as in flight. Those of `st.async` do not, as threads share them.
+    holds_chunks: bool,
 }
 
 /// A cluster's loads in flight, oldest first.
@@ -123,17 +125,46 @@ impl Executor<'_> {
                 self.note_claim(&target, Strength::Plain, false)?;
                 self.cluster.in_flight.begin(target.offset, true, pc);
             }
-            let barrier = self.reach(
-                lane,
-                (Space::Shared, self.address_in(barrier, rank)),
-                8,
-                Usage::Atomic,
-            )?;
-            self.note_read(&barrier, Strength::Strong)?;
-            self.require_written(&barrier)?;
-            self.cluster.loads.0.push(Load { pc, barrier: barrier.key(), parcels });
+            let barrier =
+                self.barrier_key(lane, (Space::Shared, self.address_in(barrier, rank)))?;
+            self.cluster.loads.0.push(Load { pc, barrier, parcels, holds_chunks: true });
         }
         Ok(())
+    }
+
+    /// Issues an `st.async` of `data`.
+    pub(super) fn start_send(
+        &mut self,
+        lane: usize,
+        data: &[u8],
+        to: (Space, u64),
+        barrier: (Space, u64),
+    ) -> Step {
+        let size = data.len();
+        let (space, address) = to.0.resolve(to.1);
+        if space != Space::Shared {
+            let problem = format!("an `st.async` to {:#x}, which is not in shared memory", to.1);
+            return Err(self.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, &problem, ""));
+        }
+        let target = self.reach(lane, to, size, Usage::Write)?;
+        self.note_claim(&target, Strength::Plain, false)?;
+        let mut bytes = [0; CHUNK_BYTES];
+        bytes[..size].copy_from_slice(data);
+        // Whoever waits for it resolves the address, perhaps in another block.
+        let address = self.address_in(address, self.owner_of(address).0);
+        let parcels = vec![Parcel { address, size, bytes, undefined: Undefined::default() }];
+        let barrier = self.barrier_key(lane, barrier)?;
+        let pc = self.path.pc;
+        self.cluster.loads.0.push(Load { pc, barrier, parcels, holds_chunks: false });
+        Ok(())
+    }
+
+    /// Checks the barrier that a load will count towards, and gives its key.
+    fn barrier_key(&mut self, lane: usize, address: (Space, u64)) -> Step<u64> {
+        let barrier = self.reach(lane, address, 8, Usage::Atomic)?;
+        self.note_read(&barrier, Strength::Strong)?;
+        self.require_written(&barrier)?;
+        Ok(barrier.key())
     }
 
     /// Ends the oldest load that counts towards `barrier`, if there is one, and gives its size.
@@ -145,22 +176,24 @@ impl Executor<'_> {
         let Some(index) = loads.iter().position(|load| load.barrier == barrier.key()) else {
             return Ok(None);
         };
-        let Load { pc, parcels, .. } = loads.remove(index);
+        let Load { pc, parcels, holds_chunks, .. } = loads.remove(index);
         let mut targets = Vec::with_capacity(parcels.len());
         for parcel in &parcels {
             let target = self.reach(
                 barrier.lane,
                 (Space::Shared, parcel.address),
-                CHUNK_BYTES,
+                parcel.size,
                 Usage::Write,
             )?;
             parcel.store(&target);
             self.set_undefined(&target, |index| parcel.undefined.0[index]);
-            self.cluster.in_flight.end(target.offset, true);
+            if holds_chunks {
+                self.cluster.in_flight.end(target.offset, true);
+            }
             targets.push(target);
         }
         self.note_delivery(&targets, barrier, pc);
-        Ok(Some(parcels.len() * CHUNK_BYTES))
+        Ok(Some(parcels.iter().map(|parcel| parcel.size).sum()))
     }
 
     pub(super) fn start_store(&mut self, lane: usize, plan: &Plan) -> Step {
