@@ -76,10 +76,12 @@ impl Kernel {
         *self.usage.get()?
     }
 
-    /// The file and line of each instruction.
+    /// The file and line of each instruction. Those that have none among others that do, such as
+    /// the start of a guarded kernel, count for the first line.
     pub(crate) fn places(&self) -> impl Iterator<Item = (&str, u32)> {
         let Program { origins, files, .. } = &self.program;
-        origins.iter().map(|origin| origin.line(files).unwrap_or(("PTX", origin.ptx_line)))
+        let first = origins.iter().find_map(|origin| origin.line(files));
+        origins.iter().map(move |it| it.line(files).or(first).unwrap_or(("PTX", it.ptx_line)))
     }
 
     /// Its name in a report.

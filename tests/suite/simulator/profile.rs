@@ -75,7 +75,7 @@ fn registers_spills_and_occupancy_are_the_assemblers() -> Result<()> {
 
 #[test]
 fn the_text_lists_the_worst_first_and_the_page_keeps_source_as_text() -> Result<()> {
-    let profile = profile_of(&SOURCE.replace("\\x1b", "\x1b"), LaunchConfig::new(1, 64))?;
+    let profile = profile_of(&SOURCE.replace("</td>", "\x1b[2J</td>"), LaunchConfig::new(1, 64))?;
     let text = profile.to_string();
     let place = |words| text.find(words).unwrap_or_else(|| panic!("no {words:?} in:\n{text}"));
     assert!(place(":3: 32768 bytes of local") < place(":7: 120 of 128 atomics"));
@@ -86,6 +86,27 @@ fn the_text_lists_the_worst_first_and_the_page_keeps_source_as_text() -> Result<
     assert!(page.contains("&#60;script&#62;alert(&#34;&#38;&#34;)"), "{page}");
     assert!(page.contains("// A line with no code.") && !page.contains("<script"));
     assert!(!page.contains('\x1b') && !text.contains('\x1b'));
+    Ok(())
+}
+
+#[test]
+fn a_checked_kernel_shows_only_the_users_lines() -> Result<()> {
+    #[kernel(checked, helpers = "__device__ int spread(int t) {\n return t * t * 32;\n}")]
+    fn gather(data: &[i32], out: &mut [i32]) {
+        "out[threadIdx.x] = data[spread(threadIdx.x)];"
+    }
+    let simulator = settings().profile(true).build().unwrap();
+    let stream = on(&simulator)?;
+    gather(&stream, LaunchConfig::new(1, 8), &stream.zeros(2048)?, &mut stream.zeros(8)?)?;
+    stream.synchronize()?;
+
+    let profile = simulator.profile();
+    let total = profile.kernel("gather").unwrap().total();
+    assert_eq!((total.global_sectors, total.ideal_global_sectors), (8 + 1, 1 + 1));
+    assert!(profile.lines().all(|line| line.file == file!()), "{profile:?}");
+    let page = profile.to_html();
+    assert!(page.contains("int spread(int t) { return t * t * 32; }"), "{page}");
+    assert!(!page.contains("#line") && !page.contains("cuda_rt"), "{page}");
     Ok(())
 }
 

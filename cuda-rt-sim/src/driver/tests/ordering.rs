@@ -41,6 +41,22 @@ fn unordered_work_runs_in_reverse_or_as_the_seed_says() {
 }
 
 #[test]
+fn a_chain_of_many_busy_streams_runs_in_its_order() {
+    const STREAMS: u32 = 20_000;
+    let rig = Rig::new();
+    let word = rig.upload(&[0]);
+    let mut last = rig.stream();
+    for value in 1..=STREAMS {
+        let stream = rig.stream();
+        call!(rig.cuStreamWaitEvent(stream, rig.event_on(last), 0));
+        call!(rig.cuMemsetD32Async(word, value, 1, stream));
+        last = stream;
+    }
+    call!(rig.cuCtxSynchronize());
+    assert_eq!(rig.read(word, last), [STREAMS]);
+}
+
+#[test]
 fn a_free_that_does_not_wait_for_a_reader_is_caught() {
     let rig = Rig::new();
     let owner = rig.stream();

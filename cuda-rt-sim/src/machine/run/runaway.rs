@@ -1,6 +1,6 @@
 //! Stops a block that will never end.
 //!
-//! The budget of instructions is generous, and so takes long to use up. Two kinds of loop are
+//! The budget of instructions is generous, and so takes long to use up. Three kinds of loop are
 //! known for what they are well before that.
 
 use cuda_rt_sys::driver::CUDA_ERROR_LAUNCH_TIMEOUT;
@@ -15,6 +15,8 @@ const ENDLESS_SHARE: u64 = 64;
 /// So much does a warp that only waits for device memory. Another thread of the host could still
 /// run the work that it waits for.
 const WAITING_SHARE: u64 = 8;
+/// And so much one that works, and ends each turn where it ended the last.
+const STUCK_SHARE: u64 = 32;
 
 impl Executor<'_> {
     /// Charges a turn, which ends as lanes go back to `to`, to the block's budget.
@@ -22,8 +24,12 @@ impl Executor<'_> {
     pub(super) fn charge(&mut self, steps: u64, to: Path, is_spinning: bool) -> Step {
         let budget = self.run.launch.settings.budget;
         let is_suspect = self.cluster.steps >= budget / ENDLESS_SHARE;
-        let is_idle = is_suspect && is_spinning && !self.core.polls_host && self.is_unchanged();
-        self.cluster.steps += if is_idle { steps * WAITING_SHARE } else { steps };
+        let is_idle = is_suspect && !self.core.polls_host && self.is_unchanged();
+        self.cluster.steps += match (is_idle, is_spinning) {
+            (false, _) => steps,
+            (true, true) => steps * WAITING_SHARE,
+            (true, false) => steps * STUCK_SHARE,
+        };
         let longer = "If the kernel needs longer, raise the simulator's instruction budget.";
         let (problem, advice) = if self.cluster.steps >= budget {
             let cause = match is_spinning {
