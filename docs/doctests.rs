@@ -17,6 +17,7 @@ pages! {
     kernels: "kernels.md",
     memory: "memory.md",
     porting: "porting.md",
+    profiling: "profiling.md",
     safety: "safety.md",
     testing: "testing.md",
     textures: "textures.md",

@@ -98,6 +98,9 @@ impl Context {
     }
 
     /// Describes `buffer` as a tensor to store to. It needs compute capability 9.0.
+    ///
+    /// The hardware stores whole groups of 16 bytes. If a row's length is no multiple of that, a tile
+    /// over its end also writes the padding after it, so leave room for that after the last row too.
     pub fn tensor_map_mut<T: TensorElement, const RANK: usize>(
         &self,
         buffer: &mut DeviceSlice<T>,
