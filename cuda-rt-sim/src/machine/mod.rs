@@ -1,16 +1,17 @@
-//! Executes PTX, as a GPU of compute capability 8.0 would, and reports what a kernel does wrong.
+//! Executes PTX, as a GPU would, and reports what a kernel does wrong.
 //!
-//! - `module` loads text and variables, and hands out kernels.
+//! - `module` loads text and variables, and hands out each `kernel`.
 //! - `decode` turns a kernel and the functions that it calls into a `program`, once.
 //! - `run` executes that a warp at a time, with blocks spread over the cores.
 //! - `instructions` has a file for each family: how it is decoded, and what it does.
 //! - `race` decides which accesses are ordered, and finds those that are not.
 //! - `sampling` is the arithmetic of textures.
-//! - `address` lays out the state spaces, and `source` leads back to the user's code.
+//! - `address` lays out the state spaces.
 
 mod address;
 mod decode;
 mod instructions;
+mod kernel;
 mod module;
 mod program;
 mod race;
@@ -19,9 +20,10 @@ mod sampling;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use module::{Kernel, Module};
+pub(crate) use kernel::Kernel;
+pub(crate) use module::Module;
 
-use cuda_rt_sys::driver::CUresult;
+use cuda_rt_sys::driver::{CUresult, Loan};
 
 /// Few, so that grids which are sized to fill the device stay small.
 pub(crate) const MULTIPROCESSORS: u32 = 4;
@@ -38,20 +40,33 @@ pub(crate) struct Failure {
 /// How kernels are run and checked.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
-    /// Also report races in global memory, and reads of unwritten memory (which in global memory
-    /// takes a [`Memory`] that tracks writes).
+    /// Also report what a sound program may do by design: races in global memory, uses of undefined
+    /// values (which takes a memory that tracks writes), and accesses beyond the `loans`.
     pub(crate) strict: bool,
+    pub(crate) stop_at_nan: bool,
+    /// Count what each instruction does.
+    pub(crate) profile: bool,
     /// How many warp instructions one block may execute.
     pub(crate) budget: u64,
     /// Chooses the order in which a block's warps take turns.
     pub(crate) seed: u64,
     /// How much kernels may hold from `malloc`.
     pub(crate) heap_bytes: usize,
+    /// How much stack a thread has for recursion.
+    pub(crate) stack_bytes: usize,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { strict: false, budget: 100_000_000, seed: 0, heap_bytes: 8 << 20 }
+        Self {
+            strict: false,
+            stop_at_nan: false,
+            profile: false,
+            stack_bytes: 1 << 10,
+            budget: 100_000_000,
+            seed: 0,
+            heap_bytes: 8 << 20,
+        }
     }
 }
 
@@ -60,11 +75,21 @@ impl Default for Settings {
 pub(crate) struct Launch<'a> {
     pub(crate) grid: [u32; 3],
     pub(crate) block: [u32; 3],
+    /// The blocks of a cluster, if the launch asks for any. They divide the grid.
+    pub(crate) cluster: Option<[u32; 3]>,
     pub(crate) dynamic_shared_bytes: usize,
     /// The arguments, laid out as [`Kernel::parameters`] says.
     pub(crate) parameters: &'a [u8],
+    /// The views among the arguments, if the launch is held to them.
+    pub(crate) loans: &'a [Loan],
     pub(crate) cooperative: bool,
     /// The ordinal of the device that runs it.
     pub(crate) device: usize,
     pub(crate) settings: Settings,
+}
+
+impl Launch<'_> {
+    fn cluster_shape(&self) -> [u32; 3] {
+        self.cluster.unwrap_or([1; 3])
+    }
 }

@@ -99,6 +99,9 @@ impl Context {
     }
 
     /// Describes `buffer` as a tensor to store to. It needs compute capability 9.0.
+    ///
+    /// The hardware stores whole groups of 16 bytes. If a row's length is no multiple of that, a tile
+    /// over its end also writes the padding after it, so leave room for that after the last row too.
     pub fn tensor_map_mut<T: TensorElement, const RANK: usize>(
         &self,
         buffer: &mut DeviceSlice<T>,
@@ -119,7 +122,7 @@ impl Context {
             return Err(refuse(ErrorKind::InvalidInput, "it has no memory"));
         }
         if !self.limits().clusters {
-            let reason = "it needs a real GPU of compute capability 9.0 or more";
+            let reason = "it needs a GPU of compute capability 9.0 or more";
             return Err(refuse(ErrorKind::Unsupported, reason));
         }
         let extent = layout.extent.map(|n| n as u64);

@@ -1,5 +1,7 @@
 //! Turns a kernel, and the functions that it may call, into a [`Program`].
 
+mod arrays;
+mod intent;
 mod modifiers;
 mod names;
 mod operands;
@@ -16,10 +18,10 @@ use names::Names;
 pub(super) use operands::Addressing;
 pub(super) use registers::MAX_REGISTERS;
 
-use super::address::{MAX_SLOT_BYTES, function_address};
+use super::address::{MAX_SLOT_BYTES, array_mark, function_address};
 use super::instructions::Op;
-use super::module::Parameter;
-use super::program::{Function, Guard, Instruction, Program, Slot};
+use super::kernel::Parameter;
+use super::program::{Area, Function, Guard, Instruction, Program, Slot};
 use super::{Failure, Module};
 use crate::isa::Type;
 use cuda_rt_ptx::Tracker;
@@ -31,6 +33,8 @@ pub(super) enum Refusal {
     UnknownForm,
     /// It needs this, which the simulator lacks.
     Lacks(String),
+    /// It needs a GPU of this compute capability.
+    TooNew(u32),
     /// It is not valid PTX, for this reason.
     Invalid(String),
 }
@@ -47,6 +51,7 @@ pub(super) fn link(module: &Module, kernel: usize, parameters: &[Parameter]) -> 
         shared_slots: HashMap::new(),
         calls_pointers: false,
         names: Names::default(),
+        arrays: Vec::new(),
         source: Tracker::default(),
         guard: None,
     };
@@ -78,6 +83,8 @@ pub(super) struct Decoder<'a> {
     shared_slots: HashMap<usize, Binding>,
     pub(super) calls_pointers: bool,
     pub(super) names: Names,
+    /// The local arrays of the current function.
+    arrays: Vec<Area>,
     source: Tracker,
     guard: Option<Guard>,
 }
@@ -114,8 +121,9 @@ impl Decoder<'_> {
                 *target = self.names.label_positions[*target as usize];
             }
         }
+        intent::mark(&mut self.program, entry);
         ranks::assign(&mut self.program.instructions, entry);
-        let registers = registers::allocate(&mut self.program, entry, self.names.registers);
+        let registers = registers::allocate(&mut self.program, entry, &self.names.widths);
         let [variable_bytes, parameter_bytes] = self.names.frame_bytes;
         if registers > MAX_REGISTERS || variable_bytes + parameter_bytes > MAX_SLOT_BYTES {
             let report = format!(
@@ -127,10 +135,12 @@ impl Decoder<'_> {
             self.refuse(CUDA_ERROR_NOT_SUPPORTED, report);
         }
         let entry = entry as u32;
-        Function { entry, registers, variable_bytes, parameter_bytes, parameters, results }
+        let arrays = std::mem::take(&mut self.arrays);
+        Function { entry, registers, variable_bytes, arrays, parameter_bytes, parameters, results }
     }
 
     fn body(&mut self, statements: &[Statement<'_>]) {
+        self.arrays = arrays::find(statements);
         let mut labels = names::labels_by_scope(statements).into_iter();
         for statement in statements {
             let position = self.program.instructions.len() as u32;
@@ -162,6 +172,12 @@ impl Decoder<'_> {
             let predicate = self.input(&Operand::Name(name), Type::Pred)?;
             self.guard = Some(Guard { predicate, negated });
         }
+        if let Some(start) = arrays::start_of(instruction)
+            && let Ok(index) = self.arrays.binary_search_by_key(&start, |array| array.start)
+        {
+            let offset = start as i64 + array_mark(index);
+            return self.offset(offset, Type::U64, &instruction.operands[..2]);
+        }
         let modifiers = Modifiers::new(&instruction.modifiers)?;
         self.instruction(instruction.opcode, modifiers, &instruction.operands)
     }
@@ -169,11 +185,19 @@ impl Decoder<'_> {
     fn refuse_instruction(&mut self, instruction: &ptx::Instruction<'_>, refusal: Refusal) {
         let name = [&[instruction.opcode], &instruction.modifiers[..]].concat().join(".");
         let place = self.source.current.describe(&self.module.files);
-        let remedy = "Run this kernel on a GPU; the simulator models compute capability 8.0.";
+        let remedy = "Run this kernel on a GPU.";
         let (code, problem) = match refusal {
             Refusal::UnknownForm => (CUDA_ERROR_NOT_SUPPORTED, format!("is unsupported. {remedy}")),
             Refusal::Lacks(what) => {
                 (CUDA_ERROR_NOT_SUPPORTED, format!("needs {what}, which is unsupported. {remedy}"))
+            }
+            Refusal::TooNew(needed) => {
+                let problem = format!(
+                    "needs sm_{needed}, and this code is for sm_{}. Choose a newer GPU with the \
+                     simulator's `architecture`, or with CUDA_RT_SIM_ARCH.",
+                    self.module.capability
+                );
+                (CUDA_ERROR_NOT_SUPPORTED, problem)
             }
             Refusal::Invalid(reason) => (CUDA_ERROR_INVALID_PTX, format!("is invalid: {reason}")),
         };
@@ -188,20 +212,21 @@ impl Decoder<'_> {
 
     /// Appends an instruction, under the guard of the one being decoded.
     pub(super) fn emit(&mut self, op: Op, outputs: &[Slot], inputs: &[Slot]) -> Decoded {
-        self.push(op, self.guard, outputs, inputs);
+        self.push(op, false, outputs, inputs);
         Ok(())
     }
 
     /// Appends an instruction that prepares an operand.
     pub(super) fn emit_unguarded(&mut self, op: Op, outputs: &[Slot], inputs: &[Slot]) {
-        self.push(op, None, outputs, inputs);
+        self.push(op, true, outputs, inputs);
     }
 
-    fn push(&mut self, op: Op, guard: Option<Guard>, outputs: &[Slot], inputs: &[Slot]) {
+    fn push(&mut self, op: Op, is_helper: bool, outputs: &[Slot], inputs: &[Slot]) {
         let program = &mut self.program;
         program.instructions.push(Instruction {
             op,
-            guard,
+            guard: self.guard.filter(|_| !is_helper),
+            is_helper,
             rank: 0,
             first_slot: program.slots.len() as u32,
             outputs: outputs.len() as u8,

@@ -23,6 +23,12 @@ pub(in crate::machine) struct Update {
     combines: bool,
 }
 
+impl Update {
+    pub(in crate::machine) fn swaps(&self) -> bool {
+        self.strength == Strength::Swap
+    }
+}
+
 impl Decoder<'_> {
     pub(super) fn atomic(
         &mut self,
@@ -62,7 +68,10 @@ impl Decoder<'_> {
 
     pub(super) fn fence(&mut self, mut modifiers: Modifiers<'_>) -> Decoded {
         modifiers.ignore(&["sc", "acq_rel", "acquire", "release", "cta", "gl", "gpu", "sys"]);
-        modifiers.ignore(&["proxy", "alias"]);
+        modifiers.ignore(&["cluster", "mbarrier_init", "sync_restrict::shared::cluster"]);
+        // All proxies see the same memory here.
+        modifiers.ignore(&["proxy", "alias", "async", "tensormap::generic"]);
+        modifiers.take_space();
         modifiers.finish()?;
         self.emit(Op::Fence, &[], &[])
     }
@@ -93,11 +102,11 @@ impl Executor<'_> {
             }
             if let Some(&result) = slots.outputs.first() {
                 self.register(result)[lane] = old;
-                fruitless = unchanged.then_some(addresses[lane] ^ old.rotate_left(32));
+                fruitless = unchanged.then_some((addresses[lane], old));
             }
         }
-        if let Some(seen) = fruitless {
-            self.poll(seen);
+        if let Some((address, seen)) = fruitless {
+            self.poll_memory(address, seen);
         }
         Ok(())
     }

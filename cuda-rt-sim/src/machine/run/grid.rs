@@ -2,22 +2,27 @@
 //!
 //! Each core takes the next block and runs it to its end. Only while its blocks wait for
 //! something does it take more, so memory grows with the blocks in flight and not with the grid.
+//! Where a launch has clusters, each of those takes the place of a block here.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread;
 
-use cuda_rt_sys::driver::{CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_OUT_OF_MEMORY};
+use cuda_rt_sys::driver::{
+    CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_SUPPORTED, CUDA_ERROR_OUT_OF_MEMORY,
+};
 
-use super::block::{Block, Progress};
-use super::coordinates;
+use super::cluster::{Cluster, Progress};
+use super::loans::Loans;
 use super::regions::Regions;
+use super::{Target, Usage, coordinates};
 use crate::isa::{LANES, Register};
-use crate::machine::address::MAX_SLOT_BYTES;
+use crate::machine::address::{CLUSTER_SLOTS, MAX_SLOT_BYTES};
 use crate::machine::program::{Area, Program, SharedKind};
 use crate::machine::race::{GlobalShadow, Releases, Time, unit_shift};
 use crate::machine::{Failure, Kernel, Launch};
 use crate::memory::{Kind, Memory};
+use crate::profile::Counts;
 
 /// What an A100 holds at once, which is as many blocks as may wait for each other.
 const RESIDENT_WARPS: usize = 108 * 64;
@@ -43,15 +48,22 @@ pub(in crate::machine) struct Run<'a> {
     pub(in crate::machine) thread_ids: Vec<[Register; 3]>,
     /// Where each shared variable lies in a block's memory.
     pub(super) shared: Vec<Area>,
+    pub(in crate::machine) cluster_blocks: usize,
     pub(super) shared_bytes: usize,
     pub(super) shared_shift: u32,
     pub(super) global_shift: u32,
     /// Whether there is any memory in which races are looked for.
     pub(in crate::machine) finds_races: bool,
+    /// Whether each instruction takes the way through `watch`.
+    pub(super) is_watched: bool,
+    /// What the cores that have finished counted, for each instruction if the launch is profiled.
+    counts: Mutex<Vec<Counts>>,
     /// The address of the barrier for the whole grid, or 0.
     pub(in crate::machine) grid_workspace: u64,
     blocks: u64,
     next_block: AtomicU64,
+    /// How many turns blocks have spent on work, as opposed to waiting.
+    busy_turns: AtomicU64,
     /// The lowest block that has faulted, and its fault.
     faulty_block: AtomicU64,
     fault: Mutex<Option<Failure>>,
@@ -64,6 +76,15 @@ pub(in crate::machine) struct Core {
     pub(super) time: Time,
     pub(super) shadow: GlobalShadow,
     pub(super) releases: Releases,
+    pub(super) loans: Loans,
+    /// The accesses of the current instruction, in a launch that is watched.
+    pub(super) touched: Vec<(Target, Usage)>,
+    /// For each instruction, in a launch that is profiled.
+    pub(super) counts: Vec<Counts>,
+    /// Whether it has read what fresh memory holds.
+    pub(super) read_fresh: bool,
+    /// Whether it has waited for a value in the host's memory.
+    pub(super) polls_host: bool,
     /// How many warp instructions it has executed.
     pub(super) steps: u64,
 }
@@ -72,7 +93,7 @@ pub(in crate::machine) fn launch(
     kernel: &Kernel,
     memory: &Memory,
     launch: &Launch<'_>,
-) -> Result<(), Failure> {
+) -> Result<Vec<Counts>, Failure> {
     let mut run = Run::new(kernel, memory, launch)?;
     if launch.cooperative {
         let workspace = memory.allocate(Kind::Device, launch.device, 8);
@@ -97,7 +118,16 @@ pub(in crate::machine) fn launch(
     if launch.cooperative {
         memory.free(run.grid_workspace);
     }
-    run.fault.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
+    let counts = run.counts.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let fault = run.fault.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let Some(mut fault) = fault else { return Ok(counts) };
+    if let Some(place) = memory.fresh_read() {
+        fault.report += &format!(
+            "\n  The cause may lie earlier: the pattern of fresh memory was read {place}.\n  Strict \
+             mode (CUDA_RT_SIM_STRICT=1) finds where unwritten memory is used."
+        );
+    }
+    Err(fault)
 }
 
 impl<'a> Run<'a> {
@@ -115,6 +145,13 @@ impl<'a> Run<'a> {
             let bytes = launch.dynamic_shared_bytes;
             let report = format!("no GPU runs a block of {block:?} with {bytes} shared bytes");
             return Err(Failure { code: CUDA_ERROR_INVALID_VALUE, report });
+        }
+        let cluster_blocks = volume(launch.cluster_shape()) as usize;
+        if cluster_blocks > 1 && program.shared.len() > CLUSTER_SLOTS {
+            let report = format!(
+                "the simulator runs clusters with at most {CLUSTER_SLOTS} shared variables"
+            );
+            return Err(Failure { code: CUDA_ERROR_NOT_SUPPORTED, report });
         }
         let mut shared_bytes = 0;
         let shared = program.shared.iter().map(|variable| {
@@ -134,6 +171,7 @@ impl<'a> Run<'a> {
                 std::array::from_fn(|lane| coordinates((warp * LANES + lane) as u64, launch.block));
             [0, 1, 2].map(|axis| ids.map(|id| id[axis].into()))
         };
+        let profiled = if launch.settings.profile { program.instructions.len() } else { 0 };
         Ok(Self {
             kernel,
             program,
@@ -143,13 +181,20 @@ impl<'a> Run<'a> {
             threads,
             thread_ids: (0..threads.div_ceil(LANES)).map(thread_ids).collect(),
             shared,
+            cluster_blocks,
             shared_bytes,
             shared_shift: unit_shift(program.shared_sizes),
             global_shift: unit_shift(program.global_sizes),
             finds_races: shared_bytes > 0 || launch.settings.strict,
+            is_watched: launch.settings.strict
+                || launch.settings.profile
+                || launch.settings.stop_at_nan
+                || program.is_asynchronous,
+            counts: Mutex::new(vec![Counts::default(); profiled]),
             grid_workspace: 0,
-            blocks: volume(launch.grid),
+            blocks: volume(launch.grid) / cluster_blocks as u64,
             next_block: AtomicU64::new(0),
+            busy_turns: AtomicU64::new(0),
             faulty_block: AtomicU64::new(u64::MAX),
             fault: Mutex::new(None),
         })
@@ -158,6 +203,16 @@ impl<'a> Run<'a> {
     /// How many blocks have started.
     pub(super) fn started(&self) -> u64 {
         self.next_block.load(Relaxed).min(self.blocks)
+    }
+
+    /// A number that grows for as long as the launch gets somewhere.
+    pub(super) fn headway(&self) -> u64 {
+        self.started() + self.busy_turns.load(Relaxed)
+    }
+
+    /// Notes a turn that a block has spent on work.
+    pub(super) fn note_busy_turn(&self) {
+        self.busy_turns.fetch_add(1, Relaxed);
     }
 
     fn claim(&self) -> Option<u64> {
@@ -174,13 +229,13 @@ impl<'a> Run<'a> {
     }
 
     /// Gives a block a turn. One that can no longer matter counts as finished.
-    fn advance(&self, core: &mut Core, block: &mut Block) -> Progress {
+    fn advance(&self, core: &mut Core, block: &mut Cluster) -> Progress {
         let progress = block.run(self, core).unwrap_or_else(|fault| {
-            self.fail(block.index(), *fault);
+            self.fail(block.index, *fault);
             Progress::Finished
         });
         let faulty = self.faulty_block.load(Relaxed);
-        if faulty < block.index() || (faulty != u64::MAX && progress == Progress::Waiting) {
+        if faulty < block.index || (faulty != u64::MAX && progress == Progress::Waiting) {
             return Progress::Finished;
         }
         progress
@@ -191,22 +246,26 @@ impl<'a> Run<'a> {
         let by_memory = RESIDENT_SHARED_BYTES / self.shared_bytes.max(1);
         let capacity = match self.launch.cooperative {
             true => usize::MAX,
-            false => (RESIDENT_WARPS / self.thread_ids.len()).min(by_memory),
+            false => (RESIDENT_WARPS / self.thread_ids.len())
+                .min(by_memory)
+                .div_ceil(self.cluster_blocks),
         };
-        let mut core = Core::default();
-        let mut resident = Vec::<Block>::new();
+        let counts = || self.counts.lock().unwrap_or_else(PoisonError::into_inner);
+        let zeros = vec![Counts::default(); counts().len()];
+        let mut core = Core { counts: zeros, loans: Loans::new(self), ..Core::default() };
+        let mut resident = Vec::<Cluster>::new();
         let mut spare = Vec::new();
         let mut wanted = 1;
         loop {
             while resident.len() < wanted
                 && let Some(index) = self.claim()
             {
-                let mut block = spare.pop().unwrap_or_else(|| Block::new(self, &core));
+                let mut block = spare.pop().unwrap_or_else(|| Cluster::new(self, &core));
                 block.start(self, index);
                 resident.push(block);
             }
             if resident.is_empty() {
-                return;
+                return counts().iter_mut().zip(core.counts).for_each(|(sum, own)| *sum += own);
             }
             // The oldest block has every other turn: it is the likeliest to be waited for, and
             // however many blocks run away, one soon exhausts its budget.

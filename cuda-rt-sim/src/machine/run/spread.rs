@@ -3,10 +3,12 @@
 //! Nearly every load and store is of this kind. Whatever is not, faults included, takes the way
 //! through `access`, lane by lane.
 
+use std::ops::Range;
+
 use super::regions::Window;
 use super::{Executor, Step, Target, Usage, lanes};
 use crate::isa::Register;
-use crate::machine::address::{Space, slot_address, slot_of};
+use crate::machine::address::{Space, slot_of};
 use crate::machine::race::{Cell, Conflict, Strength, View};
 
 /// Addresses that are all in bounds and aligned. Like a [`Target`], it must be used before the
@@ -53,7 +55,7 @@ impl Executor<'_> {
         size: usize,
         usage: Usage,
     ) -> Option<Spread<'r>> {
-        if self.run.launch.settings.strict {
+        if self.run.is_watched {
             return None;
         }
         let first = addresses[self.first_lane()];
@@ -64,10 +66,11 @@ impl Executor<'_> {
             Space::Shared => {
                 let slot = slot_of(address).0;
                 let area = self.run.shared.get(slot)?;
-                let base = slot_address(slot).wrapping_sub(to_space);
-                let start = self.block.shared.pointer(area.start);
+                let base = self.run.program.shared[slot].address.wrapping_sub(to_space);
+                let offset = self.block.rank * self.run.shared_bytes + area.start;
+                let start = self.cluster.shared.pointer(offset);
                 let window = Window { base, len: area.len as u64, start, writable: true };
-                (window, (area.start as u64).wrapping_sub(base))
+                (window, (offset as u64).wrapping_sub(base))
             }
             _ => return None,
         };
@@ -76,12 +79,17 @@ impl Executor<'_> {
             .then_some(Spread { addresses, window, size, space, to_offset, to_space })
     }
 
-    /// Checks the active lanes' reads for races.
+    /// Checks the active lanes' reads, of the `bytes` at each address, for races.
     #[inline(always)]
-    pub(in crate::machine) fn note_reads(&mut self, spread: &Spread<'_>) -> Step {
+    pub(in crate::machine) fn note_reads(
+        &mut self,
+        spread: &Spread<'_>,
+        bytes: Range<usize>,
+    ) -> Step {
         let pc = self.path.pc;
         self.note_all(
             spread,
+            bytes,
             Usage::Read,
             #[inline(always)]
             |cell, view, _| cell.read(view, pc, Strength::Plain),
@@ -94,6 +102,7 @@ impl Executor<'_> {
         let pc = self.path.pc;
         self.note_all(
             spread,
+            0..spread.size,
             Usage::Write,
             #[inline(always)]
             |cell, view, lane| cell.write(view, pc, Strength::Plain, changed >> lane & 1 == 0),
@@ -104,6 +113,7 @@ impl Executor<'_> {
     fn note_all(
         &mut self,
         spread: &Spread<'_>,
+        bytes: Range<usize>,
         usage: Usage,
         visit: impl Fn(&mut Cell, &View<'_>, usize) -> Result<(), Conflict>,
     ) -> Step {
@@ -112,12 +122,12 @@ impl Executor<'_> {
         }
         let shift = self.run.shared_shift;
         let first_thread = self.thread(0);
-        let shadow = &mut self.block.shadow[..];
-        let units = spread.size >> shift;
+        let shadow = &mut self.cluster.shadow[..];
+        let units = bytes.len() >> shift;
         let warp_view = self.block.order.view(first_thread, true);
         for lane in lanes(self.active) {
             let view = warp_view.of_lane(lane);
-            for cell in &mut shadow[spread.offset(lane) >> shift..][..units] {
+            for cell in &mut shadow[(spread.offset(lane) + bytes.start) >> shift..][..units] {
                 if let Err(conflict) = visit(cell, &view, lane) {
                     return Err(self.race(&spread.target(lane), usage, &conflict));
                 }
