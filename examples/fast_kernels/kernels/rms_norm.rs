@@ -6,28 +6,29 @@ use super::shape::{MAX_THREADS, block_per_row, expect_matrix, is_aligned_and_sho
 use crate::Outcome;
 
 #[kernel(
+    checked,
     launch_bounds(MAX_THREADS, 4 / PACKS),
     options("--use_fast_math"),
     include_dirs("examples/fast_kernels/kernels")
 )]
 fn normalize_rows<const PACKS: usize, const ALIGNED: bool>(
-    x: DeviceConstPtr<bf16>,
-    weights: DeviceConstPtr<bf16>,
-    y: DevicePtr<bf16>,
+    x: &[bf16],
+    weights: &[bf16],
+    y: &mut [bf16],
     columns: u32,
 ) {
     r#"
     #include "row.cuh"
     constexpr float EPSILON = 1e-6f;
     size_t start = blockIdx.x * size_t(columns);
-    Row<PACKS, ALIGNED> row(x + start, columns);
+    Row<PACKS, ALIGNED> row(x.data() + start, columns);
 
     float squares = 0;
     for (unsigned i = 0; i < row.SIZE; i++) squares += row[i] * row[i];
     float scale = rsqrtf(block_reduce<Sum>(squares) / columns + EPSILON);
 
-    Row<PACKS, ALIGNED> weight(weights, columns);
-    row.store(y + start, columns, [&](unsigned i) { return row[i] * scale * weight[i]; });
+    Row<PACKS, ALIGNED> weight(weights.data(), columns);
+    row.store(y.data() + start, columns, [&](unsigned i) { return row[i] * scale * weight[i]; });
     "#
 }
 
@@ -44,15 +45,9 @@ pub(crate) fn rms_norm(
     expect_matrix("y", y, shape)?;
     let columns = shape[1];
     if is_aligned_and_short(columns, &[x.ptr(), weights.ptr(), y.ptr()]) {
-        // SAFETY: the buffers have those sizes, and the rows are aligned.
-        unsafe {
-            normalize_rows::<2, true>(stream, block_per_row(shape, 2)?, x, weights, y, columns)?
-        };
+        normalize_rows::<2, true>(stream, block_per_row(shape, 2)?, x, weights, y, columns)?;
     } else {
-        // SAFETY: the buffers have those sizes.
-        unsafe {
-            normalize_rows::<4, false>(stream, block_per_row(shape, 4)?, x, weights, y, columns)?
-        };
+        normalize_rows::<4, false>(stream, block_per_row(shape, 4)?, x, weights, y, columns)?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use cuda_rt::prelude::*;
 
 use crate::Outcome;
 
-#[kernel(unsafe(trusted), block = 128, include_dirs("examples/fast_kernels/kernels"))]
+#[kernel(checked, block = 128, include_dirs("examples/fast_kernels/kernels"))]
 fn saxpy_packs(a: f32, x: &[f32], y: &mut [f32]) {
     r#"
     #include "blocks.cuh"

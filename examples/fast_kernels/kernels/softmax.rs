@@ -6,19 +6,16 @@ use super::shape::{MAX_THREADS, block_per_row, expect_matrix, is_aligned_and_sho
 use crate::Outcome;
 
 #[kernel(
+    checked,
     launch_bounds(MAX_THREADS, 4 / PACKS),
     options("--use_fast_math"),
     include_dirs("examples/fast_kernels/kernels")
 )]
-fn softmax_rows<const PACKS: usize, const ALIGNED: bool>(
-    x: DeviceConstPtr<bf16>,
-    y: DevicePtr<bf16>,
-    columns: u32,
-) {
+fn softmax_rows<const PACKS: usize, const ALIGNED: bool>(x: &[bf16], y: &mut [bf16], columns: u32) {
     r#"
     #include "row.cuh"
     size_t start = blockIdx.x * size_t(columns);
-    Row<PACKS, ALIGNED> row(x + start, columns, -INFINITY);
+    Row<PACKS, ALIGNED> row(x.data() + start, columns, -INFINITY);
 
     float largest = -INFINITY;
     for (unsigned i = 0; i < row.SIZE; i++) largest = fmaxf(largest, row[i]);
@@ -30,7 +27,7 @@ fn softmax_rows<const PACKS: usize, const ALIGNED: bool>(
         sum += powers[i];
     }
     float scale = 1 / block_reduce<Sum>(sum);
-    row.store(y + start, columns, [&](unsigned i) { return powers[i] * scale; });
+    row.store(y.data() + start, columns, [&](unsigned i) { return powers[i] * scale; });
     "#
 }
 
@@ -45,11 +42,9 @@ pub(crate) fn softmax(
     expect_matrix("y", y, shape)?;
     let columns = shape[1];
     if is_aligned_and_short(columns, &[x.ptr(), y.ptr()]) {
-        // SAFETY: both matrices have a row for each block, and the rows are aligned.
-        unsafe { softmax_rows::<2, true>(stream, block_per_row(shape, 2)?, x, y, columns)? };
+        softmax_rows::<2, true>(stream, block_per_row(shape, 2)?, x, y, columns)?;
     } else {
-        // SAFETY: both matrices have a row for each block.
-        unsafe { softmax_rows::<4, false>(stream, block_per_row(shape, 4)?, x, y, columns)? };
+        softmax_rows::<4, false>(stream, block_per_row(shape, 4)?, x, y, columns)?;
     }
     Ok(())
 }

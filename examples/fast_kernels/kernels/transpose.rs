@@ -8,8 +8,8 @@ use crate::Outcome;
 const TILE: u32 = 64;
 const THREADS: u32 = 256;
 
-#[kernel(block = THREADS, defines(TILE = const { TILE }, THREADS = const { THREADS }))]
-fn transpose_tiles(x: DeviceConstPtr<f32>, y: DevicePtr<f32>, rows: u32, columns: u32) {
+#[kernel(checked, block = THREADS, defines(TILE = const { TILE }, THREADS = const { THREADS }))]
+fn transpose_tiles(input: &[f32], output: &mut [f32], rows: u32, columns: u32) {
     r#"
     // The extra column spreads each column of the tile over all banks.
     __shared__ float tile[TILE][TILE + 1];
@@ -19,8 +19,8 @@ fn transpose_tiles(x: DeviceConstPtr<f32>, y: DevicePtr<f32>, rows: u32, columns
     unsigned down = (rows - 1) / TILE + 1;
     unsigned top = blockIdx.x % down * TILE, left = blockIdx.x / down * TILE;
     unsigned height = min(TILE, rows - top), width = min(TILE, columns - left);
-    x += size_t(top) * columns + left;
-    y += size_t(left) * rows + top;
+    const float* x = input.data() + size_t(top) * columns + left;
+    float* y = output.data() + size_t(left) * rows + top;
 
     unsigned along = threadIdx.x % TILE, first = threadIdx.x / TILE;
     float values[STEPS];
@@ -50,6 +50,5 @@ pub(crate) fn transpose(
     expect_matrix("x", x, [rows, columns])?;
     expect_matrix("y", y, [columns, rows])?;
     let tiles = rows.div_ceil(TILE) as usize * columns.div_ceil(TILE) as usize;
-    // SAFETY: the matrices have those sizes, and each block has a tile.
-    Ok(unsafe { transpose_tiles(stream, LaunchConfig::new(tiles, THREADS), x, y, rows, columns) }?)
+    Ok(transpose_tiles(stream, LaunchConfig::new(tiles, THREADS), x, y, rows, columns)?)
 }
