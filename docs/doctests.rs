@@ -19,6 +19,7 @@ pages! {
     porting: "porting.md",
     profiling: "profiling.md",
     safety: "safety.md",
+    streams: "streams.md",
     tensors: "tensors.md",
     testing: "testing.md",
     textures: "textures.md",
