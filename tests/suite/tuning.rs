@@ -137,7 +137,7 @@ fn another_threads_writes_to_the_same_allocation_survive() -> Result<()> {
 }
 
 #[test]
-fn only_what_a_view_covers_is_copied() -> Result<()> {
+fn the_copy_takes_from_the_pool_only_what_a_view_covers() -> Result<()> {
     const MIB: usize = 1 << 20;
     let stream = own_context()?.new_stream()?;
     let pool = stream.context().memory_pool()?;

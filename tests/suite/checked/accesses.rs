@@ -70,12 +70,12 @@ mod is_caught_only_past_its_edge {
         dynamic: 31 => 31, 32 => "pool[at]" ["dynamic shared memory `pool`", "128 bytes"];
         local: 15 => 15, 16 => "own[at];" ["local arrays", "offset 64"];
         called: 31 => 31, 32 => "return data[" ["`tile`", "offset 128"];
-        looped: 255 => (0..256).sum(), 256 => "sum += in[i]" ["`input`", "thread (0, 0, 0)"];
+        looped: 255 => (0..256).sum::<i32>(), 256 => "sum += in[i]" ["`input`", "thread (0, 0, 0)"];
         asserted: 2 => 2, 3 => "(asserted)" ["assertion `at < 3` failed"];
         trapped: 2 => 2, 3 => "(trapped)" ["trap"];
         printed: 3 => 1, 4 => "(printed)" ["string literal"];
-        block_scan: 192 => (192..256).sum(), 193 => "LoadDirectBlocked" ["`input`", "thread (31, 0, 0)"];
-        group_sum: 224 => (224..256).sum(), 225 => "cg::reduce" ["`input`", "thread (31, 0, 0)"];
+        block_scan: 192 => (192..256).sum::<i32>(), 193 => "LoadDirectBlocked" ["`input`", "thread (31, 0, 0)"];
+        group_sum: 224 => (224..256).sum::<i32>(), 225 => "cg::reduce" ["`input`", "thread (31, 0, 0)"];
         async_copy: 128 => 255, 132 => "__pipeline_memcpy_async" ["`input`", "16 bytes at offset 1024"];
         async_barrier: 224 => 224, 225 => "value = in[" ["`input`", "thread (31, 0, 0)"];
         matrix_rows: 0 => 16, 4 => "(row))" ["`ones`", "offset 512"];

@@ -1,13 +1,13 @@
 //! Each kind of memory, and each kind of copy.
 
 mod batches;
-mod cache;
 mod growable;
 mod managed;
 mod peers;
 mod pinned;
 mod pitched;
 mod pointers;
+mod pool_cache;
 mod pools;
 mod processes;
 mod temporaries;

@@ -47,7 +47,7 @@ fn scribble(stream: &Stream, len: usize) -> Result<DevicePtr<u32>> {
 }
 
 #[test]
-fn a_graph_takes_no_more_memory_than_the_same_calls_do() -> Result<()> {
+fn a_graph_takes_no_more_of_the_pool_than_the_same_calls_do() -> Result<()> {
     let stream = own_context()?.new_stream()?;
     let mut input = stream.upload(&[1])?;
     let mut output = stream.alloc(1)?;
@@ -67,7 +67,7 @@ fn a_graph_takes_no_more_memory_than_the_same_calls_do() -> Result<()> {
 }
 
 #[test]
-fn graphs_in_one_scratch_share_their_temporaries_and_take_turns() -> Result<()> {
+fn graphs_in_one_scratch_share_their_part_of_the_pool_and_take_turns() -> Result<()> {
     let context = own_context()?;
     let stream = context.new_stream()?;
     let scratch = Scratch::new(&context);
@@ -97,7 +97,7 @@ fn graphs_in_one_scratch_share_their_temporaries_and_take_turns() -> Result<()> 
 }
 
 #[test]
-fn a_buffer_may_not_outlive_a_capture_in_a_scratch() -> Result<()> {
+fn only_a_buffer_from_a_named_pool_may_outlive_a_capture_in_a_scratch() -> Result<()> {
     let stream = stream()?;
     let scratch = Scratch::new(stream.context());
     let mut escaped = None;

@@ -40,10 +40,10 @@ impl Cut {
         if random.u8(..if is_tidy { 4 } else { 2 }) == 0 {
             random.shuffle(&mut cut.axes);
         }
-        for axis in 0..3 {
+        for (axis, length) in shape.into_iter().enumerate() {
             match random.u8(..12) {
-                0 => cut.margins[axis] = [0, shape[axis].next_multiple_of(8) - shape[axis]],
-                1 if is_tidy => cut.margins[axis] = [8 * usize::from(shape[axis] >= 8), 0],
+                0 => cut.margins[axis] = [0, length.next_multiple_of(8) - length],
+                1 if is_tidy => cut.margins[axis] = [8 * usize::from(length >= 8), 0],
                 _ if is_tidy => {}
                 1 => cut.margins[axis] = [random.usize(..3), random.usize(..3)],
                 2 => cut.steps[axis] = 2,
