@@ -1,11 +1,14 @@
 //! The settings of a simulated machine.
 
+use std::path::Path;
 use std::str::FromStr;
 
 use cuda_rt_sys::driver::CUresult;
 
 use super::Simulator;
+use crate::architecture::Architecture;
 use crate::machine::Settings;
+use crate::profile::record_for_file;
 
 const MAX_DEVICES: usize = 64;
 
@@ -15,11 +18,14 @@ const MAX_DEVICES: usize = 64;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SimulatorBuilder {
+    architecture: Option<String>,
+    profile: Option<bool>,
     devices: Option<usize>,
     memory_limit: Option<usize>,
     memory_pools: Option<bool>,
     seed: Option<u64>,
     strict: Option<bool>,
+    stop_at_nan: Option<bool>,
     instruction_budget: Option<u64>,
     driver_version: Option<u32>,
     init_failure: Option<CUresult>,
@@ -37,6 +43,7 @@ pub struct SettingError {
 /// The settings in force.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Config {
+    pub(crate) architecture: Architecture,
     pub(crate) devices: usize,
     pub(crate) memory_limit: usize,
     pub(crate) memory_pools: bool,
@@ -46,6 +53,20 @@ pub(crate) struct Config {
 }
 
 impl SimulatorBuilder {
+    /// The GPU to model (`CUDA_RT_SIM_ARCH`): `"sm_75"`, the default `"sm_80"`, `"sm_86"`,
+    /// `"sm_87"`, `"sm_89"`, or `"sm_90"`, which is the same GPU as `"sm_90a"`.
+    pub fn architecture(self, name: &str) -> Self {
+        Self { architecture: Some(name.into()), ..self }
+    }
+
+    /// Counts what each line of each kernel does, for [`Simulator::profile`].
+    ///
+    /// `CUDA_RT_SIM_PROFILE=file` turns this on too, and has the process write the profile of all
+    /// its simulators to that file as it exits: a web page if the name ends in `.html`, else text.
+    pub fn profile(self, profile: bool) -> Self {
+        Self { profile: Some(profile), ..self }
+    }
+
     /// How many devices there are, up to 64 (`CUDA_RT_SIM_DEVICES`, by default 1).
     pub fn devices(self, count: usize) -> Self {
         Self { devices: Some(count), ..self }
@@ -68,9 +89,15 @@ impl SimulatorBuilder {
         Self { seed: Some(seed), ..self }
     }
 
-    /// Also reports reads of unwritten memory and races in global memory (`CUDA_RT_SIM_STRICT=1`).
+    /// Also reports uses of undefined values, races in global memory, divergent barriers, and
+    /// accesses that a kernel's arguments do not allow (`CUDA_RT_SIM_STRICT=1`).
     pub fn strict(self, strict: bool) -> Self {
         Self { strict: Some(strict), ..self }
+    }
+
+    /// Stops a kernel at the first instruction that makes a NaN (`CUDA_RT_SIM_NAN=1`).
+    pub fn stop_at_nan(self, stop: bool) -> Self {
+        Self { stop_at_nan: Some(stop), ..self }
     }
 
     /// How many warp instructions one block may execute before its kernel counts as
@@ -109,9 +136,11 @@ impl SimulatorBuilder {
         let pools =
             setting(self.memory_pools.map(Switch), variables, "CUDA_RT_SIM_POOLS", "0 or 1")?;
         let strict = setting(self.strict.map(Switch), variables, "CUDA_RT_SIM_STRICT", "0 or 1")?;
+        let nan = setting(self.stop_at_nan.map(Switch), variables, "CUDA_RT_SIM_NAN", "0 or 1")?;
         let budget = setting(self.instruction_budget, variables, "CUDA_RT_SIM_BUDGET", NUMBER)?;
         let seed = setting(self.seed, variables, "CUDA_RT_SIM_SEED", NUMBER)?;
         Ok(Config {
+            architecture: architecture(self.architecture, variables)?,
             devices,
             memory_limit: memory_limit.unwrap_or(4 << 30),
             memory_pools: pools.is_none_or(|Switch(on)| on),
@@ -119,6 +148,8 @@ impl SimulatorBuilder {
             init_failure: self.init_failure,
             kernels: Settings {
                 strict: strict.is_some_and(|Switch(on)| on),
+                stop_at_nan: nan.is_some_and(|Switch(on)| on),
+                profile: profile(self.profile, variables)?,
                 budget: budget.unwrap_or(defaults.budget),
                 seed: seed.unwrap_or(0),
                 ..defaults
@@ -143,6 +174,33 @@ fn setting<T: FromStr>(
             Err(_) => Err(SettingError { setting: name, value, expected }),
         },
     }
+}
+
+fn architecture(
+    given: Option<String>,
+    variables: Variables<'_>,
+) -> Result<Architecture, SettingError> {
+    let expected = Architecture::NAMES;
+    let refuse = |value: &String| SettingError {
+        setting: "the architecture",
+        value: value.clone(),
+        expected,
+    };
+    let given = given.map(|name| name.parse().map_err(|()| refuse(&name))).transpose()?;
+    Ok(setting(given, variables, "CUDA_RT_SIM_ARCH", expected)?.unwrap_or_default())
+}
+
+/// Whether to profile. If the variable names a file, this also arranges for that to be written.
+fn profile(given: Option<bool>, variables: Variables<'_>) -> Result<bool, SettingError> {
+    const VARIABLE: &str = "CUDA_RT_SIM_PROFILE";
+    let path = variables(VARIABLE).filter(|path| given != Some(false) && !path.trim().is_empty());
+    let Some(path) = path else { return Ok(given == Some(true)) };
+    // The other variables are switches, and nobody wants a file called `1`.
+    if path.parse::<Switch>().is_ok() || record_for_file(Path::new(&path)).is_err() {
+        let expected = "the path of a file that can be written, such as profile.html";
+        return Err(SettingError { setting: VARIABLE, value: path, expected });
+    }
+    Ok(true)
 }
 
 struct Switch(bool);

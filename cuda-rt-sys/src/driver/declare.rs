@@ -145,6 +145,20 @@ macro_rules! driver_functions {
             /// Has reports call `function` by `name`, with any template arguments that it has.
             fn name_kernel(&self, function: CUfunction, name: &str) {}
 
+            /// Offers what the compiler knows of the kernel `symbol` in `module`.
+            #[doc(hidden)]
+            fn introduce_kernel(&self, module: CUmodule, symbol: &str, facts: &dyn KernelFacts) {}
+
+            /// Whether it wants each launch to be announced with `lend`.
+            #[doc(hidden)]
+            fn checks_loans(&self) -> bool {
+                false
+            }
+
+            /// Names the views among the arguments of this thread's next launch, of `function`.
+            #[doc(hidden)]
+            fn lend(&self, function: CUfunction, loans: Vec<Loan>) {}
+
             $(
                 #[doc = concat!("The C function `", stringify!($name), "`.")]
                 ///

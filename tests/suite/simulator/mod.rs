@@ -1,17 +1,38 @@
 //! The simulated GPU: its checks, and that it computes what a real one does.
 
 mod checks;
+mod hopper;
 mod libraries;
+mod limits;
 mod model;
+mod ncu;
+mod profile;
+mod verdicts;
 
+use cuda_rt::compile::KernelSource;
 use cuda_rt::prelude::*;
-use cuda_rt::sim::Simulator;
+use cuda_rt::sim::{Simulator, SimulatorBuilder};
+use cuda_rt::types::KernelParams;
 use cuda_rt::{Device, Result};
 
-/// A stream on a fresh simulated device, whatever the environment says.
+/// The default settings, whatever the environment says.
+fn settings() -> SimulatorBuilder {
+    Simulator::builder().architecture("sm_80").strict(false).stop_at_nan(false).seed(0)
+}
+
+fn on(simulator: &Simulator) -> Result<Stream> {
+    Device::simulated(simulator, 0)?.primary_context()?.new_stream()
+}
+
+/// A stream on a fresh simulated device.
 fn simulated(strict: bool, seed: u64, budget: u64) -> Result<Stream> {
-    let settings = Simulator::builder().strict(strict).seed(seed).instruction_budget(budget);
-    Device::simulated(&settings.build().unwrap(), 0)?.primary_context()?.new_stream()
+    on(&settings().strict(strict).seed(seed).instruction_budget(budget).build().unwrap())
+}
+
+/// The PTX of all kernels of `source`, which spares proving each. `kernel` is any of them.
+fn ptx_of<Params: KernelParams>(source: &str, kernel: &str, arch: &str) -> Result<String> {
+    let kernel = KernelSource::new(source).kernel::<Params>(kernel)?;
+    Ok(kernel.image(arch)?.ptx().to_owned())
 }
 
 /// Runs `test` on the device under test, and then on a strict simulator with its warps in another

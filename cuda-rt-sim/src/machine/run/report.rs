@@ -7,14 +7,15 @@ use cuda_rt_sys::driver::{
 use super::{Executor, Run, Target, Usage, Warp, coordinates};
 use crate::isa::LANES;
 use crate::machine::Failure;
-use crate::machine::address::{Space, slot_of};
+use crate::machine::address::{Space, array_of, slot_of};
+use crate::machine::instructions::Op;
 use crate::machine::program::SharedKind;
 use crate::machine::race::Conflict;
 use crate::memory::{Extent, Kind, POISON};
 use cuda_rt_ptx::demangle;
 
 impl Usage {
-    fn noun(self) -> &'static str {
+    pub(super) fn noun(self) -> &'static str {
         match self {
             Self::Read => "read",
             Self::Write => "write",
@@ -23,7 +24,7 @@ impl Usage {
     }
 }
 
-fn bytes(count: usize) -> String {
+pub(super) fn bytes(count: usize) -> String {
     if count == 1 { "1 byte".into() } else { format!("{count} bytes") }
 }
 
@@ -69,6 +70,10 @@ impl Run<'_> {
 }
 
 impl Executor<'_> {
+    pub(super) fn name_place(&self, lane: usize) -> String {
+        self.run.name_place(self.block.index, self.warp, lane, self.path.pc)
+    }
+
     /// A fault of `lane` at the current instruction.
     #[cold]
     pub(in crate::machine) fn fault(
@@ -78,17 +83,19 @@ impl Executor<'_> {
         problem: &str,
         advice: &str,
     ) -> Box<Failure> {
-        let place = self.run.name_place(self.block.index, self.warp, lane, self.path.pc);
+        let place = self.name_place(lane);
         let report = format!("{problem}\n  {place}\n  {advice}").trim_end().into();
         Box::new(Failure { code, report })
     }
 
     /// `in shared memory, at offset 8 of ...`
-    fn name_address(&self, lane: usize, space: Space, address: u64) -> String {
-        let (slot, offset) = slot_of(address);
+    pub(super) fn name_address(&self, lane: usize, space: Space, address: u64) -> String {
         let (memory, inside) = match space {
             Space::Shared => {
+                let (rank, own) = self.owner_of(address);
+                let slot = slot_of(own).0;
                 let variable = self.run.program.shared.get(slot).map(|variable| {
+                    let offset = own.wrapping_sub(variable.address) as i64;
                     let name = demangle(&variable.name);
                     let size = bytes(self.run.shared[slot].len);
                     let name = name.rsplit("::").next().unwrap_or_default();
@@ -100,16 +107,13 @@ impl Executor<'_> {
                         _ => format!("offset {offset} of `{name}`, which has {size}"),
                     }
                 });
-                ("shared", variable)
-            }
-            Space::Local => {
-                let area = self.warp.stacks.get(lane).and_then(|stack| stack.areas.get(slot));
-                let describe = |len| {
-                    format!("offset {offset} of a function's {} of local variables", bytes(len))
+                let of_owner = |place| match rank == self.block.rank {
+                    true => place,
+                    false => format!("{place}, in block {rank} of the cluster"),
                 };
-                let gone = || format!("{address:#x}, which belongs to no call in progress");
-                ("local", Some(area.map_or_else(gone, |area| describe(area.len))))
+                ("shared", variable.map(of_owner))
             }
+            Space::Local => ("local", Some(self.name_local(lane, address))),
             Space::Parameter => {
                 let offset = address as i64;
                 let size = bytes(self.run.launch.parameters.len());
@@ -121,6 +125,24 @@ impl Executor<'_> {
         };
         let inside = inside.unwrap_or_else(|| format!("{address:#x}, which is in no allocation"));
         format!("in {memory} memory, at {inside}")
+    }
+
+    fn name_local(&self, lane: usize, address: u64) -> String {
+        let (slot, offset) = slot_of(array_of(address).1);
+        let stack = self.warp.stacks.get(lane);
+        if let Some(array) = stack.and_then(|stack| stack.array(self.run.program, address)) {
+            return format!(
+                "offset {} of an array of {}",
+                offset - array.start as i64,
+                bytes(array.len)
+            );
+        }
+        match stack.and_then(|stack| stack.areas.get(slot)) {
+            Some(area) => {
+                format!("offset {offset} of a function's {} of local variables", bytes(area.len))
+            }
+            None => format!("{address:#x}, which belongs to no call in progress"),
+        }
     }
 
     #[cold]
@@ -141,6 +163,10 @@ impl Executor<'_> {
         }
         let special = match space {
             Space::Global => self.diagnose_global(address, usage, &access, &place),
+            Space::Shared if self.cluster.ended >> self.owner_of(address).0 & 1 == 1 => Some((
+                format!("the block has ended: {access} {place}"),
+                "Synchronise the cluster before a block ends whose shared memory others use.",
+            )),
             Space::Parameter if usage != Usage::Read => {
                 Some((format!("illegal {access} {place}"), "A kernel's arguments are read-only."))
             }
@@ -197,8 +223,16 @@ impl Executor<'_> {
         let place = self.name_address(target.lane, target.space, target.address);
         let problem = format!("data race: {} of {} {place}", usage.noun(), bytes(target.size));
         let other = earlier.access.thread;
-        let block = if is_shared { self.block.index } else { other.block().into() };
-        let remedy = if block != self.block.index {
+        let is_own = is_shared && self.run.cluster_blocks == 1;
+        let block = if is_own { self.block.index } else { other.block().into() };
+        let pc = earlier.access.pc();
+        let mut who = self.run.name_thread(block, other.thread());
+        let remedy = if let Op::Bulk(_) = self.run.program.instructions[pc as usize].op {
+            who = "the copy engine".into();
+            "Wait for the copy, or for a thread that has."
+        } else if is_shared && block != self.block.index {
+            "Synchronise the cluster between them, or use a barrier in shared memory."
+        } else if block != self.block.index {
             "Blocks run in any order: use atomics, or separate launches."
         } else if other.thread() / LANES == self.warp.index {
             "Put __syncthreads() or __syncwarp() between them, or use atomics."
@@ -208,17 +242,35 @@ impl Executor<'_> {
         let advice = format!(
             "Nothing orders it after the {} at {} by {}.\n  {remedy}",
             if earlier.wrote { "write" } else { "read" },
-            self.run.program.describe(earlier.access.pc()),
-            self.run.name_thread(block, other.thread()),
+            self.run.program.describe(pc),
+            who,
         );
         self.fault(target.lane, CUDA_ERROR_LAUNCH_FAILED, &problem, &advice)
     }
 
+    /// The fault of an access to memory that the instruction at `pc` has not finished with.
     #[cold]
-    pub(super) fn unwritten(&self, target: &Target) -> Box<Failure> {
+    pub(super) fn still_in_flight(&self, target: &Target, usage: Usage, pc: u32) -> Box<Failure> {
         let place = self.name_address(target.lane, target.space, target.address);
-        let problem = format!("read of unwritten memory: {} {place}", bytes(target.size));
-        let advice = "Fresh memory holds no particular value: write it first.";
-        self.fault(target.lane, CUDA_ERROR_LAUNCH_FAILED, &problem, advice)
+        let problem = format!("missing wait: {} of {} {place}", usage.noun(), bytes(target.size));
+        let (user, wait) = match self.run.program.instructions[pc as usize].op {
+            Op::Wgmma(_) => ("`wgmma`", "with `wgmma.wait_group`"),
+            _ => ("copy", "at its barrier, or with `cp.async.bulk.wait_group`"),
+        };
+        let line = self.run.program.describe(pc);
+        let advice =
+            format!("The {user} at {line} is still using that memory.\n  Wait for it {wait}.");
+        self.fault(target.lane, CUDA_ERROR_LAUNCH_FAILED, &problem, &advice)
+    }
+
+    /// Remembers that `lane` has loaded the pattern of fresh memory, for the report of a later fault.
+    #[cold]
+    pub(in crate::machine) fn note_fresh_read(&mut self, lane: usize, space: Space) {
+        let is_scratch = matches!(space, Space::Shared | Space::Local);
+        let is_routine = is_scratch && self.run.program.origins[self.path.pc as usize].in_library;
+        if !self.core.read_fresh && !is_routine && !self.run.launch.settings.strict {
+            self.core.read_fresh = true;
+            self.run.memory.note_fresh_read(self.name_place(lane));
+        }
     }
 }
