@@ -170,7 +170,7 @@ mod tests {
             let near_multiples = (1..63).flat_map(edges).map(|n| n / value * value);
             for n in near_multiples.flat_map(|n| [n.saturating_sub(1), n, n + 1]) {
                 let quotient = (u128::from(2 * n) * u128::from(multiplier)) >> (64 + shift);
-                assert_eq!(quotient, (n / value).into(), "{n} / {value}");
+                assert_eq!(quotient, u128::from(n / value), "{n} / {value}");
             }
         }
     }
