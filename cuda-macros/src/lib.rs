@@ -41,30 +41,7 @@ use crate::errors::Errors;
 /// statements, or a whole source with its own `__global__` function. `#include` lines at the top
 /// of the statements are moved out of the function. With `file`, the function has no body.
 ///
-/// | Option | Meaning |
-/// |---|---|
-/// | `checked` | The kernel is rewritten so that it cannot leave its arguments; the launcher is safe. Slices bind to C++ pointers too. |
-/// | `elementwise` | The body is for one element: `&T` is an input and `&mut T` an output. The launcher is safe, broadcasts, and takes no `LaunchConfig`. |
-/// | `name = "ns::scan<float>"` | The C++ name or template instance. `{T}` stands for a generic argument. |
-/// | `file = "kernels/ops.cu"` | The file that defines the kernel. Those of a list are compiled apart and linked. |
-/// | `helpers = "..."` | C++ to put before the kernel, such as `__device__` functions. |
-/// | `include_dirs("a", "b")` | Folders to look for headers in. |
-/// | `defines(N = 4, T = "float", FAST)` | Preprocessor macros. `N = const { TILE }` takes a Rust integer. |
-/// | `options("--use_fast_math")` | Options for NVRTC. |
-/// | `launch_bounds(256, 2)` | `__launch_bounds__`, for a body of statements. |
-/// | `block = 256`, `block = (16, 16)` | The only block shape that a launch may have. |
-/// | `shared_bytes = 4096` | The dynamic shared memory that the kernel needs. |
-/// | `unsafe(trusted)` | You vouch for every launch that the options allow; the launcher is safe. |
-/// | `crate = path` | Where `cuda_rt` is, if the dependency is renamed. |
-///
-/// Paths start at the folder of the crate's manifest. Numbers may be constant expressions, and may
-/// use the function's generics. Strings may be built with `concat!`, `stringify!` and `env!`.
-/// `#[grid_constant]` on a parameter declares it `const __grid_constant__`. `#[in_place(out)]` on a
-/// `&[T]` lets a caller pass `InPlace` for it, which stands for the memory of the parameter `out`.
-///
-/// In an elementwise kernel `#[index]` on a `usize` or a `[usize; 2]` gives the element's place. An
-/// output marked `#[reduce(sum)]`, `min`, `max` or `#[reduce("a * b", identity = "1")]` is combined
-/// along the axes where it is broadcast.
+#[doc = include_str!("options.md")]
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     run(Annotated::of_function, options, item)
@@ -72,12 +49,10 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Binds the functions of a module to one C++ source, which is compiled once.
 ///
-/// It takes `file`, or the text itself as `source = "..."`, and `bind_all`, which declares every kernel and variable
-/// of the source that the module does not, and needs the feature `build-check`. It also takes the options `helpers`,
-/// `include_dirs`, `defines`, `options` and `crate` of [`macro@kernel`]. Each function in the module
-/// is a kernel, and may have the other options in a `#[kernel(..)]` of its own. A function without
-/// a body names a kernel of the source; one with a body adds a kernel to it.
-/// `checked` on the module holds for each function that is not an `unsafe fn`.
+/// It takes the [options](macro@kernel#options) of a source: `file` or `source`, `bind_all`,
+/// `checked`, `helpers`, `include_dirs`, `defines`, `options` and `crate`. Each function in the
+/// module is a kernel, and may have the other options in a `#[kernel(..)]` of its own. A function
+/// without a body names a kernel of the source; one with a body adds a kernel to it.
 /// `static NAME: Type;` names a `__constant__` or `__device__` variable. Other items are kept.
 #[proc_macro_attribute]
 pub fn kernels(options: TokenStream, item: TokenStream) -> TokenStream {

@@ -162,6 +162,7 @@ impl Error {
     }
 
     /// The C name of [`Error::code`], such as `CUDA_ERROR_OUT_OF_MEMORY`, if the code is known.
+    #[doc(alias("cuGetErrorName", "cuGetErrorString", "nvrtcGetErrorString"))]
     pub fn code_name(&self) -> Option<&'static str> {
         self.code().and_then(error_name)
     }

@@ -23,6 +23,7 @@ impl Context {
     /// Runs `scope` with this context current on the thread, for other libraries' sake, and then
     /// puts back the one that was. Scopes nest, and this crate's calls on other contexts leave it
     /// current.
+    #[doc(alias("cuCtxPushCurrent", "cuCtxPopCurrent"))]
     pub fn while_current<R>(&self, scope: impl FnOnce() -> R) -> Result<R> {
         let doing = "make the context current";
         self.raw_context().while_current(scope).map_err(|error| self.failure(&doing, error))
@@ -31,6 +32,7 @@ impl Context {
 
 impl Device {
     /// The context that this device's driver has current on this thread, on whichever GPU.
+    #[doc(alias = "cuCtxGetCurrent")]
     pub fn current_context(&self) -> Result<CurrentContext> {
         // SAFETY: the pointer is valid for the write.
         let current = |d: &Driver| out(|raw| unsafe { d.cuCtxGetCurrent(raw) });

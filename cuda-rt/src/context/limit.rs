@@ -29,6 +29,7 @@ pub enum Limit {
 
 impl Context {
     /// The present value of a limit.
+    #[doc(alias = "cuCtxGetLimit")]
     pub fn limit(&self, limit: Limit) -> Result<usize> {
         self.call(format_args!("read the limit {limit:?}"), |d| {
             // SAFETY: the pointer is valid for the write.
@@ -37,6 +38,7 @@ impl Context {
     }
 
     /// Sets a limit, and returns the value that the driver rounded it to. It may wait for the device.
+    #[doc(alias = "cuCtxSetLimit")]
     pub fn set_limit(&self, limit: Limit, value: usize) -> Result<usize> {
         // SAFETY: the call takes no pointer.
         self.call(format_args!("set the limit {limit:?} to {value}"), |d| unsafe {

@@ -106,6 +106,7 @@ impl Context {
     }
 
     /// The device that this context is on.
+    #[doc(alias = "cuCtxGetDevice")]
     pub fn device(&self) -> &Device {
         &self.0.device
     }
@@ -114,6 +115,7 @@ impl Context {
     ///
     /// While a graph is being captured, it leaves out work that only other libraries know of. A bad
     /// slice index belongs to its stream, and is reported here only if that stream was dropped.
+    #[doc(alias = "cuCtxSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         self.free_all_spares();
         self.call("wait for the context", |driver| {
@@ -145,6 +147,7 @@ impl Context {
     }
 
     /// The device's free memory, in bytes.
+    #[doc(alias = "cuMemGetInfo")]
     pub fn free_memory(&self) -> Result<usize> {
         self.call("read the amount of free memory", |d| {
             // SAFETY: both pointers are valid for the write.

@@ -106,6 +106,7 @@ impl Device {
     }
 
     /// Sets the flags of the primary context, for every library of this process.
+    #[doc(alias = "cuDevicePrimaryCtxSetFlags")]
     pub fn set_primary_context_options(&self, options: ContextOptions) -> Result<()> {
         let flags = options.flags(self)?;
         // SAFETY: the call takes no pointer.
@@ -120,6 +121,7 @@ impl Device {
     /// # Safety
     /// No other thread may open the context meanwhile, and no other library may use again what it
     /// made there.
+    #[doc(alias = "cuDevicePrimaryCtxReset")]
     pub unsafe fn reset_primary_context(&self) -> Result<()> {
         const DOING: &str = "reset the primary context";
         let in_use = self.platform.contexts().iter().any(|context| {
@@ -143,6 +145,7 @@ impl Device {
     }
 
     /// A context of its own, which shares no memory or loaded kernels with any other.
+    #[doc(alias("cuCtxCreate", "cuCtxDestroy"))]
     pub fn new_context(&self) -> Result<Context> {
         self.new_context_with(ContextOptions::new())
     }
@@ -162,11 +165,18 @@ impl Device {
 
 impl Context {
     /// The primary context of GPU `ordinal`. It is an error if there is no such GPU.
+    #[doc(alias(
+        "cuInit",
+        "cuDevicePrimaryCtxRetain",
+        "cuDevicePrimaryCtxRelease",
+        "cuCtxSetCurrent"
+    ))]
     pub fn new(ordinal: usize) -> Result<Self> {
         Device::new(ordinal)?.primary_context()
     }
 
     /// The context's flags, as the driver has them.
+    #[doc(alias = "cuCtxGetFlags")]
     pub fn options(&self) -> Result<ContextOptions> {
         // SAFETY: the pointer is valid for the write.
         let flags = |d: &Driver| out(|flags| unsafe { d.cuCtxGetFlags(flags) });

@@ -29,11 +29,13 @@ pub struct Device {
 
 impl Device {
     /// GPU number `ordinal`, as `CUDA_VISIBLE_DEVICES` counts them.
+    #[doc(alias = "cuDeviceGet")]
     pub fn new(ordinal: usize) -> Result<Self> {
         Self::from_platform(Platform::nvidia()?, ordinal)
     }
 
     /// All GPUs. A machine without a driver or a GPU gives [`ErrorKind::NoDevice`].
+    #[doc(alias = "cuDeviceGetCount")]
     pub fn all() -> Result<Vec<Self>> {
         let platform = Platform::nvidia()?;
         (0..platform.device_count()?)
@@ -60,6 +62,7 @@ impl Device {
     }
 
     /// The product name.
+    #[doc(alias = "cuDeviceGetName")]
     pub fn name(&self) -> Result<String> {
         let mut name = [0_u8; 256];
         // SAFETY: the driver writes at most the given length, which leaves a final NUL.
@@ -70,6 +73,7 @@ impl Device {
     }
 
     /// The size of the device's memory, in bytes.
+    #[doc(alias = "cuDeviceTotalMem")]
     pub fn total_memory(&self) -> Result<usize> {
         self.platform.call("read the size of the device's memory", |d| {
             // SAFETY: the pointer is valid for the write.
@@ -78,6 +82,7 @@ impl Device {
     }
 
     /// The major and minor compute capability: `(9, 0)` for an H100.
+    #[doc(alias = "cuDeviceComputeCapability")]
     pub fn compute_capability(&self) -> Result<(u32, u32)> {
         Ok((
             self.unsigned_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,

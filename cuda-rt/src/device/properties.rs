@@ -58,6 +58,12 @@ pub struct DeviceProperties {
 
 impl Device {
     /// The device's identity, its main limits and all its attributes.
+    #[doc(alias(
+        "cuDeviceGetUuid",
+        "cuDeviceGetLuid",
+        "cuDeviceGetPCIBusId",
+        "cuDeviceGetProperties"
+    ))]
     pub fn properties(&self) -> Result<DeviceProperties> {
         let mut attributes = BTreeMap::new();
         for &(attribute, name) in DEVICE_ATTRIBUTES {
@@ -98,6 +104,7 @@ impl Device {
     }
 
     /// One attribute, such as [`sys::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE`](CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE).
+    #[doc(alias = "cuDeviceGetAttribute")]
     pub fn attribute(&self, attribute: CUdevice_attribute) -> Result<i32> {
         self.platform.call(format_args!("read device attribute {attribute}"), |d| {
             // SAFETY: the pointer is valid for the write.
@@ -106,6 +113,7 @@ impl Device {
     }
 
     /// The GPU at a place on the bus, such as `0000:3B:00.0` or `3b:00.0`.
+    #[doc(alias = "cuDeviceGetByPCIBusId")]
     pub fn by_pci_bus_id(id: &str) -> Result<Self> {
         let platform = super::Platform::nvidia()?;
         let text = CString::new(id.trim()).unwrap_or_default();

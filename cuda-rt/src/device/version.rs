@@ -8,11 +8,13 @@ use crate::version::Version;
 
 impl Device {
     /// The latest release of CUDA that this device's driver supports.
+    #[doc(alias = "cuDriverGetVersion")]
     pub fn driver_version(&self) -> Version {
         Version::decode(self.platform.version)
     }
 
     /// The release of the NVRTC that compiles kernels for this device.
+    #[doc(alias = "nvrtcVersion")]
     pub fn compiler_version(&self) -> Result<Version> {
         let (major, minor) = self.compute_capability()?;
         let target = Target::cubin(Arch::new(major, minor)).for_driver(self.platform.version);

@@ -67,6 +67,7 @@ struct Step {
 
 impl GraphBuilder {
     /// An empty graph.
+    #[doc(alias = "cuGraphCreate")]
     pub fn new(context: &Context) -> Result<Self> {
         Ok(Self {
             context: context.clone(),
@@ -78,6 +79,7 @@ impl GraphBuilder {
     }
 
     /// Adds the work of `issue`, which is captured as by [`Stream::capture`], to run after `after`.
+    #[doc(alias = "cuGraphAddKernelNode")]
     pub fn add(
         &mut self,
         after: &[Node],
@@ -124,6 +126,7 @@ impl Graph {
     ///
     /// It must issue the same kinds of work as before, and must not conflict with a node that runs
     /// beside this one. Otherwise it is an error, and the graph stays as it was.
+    #[doc(alias = "cuGraphExecKernelNodeSetParams")]
     pub fn update(&mut self, node: Node, issue: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
         let index = self.steps.find(node)?;
         let (work, footprint) = record(&self.context, &self.ledger, None, issue)?;

@@ -84,6 +84,7 @@ impl Stream {
     ///
     /// A buffer that is allocated and dropped inside `issue` leaves its memory to later ones, so it
     /// starts each replay with unspecified values. One that outlives the capture keeps its contents.
+    #[doc(alias("cuStreamBeginCapture", "cuStreamEndCapture", "cuGraphInstantiateWithFlags"))]
     pub fn capture(&self, issue: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
         self.capture_with(None, issue)
     }
@@ -163,6 +164,7 @@ impl Graph {
     }
 
     /// Replays the work on `stream`, without blocking.
+    #[doc(alias = "cuGraphLaunch")]
     pub fn launch(&self, stream: &Stream) -> Result<()> {
         self.launch_within(stream, std::iter::empty(), |_, _, replay| replay())
     }
@@ -231,6 +233,7 @@ impl Graph {
     }
 
     /// Sends the graph to the device ahead of time, which makes its first launch faster.
+    #[doc(alias = "cuGraphUpload")]
     pub fn preload(&self, stream: &Stream) -> Result<()> {
         const DOING: &str = "preload a graph";
         stream.refuse_while_recording(DOING)?;
@@ -247,6 +250,7 @@ impl Graph {
     /// It must issue the same kinds of work, with the same dependencies. Otherwise it is an error,
     /// and the graph stays as it was. Work on no elements counts as work, but where it comes or
     /// goes, the update takes as long as a new graph.
+    #[doc(alias = "cuGraphExecUpdate")]
     pub fn recapture(&mut self, issue: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
         if !self.steps.is_empty() {
             return Err(Error::invalid("could not recapture a graph of nodes: use `update`"));
@@ -272,6 +276,7 @@ impl Graph {
     }
 
     /// Writes the graph's structure to a file in Graphviz's DOT language.
+    #[doc(alias = "cuGraphDebugDotPrint")]
     pub fn write_dot(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let name = CString::new(path.as_os_str().as_encoded_bytes())

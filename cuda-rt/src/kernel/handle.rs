@@ -61,6 +61,7 @@ impl KernelHandle {
     }
 
     /// The PTX, machine code and log of the kernel's module, for an architecture such as `"sm_80"`.
+    #[doc(alias("nvrtcGetPTX", "nvrtcGetCUBIN", "nvrtcGetProgramLog"))]
     pub fn image(&self, arch: &str) -> Result<Arc<Image>> {
         Ok(self.compile(&Target::cubin(arch.parse()?))?.image)
     }

@@ -52,6 +52,7 @@ enum Main {
 
 impl KernelSource {
     /// A translation unit with this text.
+    #[doc(alias("nvrtcCreateProgram", "nvrtcCompileProgram"))]
     pub fn new(text: impl Into<String>) -> Self {
         Self::of(Main::Text(text.into()))
     }

@@ -39,6 +39,7 @@ impl<Params, Code: Loadable> TypedKernel<Params, Code> {
     /// library, whose signature cannot be proved, must also have the parameters `Params`, and not
     /// write through a pointer that they declare constant.
     #[inline]
+    #[doc(alias = "cuLaunchKernel")]
     pub unsafe fn launch(
         &self,
         stream: &Stream,
@@ -81,6 +82,7 @@ impl Loadable for Function {
 impl Library {
     /// Like [`Module::kernel`], but the kernel runs in any context. Its parameters are checked at its
     /// first use in each.
+    #[doc(alias = "cuLibraryGetKernel")]
     pub fn kernel<Params: KernelParams>(
         &self,
         name: &str,
@@ -95,6 +97,7 @@ impl Module {
     ///
     /// Compiled code has no types. A driver for CUDA 12.4 or later lets this check the number of
     /// parameters and their sizes.
+    #[doc(alias("cuModuleGetFunction", "cuFuncGetParamInfo"))]
     pub fn kernel<Params: KernelParams>(
         &self,
         name: &str,

@@ -80,6 +80,7 @@ impl<T> DeviceVariable<T> {
 impl Module {
     /// The variable with this symbol name, which must have the size of `T`. For one of a
     /// `#[kernel]`, see [`KernelHandle::variable`].
+    #[doc(alias = "cuModuleGetGlobal")]
     pub fn variable<T: DeviceCopy>(&self, name: &str) -> Result<DeviceVariable<T>> {
         // A safe kernel relies on the types of its variables, and on the compiler's own tables.
         if self.has_safe_launches() {

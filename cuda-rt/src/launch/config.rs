@@ -126,6 +126,7 @@ impl LaunchConfig {
     ///
     /// A grid from [`LaunchConfig::new`] must be a multiple of it, and any other is rounded up.
     #[inline]
+    #[doc(alias = "cuLaunchKernelEx")]
     pub fn cluster(mut self, blocks: impl Into<Dim3>) -> Self {
         let narrow = |extent: i64| extent.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
         self.extras.cluster = Some(blocks.into().0.map(narrow));
@@ -135,6 +136,7 @@ impl LaunchConfig {
     /// Runs all blocks at once, so that they can wait for each other with `this_grid().sync()`.
     /// [`Function::resident_config`](crate::module::Function::resident_config) gives a shape that fits.
     #[inline]
+    #[doc(alias = "cuLaunchCooperativeKernel")]
     pub fn cooperative(mut self) -> Self {
         self.extras.cooperative = true;
         self

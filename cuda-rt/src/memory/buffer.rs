@@ -34,6 +34,7 @@ pub struct DeviceBuffer<T> {
 impl Stream {
     /// A buffer of `len` elements whose values are unspecified, which is faster than
     /// [`Stream::zeros`]. Any bits make a valid `T`, so reading them is safe.
+    #[doc(alias("cuMemAlloc", "cuMemAllocAsync", "cuMemFree", "cuMemFreeAsync", "cudaMalloc"))]
     pub fn alloc<T: DeviceCopy>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         let bytes = size_of_array::<T>(len)?;
         let span = self.allocate(None, bytes)?;

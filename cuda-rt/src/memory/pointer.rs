@@ -52,6 +52,7 @@ impl Context {
     /// assert_eq!((info.kind, info.allocation.start), (MemoryKind::Pinned, buffer.ptr().address()));
     /// # Ok::<(), cuda_rt::Error>(())
     /// ```
+    #[doc(alias("cuPointerGetAttribute", "cuMemGetAddressRange"))]
     pub fn pointer_info<T>(
         &self,
         pointer: impl Into<DeviceConstPtr<T>>,

@@ -84,6 +84,7 @@ impl<T> DeviceSlice<T> {
 
     /// The address of the first element. That of an empty buffer is null.
     #[inline]
+    #[doc(alias = "cuMemHostGetDevicePointer")]
     pub fn ptr(&self) -> DevicePtr<T> {
         DevicePtr::from_address(self.span.address)
     }

@@ -60,6 +60,7 @@ pub enum CachePreference {
 
 impl Function {
     /// The kernel's use of resources, and its settings.
+    #[doc(alias = "cuFuncGetAttribute")]
     pub fn attributes(&self) -> Result<FunctionAttributes> {
         let has_clusters = self.context.limits().clusters;
         self.context.call(format_args!("read the attributes of `{}`", self.name()), |d| {
@@ -93,6 +94,7 @@ impl Function {
 
     /// Hints how many percent of the most shared memory to set aside, leaving the rest to the L1
     /// cache. `None` leaves it to the driver.
+    #[doc(alias = "cuFuncSetAttribute")]
     pub fn set_shared_memory_carveout(&self, percent: Option<u32>) -> Result<()> {
         let value = match percent {
             None => -1,
@@ -109,6 +111,7 @@ impl Function {
     }
 
     /// A coarser hint than [`Function::set_shared_memory_carveout`], which wins over it.
+    #[doc(alias = "cuFuncSetCacheConfig")]
     pub fn set_cache_preference(&self, preference: CachePreference) -> Result<()> {
         // SAFETY: the function is loaded.
         self.context

@@ -78,11 +78,13 @@ impl Loaded {
 
 impl Function {
     /// The kernel's name.
+    #[doc(alias = "cuFuncGetName")]
     pub fn name(&self) -> &str {
         &self.loaded.signature.name
     }
 
     /// The module that the kernel is in.
+    #[doc(alias = "cuFuncGetModule")]
     pub fn module(&self) -> Module {
         let Loaded { raw_module, module, signature, .. } = &*self.loaded;
         // Only the context's cache has no keeper, and that holds the `#[kernel]` functions.

@@ -52,6 +52,7 @@ impl Context {
     ///
     /// # Safety
     /// As for [`Context::load_module`].
+    #[doc(alias("cuLibraryLoadData", "cuLibraryUnload"))]
     pub unsafe fn load_library(
         &self,
         code: impl AsRef<[u8]>,
@@ -76,6 +77,7 @@ impl Context {
 
 impl Library {
     /// The library's kernels and variables in `context`. Each call gives the same module.
+    #[doc(alias = "cuLibraryGetModule")]
     pub fn module(&self, context: &Context) -> Result<Module> {
         const DOING: &str = "load a library into a context";
         if !Arc::ptr_eq(&self.raw.platform, context.platform()) {
@@ -128,6 +130,7 @@ impl LibraryKernel {
     }
 
     /// The library that the kernel is in.
+    #[doc(alias = "cuKernelGetLibrary")]
     pub fn library(&self) -> &Library {
         &self.library
     }

@@ -29,6 +29,13 @@ impl Context {
     ///
     /// # Safety
     /// Each binary must be as a compiler made it, since the driver trusts the offsets inside.
+    #[doc(alias(
+        "cuLinkCreate",
+        "cuLinkAddData",
+        "cuLinkAddFile",
+        "cuLinkComplete",
+        "cuLinkDestroy"
+    ))]
     pub unsafe fn link(
         &self,
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,

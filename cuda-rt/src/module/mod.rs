@@ -102,6 +102,7 @@ impl Context {
     /// assert_eq!(stream.download(&target)?, [7]);
     /// # Ok::<(), cuda_rt::Error>(())
     /// ```
+    #[doc(alias("cuModuleLoadData", "cuModuleUnload"))]
     pub fn load_ptx(&self, ptx: impl AsRef<[u8]>) -> Result<Module> {
         const DOING: &str = "load PTX";
         let code = Code::ptx(ptx.as_ref())
@@ -116,6 +117,7 @@ impl Context {
     /// # Safety
     /// A binary must be as a compiler made it, since the driver trusts the offsets inside. One that
     /// is only cut short is refused, and any PTX is safe to load.
+    #[doc(alias("cuModuleLoadFatBinary", "cuModuleLoadDataEx"))]
     pub unsafe fn load_module(
         &self,
         code: impl AsRef<[u8]>,

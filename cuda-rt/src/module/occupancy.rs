@@ -36,6 +36,7 @@ impl Function {
     /// let one_thread_each = clear.linear_config(1_000_000)?;
     /// # Ok::<(), cuda_rt::Error>(())
     /// ```
+    #[doc(alias("cuOccupancyMaxActiveBlocksPerMultiprocessor", "cuOccupancyMaxActiveClusters"))]
     pub fn occupancy(&self, config: LaunchConfig) -> Result<Occupancy> {
         let context = &self.context;
         let kernel = &*self.loaded;
@@ -55,6 +56,7 @@ impl Function {
 
     /// The largest number of threads in a block that gives the highest occupancy, where a block of
     /// `n` threads needs `shared_bytes(n)` of dynamic shared memory. A kernel's `block` option wins.
+    #[doc(alias = "cuOccupancyMaxPotentialBlockSize")]
     pub fn best_block(&self, shared_bytes: impl Fn(u32) -> usize) -> Result<u32> {
         let context = &self.context;
         let kernel = &*self.loaded;
@@ -100,6 +102,7 @@ impl Function {
 
     /// The most dynamic shared memory that each block like those of `config` can have, for `blocks` of them
     /// to share a multiprocessor.
+    #[doc(alias = "cuOccupancyAvailableDynamicSMemPerBlock")]
     pub fn available_shared_bytes(&self, config: LaunchConfig, blocks: u32) -> Result<usize> {
         let context = &self.context;
         let kernel = &*self.loaded;
@@ -125,6 +128,7 @@ impl Function {
     }
 
     /// The most blocks like those of `config` that a cluster can have. It is 1 without clusters.
+    #[doc(alias = "cuOccupancyMaxPotentialClusterSize")]
     pub fn max_cluster_size(&self, config: LaunchConfig) -> Result<u32> {
         let shape = self.one_cluster(config)?.shape;
         if !self.context.limits().clusters {

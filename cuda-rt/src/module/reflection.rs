@@ -31,6 +31,7 @@ impl Module {
     }
 
     /// The symbol names of the module's kernels, sorted. It needs a driver for CUDA 12.4.
+    #[doc(alias("cuModuleGetFunctionCount", "cuModuleEnumerateFunctions"))]
     pub fn kernel_names(&self) -> Result<Vec<String>> {
         // SAFETY: the module is loaded, the array has room, and a name lives as long as its module.
         let mut names = self.context.call("list a module's kernels", |d| unsafe {

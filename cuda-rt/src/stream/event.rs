@@ -75,6 +75,7 @@ impl Context {
     /// An event for [`Stream::record_into`]. Until it is first recorded, it counts as reached.
     ///
     /// Waiting for it reports a fault of the device, but no bad index: that belongs to a stream.
+    #[doc(alias("cuEventCreate", "cuEventDestroy"))]
     pub fn new_event(&self) -> Result<Event> {
         self.new_event_with(EventOptions::new())
     }
@@ -97,6 +98,7 @@ impl Context {
 
 impl Stream {
     /// An event that follows all work issued so far.
+    #[doc(alias = "cuEventRecord")]
     pub fn record(&self) -> Result<Event> {
         self.record_with(CU_EVENT_DISABLE_TIMING)
     }
@@ -129,6 +131,7 @@ impl Stream {
     /// Moves an event from [`Context::new_event`] to follow all work issued so far.
     ///
     /// In a capture this becomes a node, which records the event at each launch of the graph.
+    #[doc(alias = "cuEventRecordWithFlags")]
     pub fn record_into(&self, event: &Event) -> Result<()> {
         const DOING: &str = "record an event";
         if event.stamp.is_some() || event.context != *self.context() {
@@ -156,6 +159,7 @@ impl Stream {
     ///
     /// In a capture, a wait for an event from [`Context::new_event`] becomes a node, which waits
     /// for wherever the event is at each launch of the graph.
+    #[doc(alias = "cuStreamWaitEvent")]
     pub fn wait(&self, event: &Event) -> Result<()> {
         const DOING: &str = "make the stream wait for an event";
         let refuse = |reason| Err(Error::invalid(format_args!("could not {DOING}: {reason}")));
@@ -221,6 +225,7 @@ impl Event {
     }
 
     /// Blocks until the event is reached, and reports what went wrong before it.
+    #[doc(alias = "cuEventSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the event is alive.
         self.ask("wait for an event", |d, raw| unsafe { d.cuEventSynchronize(raw) }.map(|()| true))
@@ -228,6 +233,7 @@ impl Event {
     }
 
     /// Whether the event has been reached. If so, it reports what went wrong before it.
+    #[doc(alias = "cuEventQuery")]
     pub fn is_reached(&self) -> Result<bool> {
         // SAFETY: the event is alive.
         self.ask("poll an event", |d, raw| is_ready(unsafe { d.cuEventQuery(raw) }))
@@ -235,6 +241,7 @@ impl Event {
 
     /// Waits for both events, and gives the time between them, or zero if `start` came later.
     /// Both must be timed, as those from [`Stream::record_timed`] are.
+    #[doc(alias = "cuEventElapsedTime")]
     pub fn elapsed_since(&self, start: &Event) -> Result<Duration> {
         if !(self.timed && start.timed && self.context == start.context) {
             return Err(Error::invalid(

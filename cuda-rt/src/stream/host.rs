@@ -31,6 +31,7 @@ impl Stream {
     /// assert_eq!(receiver.recv(), Ok("filled"));
     /// # Ok::<(), cuda_rt::Error>(())
     /// ```
+    #[doc(alias = "cuLaunchHostFunc")]
     pub fn run_on_host(&self, closure: impl FnOnce() + Send + 'static) -> Result<()> {
         self.add_callback(|status, _| {
             if status == CUDA_SUCCESS {
@@ -41,6 +42,7 @@ impl Stream {
 
     /// Like [`Stream::run_on_host`], but `closure` always runs, and is told what went wrong before
     /// it. The stream's next wait reports that too.
+    #[doc(alias = "cuStreamAddCallback")]
     pub fn on_completion(&self, closure: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
         self.add_callback(|code, before| {
             let fault = || Error::status("finish the work", "the device", code);

@@ -41,6 +41,7 @@ impl IpcEventHandle {
 
 impl Event {
     /// The handle with which other processes [open](Context::open_ipc_event) this event.
+    #[doc(alias = "cuIpcGetEventHandle")]
     pub fn ipc_handle(&self) -> Result<IpcEventHandle> {
         let doing = "share an event, which needs the option `interprocess`";
         // SAFETY: the event is alive, and the pointer is valid for the write.
@@ -56,6 +57,7 @@ impl Context {
     ///
     /// # Safety
     /// The handle must be unaltered, and its process must keep the event until the result is dropped.
+    #[doc(alias = "cuIpcOpenEventHandle")]
     pub unsafe fn open_ipc_event(&self, handle: &IpcEventHandle) -> Result<Event> {
         // SAFETY: an event may be destroyed while work on it is pending.
         let raw = self.call("open another process's event", |_| unsafe {

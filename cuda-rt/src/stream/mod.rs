@@ -53,6 +53,7 @@ struct Shared {
 
 impl Context {
     /// A new stream. It does not synchronize with CUDA's default stream.
+    #[doc(alias("cuStreamCreate", "cuStreamDestroy"))]
     pub fn new_stream(&self) -> Result<Stream> {
         self.collect();
         let raw = self.call("create a stream", |_| Owned::stream(self.raw_context()))?;
@@ -92,11 +93,13 @@ impl Stream {
 
     /// The context that this stream belongs to.
     #[inline]
+    #[doc(alias = "cuStreamGetCtx")]
     pub fn context(&self) -> &Context {
         &self.0.context
     }
 
     /// Blocks until all work issued so far is done, and reports what went wrong in it.
+    #[doc(alias = "cuStreamSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         let number = self.finish("wait for the stream")?;
         self.context().collect();
@@ -104,6 +107,7 @@ impl Stream {
     }
 
     /// Whether all work issued so far is done. If so, it reports what went wrong in it.
+    #[doc(alias = "cuStreamQuery")]
     pub fn is_idle(&self) -> Result<bool> {
         const DOING: &str = "ask whether the stream is idle";
         self.refuse_while_recording(DOING)?;

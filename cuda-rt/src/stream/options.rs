@@ -47,6 +47,7 @@ impl StreamOptions {
 
 impl Context {
     /// A new stream with a priority, or one that synchronizes with the default stream.
+    #[doc(alias = "cuStreamCreateWithPriority")]
     pub fn new_stream_with(&self, options: StreamOptions) -> Result<Stream> {
         self.collect();
         let (least, greatest) = self.priority_range()?;
@@ -69,6 +70,7 @@ impl Context {
     }
 
     /// The highest priority that a stream can have. It is 0 if the device has no priorities.
+    #[doc(alias = "cuCtxGetStreamPriorityRange")]
     pub fn max_stream_priority(&self) -> Result<u32> {
         self.priority_range().map(|(least, greatest)| least.abs_diff(greatest))
     }
@@ -86,6 +88,7 @@ impl Context {
 
 impl Stream {
     /// The stream's priority and flags, as the driver has them.
+    #[doc(alias("cuStreamGetFlags", "cuStreamGetPriority"))]
     pub fn options(&self) -> Result<StreamOptions> {
         const DOING: &str = "read the stream's options";
         self.refuse_while_recording(DOING)?;
@@ -100,6 +103,7 @@ impl Stream {
     }
 
     /// The driver's number for the stream, which no other stream of this process ever has.
+    #[doc(alias = "cuStreamGetId")]
     pub fn id(&self) -> Result<u64> {
         const DOING: &str = "read the stream's id";
         self.refuse_while_recording(DOING)?;

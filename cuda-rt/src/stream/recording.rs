@@ -66,6 +66,7 @@ impl Stream {
     }
 
     /// Whether this stream's work goes into a graph, in place of running.
+    #[doc(alias = "cuStreamIsCapturing")]
     pub fn is_capturing(&self) -> bool {
         self.recording().is_some()
     }

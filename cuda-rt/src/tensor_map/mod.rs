@@ -90,6 +90,7 @@ struct Encoded {
 
 impl Context {
     /// Describes `buffer` as a tensor to load from. It needs compute capability 9.0.
+    #[doc(alias = "cuTensorMapEncodeTiled")]
     pub fn tensor_map<T: TensorElement, const RANK: usize>(
         &self,
         buffer: &DeviceSlice<T>,

@@ -112,6 +112,7 @@ impl ArrayOptions {
 
 impl Context {
     /// An array whose values are unspecified, for textures.
+    #[doc(alias("cuArrayCreate", "cuArray3DCreate", "cuArrayDestroy"))]
     pub fn alloc_array<T: Texel, const RANK: usize>(
         &self,
         extent: [usize; RANK],
@@ -183,6 +184,7 @@ impl<T, const RANK: usize> DeviceArray<T, RANK> {
     }
 
     /// Its size, format and flags, as the driver reports them.
+    #[doc(alias("cuArrayGetDescriptor", "cuArray3DGetDescriptor"))]
     pub fn descriptor(&self) -> Result<CUDA_ARRAY3D_DESCRIPTOR> {
         self.context.call("read an array's descriptor", |d| {
             // SAFETY: the array is alive, and the pointer is valid for the write.

@@ -40,6 +40,7 @@ impl Stream {
 
     /// Copies a region of `extent` from device, pinned or managed memory to the position `to` of an
     /// array, without blocking the host.
+    #[doc(alias("cuMemcpyHtoA", "cuMemcpyDtoA"))]
     pub fn copy_to_array<T: Texel, const RANK: usize>(
         &self,
         source: &DeviceSlice<T>,
@@ -54,6 +55,7 @@ impl Stream {
     }
 
     /// The reverse of [`Stream::copy_to_array`].
+    #[doc(alias("cuMemcpyAtoH", "cuMemcpyAtoD"))]
     pub fn copy_from_array<T: Texel, const RANK: usize>(
         &self,
         source: &DeviceArray<T, RANK>,
@@ -68,6 +70,7 @@ impl Stream {
     }
 
     /// Copies a region of `extent` from one array to another, without blocking the host.
+    #[doc(alias = "cuMemcpyAtoA")]
     pub fn copy_between_arrays<T: Texel, const RANK: usize>(
         &self,
         source: &DeviceArray<T, RANK>,

@@ -79,6 +79,7 @@ pub enum TextureSource {
 
 impl<T, const RANK: usize> DeviceArray<T, RANK> {
     /// A texture that reads this array as `Sample`s.
+    #[doc(alias("cuTexObjectCreate", "cuTexObjectDestroy"))]
     pub fn texture<Sample>(&self, sampling: Sampling) -> Result<Texture<Sample, RANK>>
     where
         T: ReadAs<Sample>,
@@ -205,6 +206,7 @@ impl Context {
 
 impl<T, const RANK: usize> Texture<T, RANK> {
     /// How it samples. All but the border's colour is read back from the driver.
+    #[doc(alias = "cuTexObjectGetTextureDesc")]
     pub fn sampling(&self) -> Result<Sampling> {
         let raw = self.0.context.call("read a texture's sampling", |d| {
             // SAFETY: the texture is alive, and the pointer is valid for the write.
@@ -214,6 +216,7 @@ impl<T, const RANK: usize> Texture<T, RANK> {
     }
 
     /// The memory that it reads.
+    #[doc(alias = "cuTexObjectGetResourceDesc")]
     pub fn source(&self) -> Result<TextureSource> {
         source_of(&self.0)
     }

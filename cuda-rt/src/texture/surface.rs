@@ -38,6 +38,7 @@ parameter!(Surface<T, RANK>, "cudaSurfaceObject_t", Write);
 
 impl<T, const RANK: usize> DeviceArray<T, RANK> {
     /// A surface for this array, which needs [`ArrayOptions::surface`](super::ArrayOptions::surface).
+    #[doc(alias("cuSurfObjectCreate", "cuSurfObjectDestroy"))]
     pub fn surface(&mut self) -> Result<Surface<T, RANK>> {
         const DOING: &str = "make a surface";
         if !self.options.has(CUDA_ARRAY3D_SURFACE_LDST) {

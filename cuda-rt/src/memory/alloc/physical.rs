@@ -36,6 +36,7 @@ pub enum Protection {
 
 impl Context {
     /// The size, in bytes, of the pages in which memory is mapped.
+    #[doc(alias = "cuMemGetAllocationGranularity")]
     pub fn page_size(&self) -> Result<usize> {
         let properties = self.physical_properties();
         let which = CU_MEM_ALLOC_GRANULARITY_MINIMUM;
@@ -46,6 +47,7 @@ impl Context {
     }
 
     /// At least `bytes` of physical memory, in whole [pages](Context::page_size).
+    #[doc(alias("cuMemCreate", "cuMemRelease"))]
     pub fn alloc_physical(&self, bytes: usize) -> Result<PhysicalMemory> {
         let bytes = round_up(bytes.max(1), self.page_size()?)?;
         let exportable = CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED;
@@ -61,6 +63,7 @@ impl Context {
     /// # Safety
     /// `file` must come from such an export, of memory with this size.
     #[cfg(unix)]
+    #[doc(alias = "cuMemImportFromShareableHandle")]
     pub unsafe fn import_physical(
         &self,
         file: BorrowedFd<'_>,
@@ -115,6 +118,7 @@ impl PhysicalMemory {
 
     /// A file descriptor with which another process, or a graphics API, can open this memory.
     #[cfg(unix)]
+    #[doc(alias = "cuMemExportToShareableHandle")]
     pub fn export(&self) -> Result<OwnedFd> {
         let kind = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
         let raw_context = &self.raw.raw_context;

@@ -84,6 +84,7 @@ impl Context {
     }
 
     /// A new pool on this context's device. Its release threshold is zero.
+    #[doc(alias("cuMemPoolCreate", "cuMemPoolDestroy"))]
     pub fn new_memory_pool(&self) -> Result<MemoryPool> {
         let pool = self
             .call("create a memory pool", |_| Pool::new(self.raw_context(), self.device().raw))?;
@@ -91,6 +92,7 @@ impl Context {
     }
 
     /// The device's default pool, which other libraries share.
+    #[doc(alias = "cuDeviceGetDefaultMemPool")]
     pub fn default_memory_pool(&self) -> Result<MemoryPool> {
         // SAFETY: the default pool is never destroyed.
         unsafe { self.borrow_pool(Driver::cuDeviceGetDefaultMemPool) }
@@ -100,6 +102,7 @@ impl Context {
     ///
     /// # Safety
     /// The pool's owner must not destroy it while the result, or a buffer from it, is in use.
+    #[doc(alias = "cuDeviceGetMemPool")]
     pub unsafe fn current_memory_pool(&self) -> Result<MemoryPool> {
         // SAFETY: the caller's duty.
         unsafe { self.borrow_pool(Driver::cuDeviceGetMemPool) }
@@ -124,6 +127,7 @@ impl Context {
 impl MemoryPool {
     /// Makes this the device's [current pool](Context::current_memory_pool), until another is or
     /// this one is destroyed.
+    #[doc(alias = "cuDeviceSetMemPool")]
     pub fn make_current(&self) -> Result<()> {
         // SAFETY: the pool is alive, and destroying it makes the default pool current again.
         self.context.call("make a memory pool current", |d| unsafe {
@@ -134,6 +138,7 @@ impl MemoryPool {
     /// Gives unused memory back to the device, until the pool holds no more than `bytes`.
     ///
     /// A dropped buffer counts as unused once the host has waited for the streams that used it.
+    #[doc(alias = "cuMemPoolTrimTo")]
     pub fn trim_to(&self, bytes: usize) -> Result<()> {
         if self.allocator().is_some() {
             self.context.free_all_spares();
@@ -142,6 +147,7 @@ impl MemoryPool {
     }
 
     /// How much the pool holds.
+    #[doc(alias = "cuMemPoolGetAttribute")]
     pub fn usage(&self) -> Result<PoolUsage> {
         let bytes = |name| self.get::<u64>(name).map(|bytes| bytes as usize);
         let mut usage = PoolUsage {
@@ -173,6 +179,7 @@ impl MemoryPool {
     }
 
     /// Sets the [release threshold](MemoryPool::release_threshold).
+    #[doc(alias = "cuMemPoolSetAttribute")]
     pub fn set_release_threshold(&self, bytes: usize) -> Result<()> {
         if let Some(allocator) = self.allocator() {
             allocator.fix_threshold(bytes);
@@ -221,6 +228,7 @@ impl MemoryPool {
 impl Stream {
     /// Like [`Stream::alloc`], from a pool of this stream's context. In a capture the buffer has its
     /// memory to itself, even after it is dropped.
+    #[doc(alias = "cuMemAllocFromPoolAsync")]
     pub fn alloc_in<T: DeviceCopy>(
         &self,
         pool: &MemoryPool,

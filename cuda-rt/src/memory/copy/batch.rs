@@ -60,6 +60,7 @@ impl Stream {
     /// assert_eq!(stream.download(&old_weights)?, [0.5]);
     /// # Ok::<(), cuda_rt::Error>(())
     /// ```
+    #[doc(alias = "cuMemcpyBatchAsync")]
     pub fn copy_batch<'a>(&self, copies: impl IntoIterator<Item = BatchedCopy<'a>>) -> Result<()> {
         const DOING: &str = "copy a batch";
         let mut batch = Vec::new();

@@ -9,6 +9,7 @@ use crate::{DeviceCopy, Stream};
 
 impl Stream {
     /// Sets every element of `target` to `value`.
+    #[doc(alias("cuMemsetD8Async", "cuMemsetD16Async", "cuMemsetD32Async", "cudaMemset"))]
     pub fn fill<T: DeviceCopy>(&self, target: &mut DeviceSlice<T>, value: T) -> Result<()> {
         if target.size_in_bytes() == 0 {
             return self.skip();

@@ -17,6 +17,13 @@ impl Stream {
     /// Copies `source` to `target`, which must be as long, without blocking the host.
     ///
     /// Each may be device, pinned or managed memory, of any context on this machine.
+    #[doc(alias(
+        "cuMemcpyAsync",
+        "cuMemcpyDtoD",
+        "cuMemcpyDtoDAsync",
+        "cuMemcpyPeerAsync",
+        "cudaMemcpy"
+    ))]
     pub fn copy<T: DeviceCopy>(
         &self,
         source: &DeviceSlice<T>,

@@ -42,6 +42,7 @@ deref_to_slice!(GrowableBuffer<T>, span);
 
 impl Context {
     /// An empty buffer that can grow to `max_len` elements, which may exceed the device's memory.
+    #[doc(alias("cuMemAddressReserve", "cuMemAddressFree"))]
     pub fn alloc_growable<T: DeviceCopy>(&self, max_len: usize) -> Result<GrowableBuffer<T>> {
         let page = self.page_size()?;
         let bytes = round_up(size_of_array::<T>(max_len)?.max(1), page)?;
@@ -101,6 +102,7 @@ impl<T> GrowableBuffer<T> {
     /// Work through different mappings of the same memory is not ordered, so you must keep it from
     /// racing. Nothing may write to a [`Protection::ReadOnly`] part, and a
     /// [`Tuner`](crate::tune::Tuner) writes all of a buffer whose views its candidates write.
+    #[doc(alias("cuMemMap", "cuMemUnmap", "cuMemSetAccess"))]
     pub unsafe fn map(&mut self, memory: &PhysicalMemory, protection: Protection) -> Result<()> {
         let room = self.range.bytes - self.range.mapped();
         let refuse = |reason: &dyn std::fmt::Display| {

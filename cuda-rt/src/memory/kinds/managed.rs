@@ -110,6 +110,7 @@ impl Context {
     ///
     /// It is [`ErrorKind::Unsupported`] where the host cannot touch managed memory while any
     /// kernel runs, as on Windows.
+    #[doc(alias = "cuMemAllocManaged")]
     pub fn alloc_managed<T: DeviceCopy>(&self, len: usize) -> Result<ManagedBuffer<T>> {
         let bytes = size_of_array::<T>(len)?;
         let readable = Bytes(bytes);
@@ -143,6 +144,7 @@ impl Context {
     }
 
     /// Tells the driver how a managed buffer, or a part of one, will be used.
+    #[doc(alias = "cuMemAdvise")]
     pub fn advise<T>(&self, memory: &DeviceSlice<T>, advice: Advice) -> Result<()> {
         let Some((address, bytes)) = self.managed_range("give advice", memory)? else {
             return Ok(());
@@ -163,6 +165,7 @@ impl Context {
     }
 
     /// Reads back the advice and prefetches for a managed buffer, or a part of one.
+    #[doc(alias = "cuMemRangeGetAttribute")]
     pub fn managed_hints<T>(&self, memory: &DeviceSlice<T>) -> Result<ManagedHints> {
         const DOING: &str = "read the advice";
         let Some((address, bytes)) = self.managed_range(DOING, memory)? else {
@@ -211,6 +214,7 @@ impl Context {
 
 impl Stream {
     /// Moves the pages of a managed buffer, or of a part of one, ahead of their use.
+    #[doc(alias = "cuMemPrefetchAsync")]
     pub fn prefetch<T>(&self, memory: &DeviceSlice<T>, to: impl Into<Location>) -> Result<()> {
         const DOING: &str = "prefetch";
         self.refuse_while_recording(DOING)?;
@@ -230,6 +234,7 @@ impl Stream {
     /// # Safety
     /// Until the next call, only the streams that `to` names may use the buffer. CUDA leaves the
     /// result of any other's access undefined, and nothing checks it.
+    #[doc(alias = "cuStreamAttachMemAsync")]
     pub unsafe fn attach<T>(&self, buffer: &ManagedBuffer<T>, to: Attachment) -> Result<()> {
         const DOING: &str = "attach managed memory";
         self.refuse_while_recording(DOING)?;

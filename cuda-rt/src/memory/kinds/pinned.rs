@@ -37,6 +37,7 @@ host_visible_buffer!(PinnedBuffer<T>);
 
 impl Context {
     /// A pinned buffer of `len` elements whose bytes are all zero.
+    #[doc(alias("cuMemHostAlloc", "cuMemFreeHost"))]
     pub fn alloc_pinned<T: DeviceCopy>(&self, len: usize) -> Result<PinnedBuffer<T>> {
         self.alloc_pinned_with(len, 0)
     }

@@ -166,6 +166,7 @@ impl<T> PitchedBuffer<T> {
 impl Stream {
     /// Like [`Stream::alloc`], with each row aligned as textures need it. `extent` is
     /// `[width, height]` or `[width, height, depth]`.
+    #[doc(alias = "cuMemAllocPitch")]
     pub fn alloc_pitched<T: DeviceCopy, const RANK: usize>(
         &self,
         extent: [usize; RANK],
@@ -213,6 +214,7 @@ impl Stream {
     ///
     /// Each may be device, pinned or managed memory, with any pitch. Another context's device memory
     /// needs peer access.
+    #[doc(alias("cuMemcpy2DAsync", "cuMemcpy2DUnaligned", "cuMemcpy3DAsync"))]
     pub fn copy_region<T: DeviceCopy, const RANK: usize>(
         &self,
         source: &DeviceSlice<T>,

@@ -51,6 +51,7 @@ pub struct Returned<V> {
 impl Context {
     /// Pins the elements that `owner` holds, and keeps it until
     /// [`unregister`](RegisteredBuffer::unregister).
+    #[doc(alias = "cuMemHostRegister")]
     pub fn register<T: DeviceCopy, H: AsMut<[T]> + Send + 'static>(
         &self,
         owner: H,
@@ -103,6 +104,7 @@ impl<T, H> RegisteredBuffer<T, H> {
     /// driver may wait for the device's other work too.
     ///
     /// It fails while a graph holds the buffer.
+    #[doc(alias = "cuMemHostUnregister")]
     pub fn unregister(mut self) -> Result<H, Returned<Self>> {
         // Forgetting the guard locks the device out for good.
         if let Err(error) = self.write().map(std::mem::forget) {

@@ -55,6 +55,7 @@ impl IpcMemoryHandle {
 impl Context {
     /// A buffer of `len` unspecified elements, at least one, and the handle with which other
     /// processes [open](Context::open_ipc_memory) it. Ordinary buffers cannot be shared.
+    #[doc(alias = "cuIpcGetMemHandle")]
     pub fn alloc_ipc<T: DeviceCopy>(
         &self,
         len: usize,
@@ -84,6 +85,7 @@ impl Context {
     /// The handle must be unaltered, and its process must keep the buffer until the work on it here
     /// is done and the result is dropped. Work in different processes is not ordered: use shared
     /// events, or wait on the host.
+    #[doc(alias("cuIpcOpenMemHandle", "cuIpcCloseMemHandle"))]
     pub unsafe fn open_ipc_memory<T: DeviceCopy>(
         &self,
         handle: &IpcMemoryHandle,

@@ -28,6 +28,7 @@ pub struct MulticastBuffer<T> {
 
 impl<T: DeviceCopy> MulticastBuffer<T> {
     /// `len` unspecified elements in each of `contexts`, which are on different devices.
+    #[doc(alias("cuMulticastCreate", "cuMulticastAddDevice", "cuMulticastBindMem"))]
     pub fn new(contexts: &[Context], len: usize) -> Result<Self> {
         let first = check_team(contexts)?;
         let mut properties = CUmulticastObjectProp {

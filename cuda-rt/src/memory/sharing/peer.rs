@@ -23,6 +23,7 @@ pub struct PeerLink {
 impl Device {
     /// The link over which this device's kernels can use `peer`'s memory. `None` if they cannot,
     /// or if `peer` is this device.
+    #[doc(alias("cuDeviceCanAccessPeer", "cuDeviceGetP2PAttribute"))]
     pub fn peer_link(&self, peer: &Device) -> Result<Option<PeerLink>> {
         if self == peer || !Arc::ptr_eq(&self.platform, &peer.platform) {
             return Ok(None);
@@ -48,6 +49,7 @@ impl Context {
     /// It holds in one direction. Enabling it again, or for the context itself, does nothing.
     ///
     /// [`Stream::copy`](crate::Stream::copy) works without it.
+    #[doc(alias("cuCtxEnablePeerAccess", "cuMemPoolSetAccess"))]
     pub fn enable_peer_access(&self, peer: &Context) -> Result<()> {
         if self == peer {
             return Ok(());
@@ -74,6 +76,7 @@ impl Context {
 
     /// Takes back [`Context::enable_peer_access`], if it was called, after waiting for this
     /// context's work.
+    #[doc(alias = "cuCtxDisablePeerAccess")]
     pub fn disable_peer_access(&self, peer: &Context) -> Result<()> {
         if !self.directory().lock().remove_peer(self.raw_context().id, peer.raw_context().id) {
             return Ok(());

@@ -27,6 +27,7 @@ impl Stream {
     ///
     /// It returns once it has its own copy of the bytes, and waits for the stream only if that
     /// falls behind by more than the staging memory holds.
+    #[doc(alias("cuMemcpyHtoD", "cuMemcpyHtoDAsync"))]
     pub fn upload_into<T: DeviceCopy>(
         &self,
         source: &[T],
@@ -53,6 +54,7 @@ impl Stream {
     }
 
     /// Waits for the work that writes `source`, and returns its elements.
+    #[doc(alias("cuMemcpyDtoH", "cuMemcpyDtoHAsync"))]
     pub fn download<T: DeviceCopy>(&self, source: &DeviceSlice<T>) -> Result<Vec<T>> {
         self.fetch(source.resource(), || self.download_unchecked(source))
     }
