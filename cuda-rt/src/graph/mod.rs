@@ -94,6 +94,7 @@ impl Stream {
     ///
     /// They must be dropped inside `issue`. One that is not makes the capture fail, and cannot be
     /// used any more.
+    #[doc(alias("cuGraphAddMemAllocNode", "cuGraphAddMemFreeNode"))]
     pub fn capture_in(
         &self,
         scratch: &Scratch,
