@@ -161,6 +161,7 @@ impl Executor<'_> {
         unsafe { operation.execute(&operands, self.active) };
     }
 
+    #[inline(always)]
     pub(super) fn offset(&mut self, offset: i64, mask: u64, slots: Slots<'_>) {
         let input = *self.read(slots.inputs[0]);
         self.assign(slots.outputs[0], |lane| input[lane].wrapping_add_signed(offset) & mask);

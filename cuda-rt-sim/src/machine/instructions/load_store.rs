@@ -144,7 +144,13 @@ impl Executor<'_> {
         addresses
     }
 
+    #[inline(always)]
     pub(super) fn load(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
+        if transfer.addressing.space == Space::Parameter
+            && matches!(slots.inputs[0], Slot::Constant(_))
+        {
+            return self.load_argument(transfer, slots);
+        }
         by_width!(self.load_elements(transfer, slots))?;
         let bits = transfer.ty.bits();
         if transfer.ty.is_signed() && u32::from(transfer.register_bits) > bits {
@@ -153,7 +159,7 @@ impl Executor<'_> {
                 self.assign(slot, |lane| transfer.extended(values[lane]));
             }
         }
-        // Looking at the first lane and the last costs nothing, and finds a row or a tail.
+        // Looking at the first lane and the last costs little, and finds a row or a tail.
         let values = self.read(slots.outputs[0]);
         let last = self.active.ilog2() as usize;
         for lane in [self.first_lane(), last] {
@@ -165,20 +171,25 @@ impl Executor<'_> {
         Ok(())
     }
 
+    /// Loads a part of the kernel's arguments that is the same for all lanes.
+    #[inline(always)]
+    fn load_argument(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
+        let first = self.first_lane();
+        let bytes = transfer.element_bytes();
+        let address = (Space::Parameter, transfer.addressing.apply(self.read(slots.inputs[0])[0]));
+        let target = self.reach(first, address, bytes * slots.outputs.len(), Usage::Read)?;
+        for (index, &slot) in slots.outputs.iter().enumerate() {
+            let value = transfer.extended(target.get(index, bytes));
+            self.assign(slot, |_| value);
+        }
+        Ok(())
+    }
+
     fn load_elements<const BYTES: usize>(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
         let space = transfer.addressing.space;
         let size = BYTES * slots.outputs.len();
         let first = self.first_lane();
         let is_weak = transfer.semantics == Semantics::Weak;
-        if space == Space::Parameter && matches!(slots.inputs[0], Slot::Constant(_)) {
-            let address = transfer.addressing.apply(self.read(slots.inputs[0])[first]);
-            let target = self.reach(first, (space, address), size, Usage::Read)?;
-            for (index, &slot) in slots.outputs.iter().enumerate() {
-                let value = target.get(index, BYTES);
-                self.assign(slot, |_| value);
-            }
-            return Ok(());
-        }
         let mut addresses = self.addresses(&transfer.addressing, slots.inputs[0]);
         if is_weak && let Some(spread) = self.reach_all((space, &mut addresses), size, Usage::Read)
         {
@@ -214,6 +225,7 @@ impl Executor<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     pub(super) fn store(&mut self, transfer: &Transfer, slots: Slots<'_>) -> Step {
         by_width!(self.store_elements(transfer, slots))
     }

@@ -99,6 +99,7 @@ impl Decoder<'_> {
 }
 
 impl Executor<'_> {
+    #[inline(always)]
     pub(super) fn special(&mut self, special: Special, slots: Slots<'_>) {
         static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
         let run = self.run;

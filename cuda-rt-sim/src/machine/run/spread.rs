@@ -40,6 +40,15 @@ impl Spread<'_> {
         self.addresses[lane].wrapping_add(self.to_offset) as usize
     }
 
+    /// Those of the `active` lanes whose neighbours on both sides are active and have their address.
+    #[inline(always)]
+    fn inside_runs(&self, active: u32) -> u32 {
+        let pairs = self.addresses.windows(2);
+        let as_next = pairs.rfold(0, |set, pair| set << 1 | u32::from(pair[0] == pair[1]));
+        let as_next = as_next & active & active >> 1;
+        as_next & as_next << 1
+    }
+
     /// Whether its writes must be passed to [`Executor::note_writes`].
     pub(in crate::machine) fn is_watched(&self) -> bool {
         self.space == Space::Shared
@@ -86,9 +95,15 @@ impl Executor<'_> {
         spread: &Spread<'_>,
         bytes: Range<usize>,
     ) -> Step {
+        if !spread.is_watched() {
+            return Ok(());
+        }
         let pc = self.path.pc;
+        // A location remembers two readers, so the ends of a run of lanes stand for all of it.
+        let readers = self.active & !spread.inside_runs(self.active);
         self.note_all(
             spread,
+            readers,
             bytes,
             Usage::Read,
             #[inline(always)]
@@ -99,9 +114,13 @@ impl Executor<'_> {
     /// Checks the active lanes' writes for races. The lanes in `changed` wrote a new value.
     #[inline(always)]
     pub(in crate::machine) fn note_writes(&mut self, spread: &Spread<'_>, changed: u32) -> Step {
+        if !spread.is_watched() {
+            return Ok(());
+        }
         let pc = self.path.pc;
         self.note_all(
             spread,
+            self.active,
             0..spread.size,
             Usage::Write,
             #[inline(always)]
@@ -113,19 +132,17 @@ impl Executor<'_> {
     fn note_all(
         &mut self,
         spread: &Spread<'_>,
+        members: u32,
         bytes: Range<usize>,
         usage: Usage,
         visit: impl Fn(&mut Cell, &View<'_>, usize) -> Result<(), Conflict>,
     ) -> Step {
-        if !spread.is_watched() {
-            return Ok(());
-        }
         let shift = self.run.shared_shift;
         let first_thread = self.thread(0);
         let shadow = &mut self.cluster.shadow[..];
         let units = bytes.len() >> shift;
         let warp_view = self.block.order.view(first_thread, true);
-        for lane in lanes(self.active) {
+        for lane in lanes(members) {
             let view = warp_view.of_lane(lane);
             for cell in &mut shadow[(spread.offset(lane) + bytes.start) >> shift..][..units] {
                 if let Err(conflict) = visit(cell, &view, lane) {
