@@ -26,8 +26,8 @@ fn in_place(operation: &Operation, sources: [Register; 3], mask: u32) -> Registe
 fn a_modifier_that_does_not_apply_is_refused() {
     let refused = "add add.b32 add.u8 add.sat.u32 add.ftz.f64 add.rn.rz.f32 add.rz.f16 add.s32.s32 \
         add.relu.f32 mul.s32 mul.wide.s64 mul.lo.sat.s32 fma.f32 div.f32 div.sat.s32 abs.u32 \
-        min.xorsign.abs.f32 setp.ltu.s32 setp.lt.b32 cvt.f32.f64 cvt.s32.f32 cvt.rn.s32.s16 \
-        cvt.rn.satfinite.e4m3x2.f32 shl.s32 shf.l.b32 sin.f32 sin.approx.f64 tex.1d.v4.f32.s32";
+        min.xorsign.abs.f64 setp.ltu.s32 setp.lt.b32 cvt.f32.f64 cvt.s32.f32 cvt.rn.s32.s16 \
+        cvt.rn.e4m3x2.f32 shl.s32 shf.l.b32 sin.f32 sin.approx.f64 tex.1d.v4.f32.s32";
     for instruction in refused.split_whitespace() {
         assert!(parse(instruction).is_none(), "{instruction}");
     }
