@@ -61,6 +61,7 @@ impl Stream {
             return self.run_on_host(closure);
         }
         let ledger = self.timeline().ledger.clone();
+        ledger.arm();
         let node = Arc::new(Repeatable { closure: Mutex::new(Box::new(closure)), ledger });
         let data = Arc::as_ptr(&node).cast_mut().cast();
         let owner = Resource::object(self.context().keeper(), node, None);
@@ -84,6 +85,7 @@ impl Stream {
             )));
         }
         let ledger = self.timeline().ledger.clone();
+        ledger.arm();
         // A refused closure is dropped from here, after the stream's lock is released.
         let mut callback = Some(callback);
         let mut refused = None;

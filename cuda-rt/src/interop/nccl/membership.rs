@@ -49,6 +49,7 @@ impl Escort for Membership {
         let start = link.context.new_event()?;
         let end = link.context.new_event()?;
         stream.record_into(&start)?;
+        stream.timeline().ledger.arm();
         let stamp = Stamp { timeline: stream.timeline().clone(), number: replay()? };
         let number = stamp.number;
         if let Err(error) = stream.record_into(&end) {

@@ -180,6 +180,7 @@ fn launch(links: &[&Link], operations: &[Operation<'_>], calls: &[Call]) -> Resu
         links.partition_point(|link| ptr::from_ref(*link) < ptr::from_ref(operation.link))
     };
 
+    operations.iter().for_each(|operation| operation.stream.timeline().ledger.arm());
     let stamps = operations.iter().map(Operation::stamp).collect::<Result<Vec<_>>>()?;
     let mut watched: Vec<(&Operation<'_>, Pending)> = Vec::new();
     for (operation, stamp) in operations.iter().zip(stamps) {

@@ -1,6 +1,7 @@
 //! The incidents of one stream or graph that nobody has been told of.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use cuda_rt_sys::driver::{CUdeviceptr, DriverError};
@@ -18,6 +19,8 @@ use crate::sync::unique_id;
 pub(crate) struct Ledger {
     pub(super) id: u64,
     record: Record,
+    /// Whether any of its work can fail. The timeline's lock orders this before a wait for that work.
+    is_armed: AtomicBool,
     state: Ranked<State>,
 }
 
@@ -75,7 +78,9 @@ impl Ledger {
             captures: 0,
             mentioned: false,
         };
-        let ledger = Arc::new(Self { id: unique_id(), record, state: Ranked::new(state) });
+        let is_armed = AtomicBool::new(replay.is_some());
+        let ledger =
+            Arc::new(Self { id: unique_id(), record, is_armed, state: Ranked::new(state) });
         watch::add(&ledger);
         ledger
     }
@@ -95,9 +100,21 @@ impl Ledger {
         0
     }
 
-    /// Where kernels report.
+    /// Must come before any work that may raise an incident. Until then, streams that wait for this
+    /// one do not remember it, so a chain of copies across many streams takes linear time.
+    #[inline(always)]
+    pub(crate) fn arm(&self) {
+        self.is_armed.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_armed(&self) -> bool {
+        self.is_armed.load(Ordering::Relaxed)
+    }
+
+    /// Where a kernel that is about to be launched reports.
     #[inline(always)]
     pub(crate) fn device_address(&self) -> CUdeviceptr {
+        self.arm();
         self.record.device
     }
 
@@ -122,6 +139,7 @@ impl Ledger {
 
     /// Notes a failure that the host found, as for [`Ledger::raise_panic`].
     pub(crate) fn raise(&self, number: Option<u64>, error: Error) {
+        debug_assert!(self.is_armed());
         let mut state = self.state.lock();
         let first = number.unwrap_or(state.checked + 1);
         state.add(Incident { first, last: Some(first), error });

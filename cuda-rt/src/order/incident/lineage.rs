@@ -87,8 +87,9 @@ impl Timeline {
 
     /// Notes that the latest operation follows `coverage`. `state` is this timeline's.
     pub(crate) fn inherit(&self, state: &mut TimelineState, coverage: &Coverage) {
+        let may_fail = |it: &&Covered| it.number > 0 && it.ledger.is_armed();
         for covered in
-            coverage.0.iter().filter(|it| it.number > 0 && it.ledger.id != self.ledger.id)
+            coverage.0.iter().filter(may_fail).filter(|it| it.ledger.id != self.ledger.id)
         {
             self.link(state, &covered.ledger, covered.number, covered.is_sure);
         }
