@@ -74,6 +74,43 @@ pub(super) fn slot_of(address: u64) -> (usize, i64) {
     (((address >> SLOT_BITS) as usize).wrapping_sub(1), offset)
 }
 
+/// A GPU's shared addresses have 18 bits, and `wgmma` keeps no more. So that those bits tell
+/// variables apart here too, static ones lie at different distances into their slots, from this
+/// one down, and dynamic memory at the start of its own.
+pub(super) const SHARED_SPAN: u64 = 1 << 18;
+
+/// In a cluster, the bits above the slots that are left say whose shared memory an address is in,
+/// counting from 1. Without them it is the thread's own block's.
+const RANK_SHIFT: u32 = 26;
+pub(super) const CLUSTER_SLOTS: usize = (1 << (RANK_SHIFT - SLOT_BITS)) - 1;
+
+/// The block that a shared address names, and the address as that block knows it.
+#[inline]
+pub(super) fn rank_of(address: u64) -> (Option<usize>, u64) {
+    (((address >> RANK_SHIFT) as usize).checked_sub(1), address % (1 << RANK_SHIFT))
+}
+
+/// The same place as a shared `address`, in the cluster's block with this `rank`.
+pub(super) fn in_block(address: u64, rank: usize) -> u64 {
+    rank_of(address).1 | (rank as u64 + 1) << RANK_SHIFT
+}
+
+/// A function's local arrays share a slot. So the bits between a slot's number and the window say
+/// which array an address was made from, counting from 1.
+const ARRAY_SHIFT: u32 = 32;
+pub(super) const MAX_ARRAYS: usize = (1 << (WINDOW_BITS - ARRAY_SHIFT)) - 1;
+
+/// What is added to a local address to mark it as one into the array with this `index`.
+pub(super) fn array_mark(index: usize) -> i64 {
+    (index as i64 + 1) << ARRAY_SHIFT
+}
+
+/// The array that a local address is marked with, and the address without the mark.
+#[inline]
+pub(super) fn array_of(address: u64) -> (Option<usize>, u64) {
+    (((address >> ARRAY_SHIFT) as usize).checked_sub(1), u64::from(address as u32))
+}
+
 /// The two slots that each call has in local memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FramePart {
@@ -83,6 +120,11 @@ pub(super) enum FramePart {
 }
 
 impl FramePart {
+    /// The part that a local address lies in.
+    pub(super) fn of(address: u64) -> Self {
+        if slot_of(address).0.is_multiple_of(2) { Self::Variables } else { Self::Parameters }
+    }
+
     pub(super) fn slot(self, depth: u32) -> usize {
         2 * depth as usize + self as usize
     }

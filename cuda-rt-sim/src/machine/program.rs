@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Failure;
+use super::address::Space;
 use super::instructions::Op;
 use crate::isa::Register;
 use cuda_rt_ptx::{Files, Origin};
 
 /// Where an operand is: a register of the current call, or one of the program's constants.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Slot {
     Register(u32),
     Constant(u32),
@@ -32,6 +33,8 @@ pub(super) struct Instruction {
     pub(super) first_slot: u32,
     pub(super) outputs: u8,
     pub(super) inputs: u8,
+    /// Whether the decoder added it, so that it is no instruction of the PTX.
+    pub(super) is_helper: bool,
 }
 
 /// The operands of one instruction. Outputs are registers.
@@ -48,12 +51,21 @@ pub(super) struct Area {
     pub(super) len: usize,
 }
 
+impl Area {
+    /// Whether `size` bytes from `position` on lie in it.
+    pub(super) fn holds(self, position: i64, size: usize) -> bool {
+        position >= self.start as i64 && position as usize + size <= self.start + self.len
+    }
+}
+
 /// What a call to a function needs.
 #[derive(Debug, Default)]
 pub(super) struct Function {
     pub(super) entry: u32,
     pub(super) registers: u32,
     pub(super) variable_bytes: usize,
+    /// Where its arrays lie among its variables, if they can be told apart.
+    pub(super) arrays: Vec<Area>,
     pub(super) parameter_bytes: usize,
     pub(super) parameters: Vec<Area>,
     pub(super) results: Vec<Area>,
@@ -63,6 +75,7 @@ pub(super) struct Function {
 pub(super) struct SharedVariable {
     pub(super) name: String,
     pub(super) kind: SharedKind,
+    pub(super) address: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +107,10 @@ pub(super) struct Program {
     pub(super) shared_sizes: usize,
     /// Likewise for global memory.
     pub(super) global_sizes: usize,
+    /// About how many 32-bit values its functions hold at once.
+    pub(super) pressure: u32,
+    /// Whether it has bulk copies or `wgmma`, which use shared memory while threads go on.
+    pub(super) is_asynchronous: bool,
     pub(super) syncs_grid: bool,
     pub(super) makes_calls: bool,
     /// Why it cannot run.
@@ -106,6 +123,16 @@ impl Program {
         let (outputs, rest) =
             self.slots[instruction.first_slot as usize..].split_at(instruction.outputs.into());
         Slots { outputs, inputs: &rest[..instruction.inputs.into()] }
+    }
+
+    /// Has races in `space` tracked in units of `size` bytes, or smaller ones.
+    pub(super) fn note_access(&mut self, space: Space, size: usize) {
+        if matches!(space, Space::Generic | Space::Shared) {
+            self.shared_sizes |= size;
+        }
+        if matches!(space, Space::Generic | Space::Global) {
+            self.global_sizes |= size;
+        }
     }
 
     /// The source line of the instruction at `pc`.

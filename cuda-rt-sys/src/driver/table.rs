@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::{
-    CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER, CUDA_SUCCESS, CUcontext, CUfunction, CUresult,
+    CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER, CUDA_SUCCESS, CUcontext, CUfunction, CUmodule, CUresult,
     DriverApi, ERROR_NAMES, introduced_in,
 };
 
@@ -21,6 +21,44 @@ pub enum ImageKind {
     Cubin,
     /// PTX with line information.
     PtxWithLineInfo,
+}
+
+/// What a simulator cannot tell from a kernel's PTX. Each answer may take a compile.
+#[doc(hidden)]
+pub trait KernelFacts {
+    /// What its machine code uses, if that can be made.
+    fn usage(&self) -> Option<KernelUsage>;
+
+    /// The path and the text of each file that the compiler was given.
+    fn sources(&self) -> Vec<(String, String)>;
+}
+
+/// What the assembler says of a kernel.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct KernelUsage {
+    /// For each thread.
+    pub registers: u32,
+    /// Stored and loaded, together.
+    pub spill_bytes: u32,
+}
+
+/// Memory that a kernel is given as an argument.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct Loan {
+    /// The parameter's position.
+    pub parameter: usize,
+    /// The parameter's name.
+    pub name: String,
+    /// Where the memory starts.
+    pub address: u64,
+    /// Its size.
+    pub bytes: usize,
+    /// The size of its elements.
+    pub element_bytes: usize,
+    /// Whether the kernel may write it.
+    pub writable: bool,
 }
 
 impl Driver {
@@ -46,6 +84,24 @@ impl Driver {
     #[doc(hidden)]
     pub fn name_kernel(&self, function: CUfunction, name: &str) {
         self.api.name_kernel(function, name);
+    }
+
+    /// Offers what the compiler knows of the kernel `symbol`. NVIDIA's driver asks for none of it.
+    #[doc(hidden)]
+    pub fn introduce_kernel(&self, module: CUmodule, symbol: &str, facts: &dyn KernelFacts) {
+        self.api.introduce_kernel(module, symbol, facts);
+    }
+
+    /// Whether it wants each launch to be announced with [`lend`](Self::lend).
+    #[doc(hidden)]
+    pub fn checks_loans(&self) -> bool {
+        self.api.checks_loans()
+    }
+
+    /// Names the views among the arguments of this thread's next launch, of `function`.
+    #[doc(hidden)]
+    pub fn lend(&self, function: CUfunction, loans: Vec<Loan>) {
+        self.api.lend(function, loans);
     }
 }
 

@@ -6,18 +6,59 @@ use std::sync::{Arc, Weak};
 use cuda_rt_sys::driver::*;
 
 use crate::driver::arguments::slice;
-use crate::driver::device::{MAX_BLOCK, MAX_GRID, MULTIPROCESSORS};
+use crate::driver::device::{MAX_BLOCK, MAX_GRID, WARP_SIZE};
 use crate::driver::queue::work::Work;
 use crate::driver::{Failure, Result, State, require, valid};
 use crate::machine::{Kernel, Launch, Module, Settings};
 use crate::memory::Memory;
+use crate::profile::Recorder;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Shape {
     pub(crate) grid: [u32; 3],
     pub(crate) block: [u32; 3],
-    shared_bytes: u32,
-    cooperative: bool,
+    pub(super) cluster: Option<[u32; 3]>,
+    pub(super) shared_bytes: u32,
+    pub(super) cooperative: bool,
+}
+
+impl Shape {
+    /// # Safety
+    /// `config` must have as many attributes as it says.
+    pub(super) unsafe fn of(config: &CUlaunchConfig) -> Result<Self> {
+        let mut shape = Self {
+            grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
+            block: [config.blockDimX, config.blockDimY, config.blockDimZ],
+            shared_bytes: config.sharedMemBytes,
+            cooperative: false,
+            cluster: None,
+        };
+        // SAFETY: the caller gives the array's length.
+        for attribute in unsafe { slice(config.attrs, config.numAttrs as usize) }? {
+            match attribute.id {
+                CU_LAUNCH_ATTRIBUTE_COOPERATIVE => {
+                    // SAFETY: the id says which member is set.
+                    shape.cooperative = unsafe { attribute.value.cooperative } != 0;
+                }
+                CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
+                    // SAFETY: as above.
+                    let CUclusterDim { x, y, z } = unsafe { attribute.value.clusterDim };
+                    shape.cluster = Some([x, y, z]);
+                }
+                // Hints, which a launch is free to ignore.
+                CU_LAUNCH_ATTRIBUTE_IGNORE
+                | CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
+                | CU_LAUNCH_ATTRIBUTE_PRIORITY
+                | CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+                | CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {}
+                id => {
+                    let report = format!("the simulator does not support launch attribute {id}");
+                    return Err(Failure { code: CUDA_ERROR_NOT_SUPPORTED, report });
+                }
+            }
+        }
+        Ok(shape)
+    }
 }
 
 pub(crate) struct KernelLaunch {
@@ -26,8 +67,12 @@ pub(crate) struct KernelLaunch {
     context: CUcontext,
     pub(crate) shape: Shape,
     arguments: Vec<u8>,
+    loans: Vec<Loan>,
     device: usize,
     settings: Settings,
+    recorder: Arc<Recorder>,
+    /// The share of a multiprocessor's threads that it can fill.
+    occupancy: f64,
 }
 
 impl KernelLaunch {
@@ -41,13 +86,19 @@ impl KernelLaunch {
         let launch = Launch {
             grid: self.shape.grid,
             block: self.shape.block,
+            cluster: self.shape.cluster,
             dynamic_shared_bytes: self.shape.shared_bytes as usize,
             parameters: &self.arguments,
+            loans: &self.loans,
             cooperative: self.shape.cooperative,
             device: self.device,
             settings: self.settings,
         };
-        self.kernel.run(memory, &launch)
+        let counts = self.kernel.run(memory, &launch)?;
+        if self.settings.profile {
+            self.recorder.record(&self.kernel, self.occupancy, &counts);
+        }
+        Ok(())
     }
 }
 
@@ -108,26 +159,30 @@ impl State {
         separate: *mut *mut c_void,
         extra: *mut *mut c_void,
     ) -> Result<Arc<KernelLaunch>> {
+        let (borrower, loans) = std::mem::take(&mut self.thread().loans);
+        let loans = if borrower == handle { loans } else { Vec::new() };
         if !self.functions.contains_key(&handle) {
             // A library's kernel may stand in for a function.
             handle = self.function_of(CUkernel(handle.0))?;
         }
         let function = self.functions.find(handle)?;
-        let Shape { grid, block, shared_bytes, cooperative } = shape;
+        let Shape { grid, block, shared_bytes, cooperative, .. } = shape;
         let within =
             |size: [u32; 3], max: [u32; 3]| (0..3).all(|i| (1..=max[i]).contains(&size[i]));
         valid(within(grid, MAX_GRID) && within(block, MAX_BLOCK))?;
         valid(function.kernel.required_block.is_none_or(|required| required == block))?;
-        let resident =
-            function.blocks_per_multiprocessor(block.iter().product(), shared_bytes as _);
+        function.kernel.check()?;
+        let threads = block.iter().product();
+        let resident = function.blocks_per_multiprocessor(threads, shared_bytes as _);
         valid(resident > 0)?;
         let blocks: u64 = grid.map(u64::from).iter().product();
-        let fits = !cooperative || blocks <= (resident * MULTIPROCESSORS).into();
+        let shape = Shape { cluster: function.cluster_of(&shape)?, ..shape };
+        let fits = !cooperative || blocks <= function.resident_blocks(&shape);
         require(fits, CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)?;
-        function.kernel.check()?;
 
         let context = self.contexts.find(function.context)?;
         let heap_bytes = context.limits[CU_LIMIT_MALLOC_HEAP_SIZE as usize];
+        let stack_bytes = context.limits[CU_LIMIT_STACK_SIZE as usize];
         Ok(Arc::new(KernelLaunch {
             kernel: function.kernel.clone(),
             module: function.module.clone(),
@@ -135,8 +190,12 @@ impl State {
             shape,
             // SAFETY: the caller's promise.
             arguments: unsafe { gather(&function.kernel, separate, extra) }?,
+            loans,
             device: context.device,
-            settings: Settings { heap_bytes, ..self.config.kernels },
+            settings: Settings { heap_bytes, stack_bytes, ..self.config.kernels },
+            recorder: self.recorder.clone(),
+            occupancy: f64::from(resident * threads.next_multiple_of(WARP_SIZE))
+                / f64::from(self.config.architecture.threads_per_multiprocessor),
         }))
     }
 
@@ -172,7 +231,7 @@ impl State {
     ) -> Result {
         let grid = [grid_x, grid_y, grid_z];
         let block = [block_x, block_y, block_z];
-        let shape = Shape { grid, block, shared_bytes, cooperative: false };
+        let shape = Shape { grid, block, cluster: None, shared_bytes, cooperative: false };
         // SAFETY: the caller's duty is the same.
         unsafe { self.launch(function, shape, stream, separate, extra) }
     }
@@ -192,7 +251,7 @@ impl State {
     ) -> Result {
         let grid = [grid_x, grid_y, grid_z];
         let block = [block_x, block_y, block_z];
-        let shape = Shape { grid, block, shared_bytes, cooperative: true };
+        let shape = Shape { grid, block, cluster: None, shared_bytes, cooperative: true };
         // SAFETY: the caller's duty is the same.
         unsafe { self.launch(function, shape, stream, separate, std::ptr::null_mut()) }
     }
@@ -204,34 +263,8 @@ impl State {
         separate: *mut *mut c_void,
         extra: *mut *mut c_void,
     ) -> Result {
-        let mut shape = Shape {
-            grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
-            block: [config.blockDimX, config.blockDimY, config.blockDimZ],
-            shared_bytes: config.sharedMemBytes,
-            cooperative: false,
-        };
-        // SAFETY: the caller gives the array's length.
-        for attribute in unsafe { slice(config.attrs, config.numAttrs as usize) }? {
-            match attribute.id {
-                CU_LAUNCH_ATTRIBUTE_COOPERATIVE => {
-                    // SAFETY: the id says which member is set.
-                    shape.cooperative = unsafe { attribute.value.cooperative } != 0;
-                }
-                // Hints, which a launch is free to ignore.
-                CU_LAUNCH_ATTRIBUTE_IGNORE
-                | CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
-                | CU_LAUNCH_ATTRIBUTE_PRIORITY
-                | CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-                | CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {}
-                id => {
-                    let report = format!(
-                        "the simulator has compute capability 8.0, with no clusters, and does not \
-                         support launch attribute {id}"
-                    );
-                    return Err(Failure { code: CUDA_ERROR_NOT_SUPPORTED, report });
-                }
-            }
-        }
+        // SAFETY: the caller gives a valid configuration.
+        let shape = unsafe { Shape::of(config) }?;
         // SAFETY: the caller's duty is the same.
         unsafe { self.launch(function, shape, config.hStream, separate, extra) }
     }
