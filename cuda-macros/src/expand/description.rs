@@ -1,6 +1,6 @@
 //! The static data that the runtime compiles a kernel from.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, Path};
@@ -24,7 +24,7 @@ pub(super) fn statics(annotated: &Annotated, unit: &Unit) -> TokenStream {
     {
         let name = kernel_static(index);
         let conditions = conditions(&function.attributes);
-        let value = kernel(runtime, function, unit.bodies[index].as_ref());
+        let value = kernel(runtime, function, unit.bodies[index].as_ref(), quote!(__CUDA_RT_UNIT));
         items.extend(quote!(#conditions static #name: #private::Kernel<'static> = #value;));
         kernels.push(quote!(#conditions &#name));
     }
@@ -48,11 +48,7 @@ pub(super) fn statics(annotated: &Annotated, unit: &Unit) -> TokenStream {
         let text = &header.text;
         quote!(#private::EmbeddedHeader { name: #name, text: #text })
     });
-    let defines = annotated.options.defines.iter().map(|define| {
-        let name = names::plain(&define.name);
-        let (value, number) = define_value(runtime, &define.value);
-        quote!(#private::Define { name: #name, value: #value, number: #number })
-    });
+    let defines = if defines_by_instance(annotated) { quote!(&[]) } else { defines(annotated) };
     let options = annotated.options.options.iter().map(|option| &option.value);
     quote! {
         #items
@@ -62,12 +58,42 @@ pub(super) fn statics(annotated: &Annotated, unit: &Unit) -> TokenStream {
             linked: &[#(#linked),*],
             include_dirs: &[#(#include_dirs),*],
             headers: &[#(#headers),*],
-            defines: &[#(#defines),*],
+            defines: #defines,
             options: &[#(#options),*],
             kernels: &[#(#kernels),*],
             variables: &[#(#variables),*],
         };
     }
+}
+
+/// Whether a lone function's defines use its generics, which a static cannot name.
+fn defines_by_instance(annotated: &Annotated) -> bool {
+    fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+        tokens.into_iter().any(|token| match token {
+            TokenTree::Group(group) => mentions(group.stream(), name),
+            TokenTree::Ident(word) => word == *name,
+            _ => false,
+        })
+    }
+    let ([function], None) = (&annotated.functions[..], &annotated.module) else { return false };
+    let generics = &function.signature.generics;
+    let types = generics.type_params().map(|it| &it.ident);
+    let mut names = types.chain(generics.const_params().map(|it| &it.ident));
+    let is_used = |name| {
+        let mut values = annotated.options.defines.iter().map(|define| &define.value);
+        values.any(|it| matches!(it, DefineValue::Rust(value) if mentions(quote!(#value), name)))
+    };
+    names.any(is_used)
+}
+
+fn defines(annotated: &Annotated) -> TokenStream {
+    let runtime = &annotated.options.runtime();
+    let defines = annotated.options.defines.iter().map(|define| {
+        let name = names::plain(&define.name);
+        let (value, number) = define_value(runtime, &define.value);
+        quote!(#runtime::__private::Define { name: #name, value: #value, number: #number })
+    });
+    quote!(&[#(#defines),*])
 }
 
 /// Items that make cargo rebuild the crate when a file or an environment variable changes.
@@ -97,14 +123,16 @@ pub(super) fn watched(annotated: &Annotated, unit: &Unit) -> TokenStream {
 }
 
 /// A `&'static` to the description of the item's function number `index`.
-pub(super) fn reference(
-    runtime: &Path,
-    function: &Function,
-    index: usize,
-    unit: &Unit,
-) -> TokenStream {
+pub(super) fn reference(annotated: &Annotated, index: usize, unit: &Unit) -> TokenStream {
+    let runtime = &annotated.options.runtime();
+    let function = &annotated.functions[index];
     if function.is_generic() {
-        let value = kernel(runtime, function, unit.bodies[index].as_ref());
+        let mut of_instance = quote!(__CUDA_RT_UNIT);
+        if defines_by_instance(annotated) {
+            let defines = defines(annotated);
+            of_instance = quote!(#runtime::__private::Unit { defines: #defines, ..#of_instance });
+        }
+        let value = kernel(runtime, function, unit.bodies[index].as_ref(), of_instance);
         quote!(const { &#value })
     } else {
         let name = kernel_static(index);
@@ -120,7 +148,12 @@ pub(super) fn variable_static(index: usize) -> Ident {
     format_ident!("__CUDA_RT_VARIABLE_{index}")
 }
 
-fn kernel(runtime: &Path, function: &Function, body: Option<&Text>) -> TokenStream {
+fn kernel(
+    runtime: &Path,
+    function: &Function,
+    body: Option<&Text>,
+    unit: TokenStream,
+) -> TokenStream {
     let private = quote!(#runtime::__private);
     let name = function.name();
     let (file, line) = position(function.signature.ident.span());
@@ -145,7 +178,7 @@ fn kernel(runtime: &Path, function: &Function, body: Option<&Text>) -> TokenStre
     let options = kernel_options(&private, function);
     quote! {
         #private::Kernel {
-            unit: &__CUDA_RT_UNIT,
+            unit: &#unit,
             name: #name,
             file: #file,
             line: #line,

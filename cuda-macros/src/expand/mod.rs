@@ -38,7 +38,7 @@ pub(crate) fn items(
         let no_pointers = assertion::no_pointers_if_safe(runtime, function);
         let checks = no_pointers.iter().chain(&assertions[index]).chain(&limits);
         let checks = checks.map(|check| check.expand(function));
-        let kernel = description::reference(runtime, function, index, unit);
+        let kernel = description::reference(annotated, index, unit);
         let handle = quote!(#private #(#checks)* #runtime::__private::handle(#kernel));
         items.extend(launcher::functions(runtime, function, handle));
     }

@@ -119,6 +119,16 @@ fn the_macro_spells_integers_that_have_no_literal() -> Result<()> {
 }
 
 #[test]
+fn a_define_may_use_the_functions_generics() -> Result<()> {
+    #[kernel(defines(BYTES = const { N * size_of::<T>() }))]
+    fn sized<T: DeviceCopy, const N: usize>() {
+        "static_assert(BYTES == N * sizeof(T));"
+    }
+    sized_handle::<u16, 3>().check("sm_80")?;
+    sized_handle::<f64, 5>().check("sm_80")
+}
+
+#[test]
 fn only_an_integer_that_is_pasted_loses_its_type() -> Result<()> {
     let text = r#"
         #define GLUE(a, b) a##b
