@@ -59,8 +59,10 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    /// An error of your own, for a library whose calls return this type. By convention `message` starts
+    /// with "could not", and ends with the remedy.
     #[cold]
-    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self(Box::new(Details {
             kind,
             message: message.to_string(),
