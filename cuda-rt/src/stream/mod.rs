@@ -4,6 +4,7 @@ mod event;
 mod future;
 mod host;
 mod ipc;
+mod local;
 mod options;
 mod recording;
 mod table;
@@ -49,6 +50,7 @@ struct Shared {
     /// Set for a running stream that cuda-rt owns, whose handle alone says what its context is.
     plain: Option<(Arc<Driver>, CUstream)>,
     allocation_table: Mutex<Option<Arc<AllocationTable>>>,
+    locals: local::Locals,
 }
 
 impl Context {
@@ -87,6 +89,7 @@ impl Stream {
             recording,
             plain,
             allocation_table: Mutex::default(),
+            locals: local::Locals::default(),
         })))
     }
 
@@ -280,6 +283,8 @@ impl Stream {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        // Their buffers are freed on this stream, while it is still there.
+        self.locals = local::Locals::default();
         self.context.debugging().streams.fetch_sub(1, Ordering::Relaxed);
         if self.recording.is_some() {
             return;
