@@ -236,7 +236,7 @@ impl<'a, T> From<DeviceViewMut<'a, T>> for DeviceView<'a, T> {
 macro_rules! view {
     ($name:ident) => {
         impl<'a, T> $name<'a, T> {
-            fn new(owner: &'a Span, span: Span) -> Self {
+            pub(crate) fn new(owner: &'a Span, span: Span) -> Self {
                 Self { span, owner, borrow: PhantomData }
             }
 

@@ -1,11 +1,12 @@
-//! The first view of some memory.
+//! The first view of some memory, and the memory behind a view.
 
 use std::fmt::Display;
+use std::ops::DerefMut;
 
 use super::layout::{Layout, TOO_LARGE, element_count, overlaps_itself, reach};
-use super::{TensorView, TensorViewMut};
+use super::{Elements, TensorView, TensorViewMut};
 use crate::error::{Error, Result};
-use crate::memory::PitchedBuffer;
+use crate::memory::{Memory, PitchedBuffer};
 use crate::{DeviceSlice, DeviceView, DeviceViewMut};
 
 impl<T> DeviceSlice<T> {
@@ -100,6 +101,49 @@ impl<T> PitchedBuffer<T> {
         let strides =
             std::array::from_fn(|axis| steps.get(N - 1 - axis).map_or(0, |it| it.cast_signed()));
         Ok((shape, strides))
+    }
+}
+
+impl<'a, T> From<&'a DeviceSlice<T>> for TensorView<'a, T, 1> {
+    fn from(memory: &'a DeviceSlice<T>) -> Self {
+        Self::new(memory.anchor(), Layout::row_major([memory.len()]))
+    }
+}
+
+impl<'a, T, Owner: Memory<Target = DeviceSlice<T>>> From<&'a Owner> for TensorView<'a, T, 1> {
+    fn from(owner: &'a Owner) -> Self {
+        Self::from(&**owner)
+    }
+}
+
+impl<'a, T> From<&'a mut DeviceSlice<T>> for TensorViewMut<'a, T, 1> {
+    fn from(memory: &'a mut DeviceSlice<T>) -> Self {
+        Self::new(memory.anchor(), Layout::row_major([memory.len()]))
+    }
+}
+
+impl<'a, T, Owner> From<&'a mut Owner> for TensorViewMut<'a, T, 1>
+where
+    Owner: Memory<Target = DeviceSlice<T>> + DerefMut,
+{
+    fn from(owner: &'a mut Owner) -> Self {
+        Self::from(&mut **owner)
+    }
+}
+
+impl<'a, T, const N: usize> TensorView<'a, T, N> {
+    /// The memory from the view's lowest element to its highest, with any gaps between them. That
+    /// of a contiguous view is its elements, in order.
+    pub fn covered(&self) -> DeviceView<'a, T> {
+        DeviceView::new(self.memory.owner, self.memory.span(self.strided().range()))
+    }
+}
+
+impl<T, const N: usize> TensorViewMut<'_, T, N> {
+    /// The elements as a slice, if they are contiguous.
+    pub fn as_slice_mut(&mut self) -> Option<DeviceViewMut<'_, T>> {
+        let span = self.memory.span(self.strided().range());
+        self.is_contiguous().then(|| DeviceViewMut::new(self.memory.owner, span))
     }
 }
 
