@@ -1,4 +1,4 @@
-//! The standard headers, which NVRTC lacks.
+//! The standard headers, which NVRTC lacks, and those of ours that any kernel may include.
 
 use std::collections::HashSet;
 
@@ -11,6 +11,7 @@ macro_rules! stand_ins {
         /// Each header's name and text. The code is under `cuda_rt/`, which marks it as not the user's.
         pub(super) const HEADERS: &[(&str, &str)] = &[
             $((concat!("cuda_rt/std/", $file), include_str!(concat!("std/", $file))),)*
+            ("cuda_rt/philox.cuh", include_str!("std/philox.cuh")),
             $($(($alias, concat!("#include <cuda_rt/std/", $target, ">\n")),)*)*
             $((
                 $forwarded,
