@@ -1,4 +1,4 @@
-"""The peers' side of `cargo bench --bench peers -- kernels elementwise`, which starts this script.
+"""The peers' side of `cargo bench --bench peers -- kernels elementwise algorithms`, which starts this script.
 
 Each line of input calls a method of `Server`, and gets one line in answer. A job gives the tensor
 that cuda-rt writes, what belongs there, and the peers, which each return their result.
@@ -33,13 +33,6 @@ ROW_SHAPES = [triton.Config({}, num_warps=warps) for warps in (4, 8, 16)]
 def saxpy_kernel(a, x, y, n, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(y + at, a * tl.load(x + at, at < n) + tl.load(y + at, at < n), at < n)
-
-
-@triton.autotune(VECTOR_SHAPES, key=["n"], reset_to_zero=["total"])
-@triton.jit
-def sum_kernel(x, total, n, BLOCK: tl.constexpr):
-    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.atomic_add(total, tl.sum(tl.load(x + at, at < n, 0.0)), sem="relaxed")
 
 
 @triton.autotune(ROW_SHAPES, key=["COLUMNS"])
@@ -89,19 +82,6 @@ def saxpy(n, x, y, **_):
     }
 
 
-def total(n, x, y, **_):
-    y = y[:1]
-    return y, x.double().sum(), {
-        "CuPy": cupy.asarray(x).sum,
-        "Triton": lambda: through_triton(sum_kernel, blocks_for(n), y, x, y.zero_(), n),
-        "torch.compile": compiled(lambda x: x.sum(), x),
-    }
-
-
-def prefix_sum(n, x, y, **_):
-    return y, x.double().cumsum(0), {"torch.cumsum": lambda: torch.cumsum(x, 0, out=y)}
-
-
 def transpose(rows, columns, x, y, **_):
     x, y = matrix(x, rows, columns), matrix(y, columns, rows)
     return y, x.double().T, {"torch.compile": compiled(lambda x: x.T.contiguous(), x)}
@@ -128,13 +108,42 @@ def rms_norm(rows, columns, a, b, c, **_):
     }
 
 
-def matmul(m, n, k, a, b, c, **_):
-    a, b, c = matrix(a, m, k), matrix(b, k, n), matrix(c, m, n)
-    return c, a.double() @ b.double(), {"cuBLAS": lambda: torch.mm(a, b, out=c)}
+def top_k(rows, columns, k, x, y, **_):
+    x = matrix(x, rows, columns)
+    expected = x.sort(descending=True).values[:, :k].double()
+    return matrix(y, rows, k), expected, {"torch.topk": lambda: torch.topk(x, k).values}
 
 
-JOBS = {job.__name__: job for job in (saxpy, prefix_sum, transpose, softmax, rms_norm, matmul)}
-JOBS["sum"] = total
+def moments(mean, deviation):
+    """Random numbers have no expected values, so their error is a tenth of that of two moments."""
+    return lambda x: (abs(x.mean() - mean) + abs(x.std() - deviation)) / 10
+
+
+def uniform(_n, y, **_):
+    return y.zero_(), moments(0.5, 12**-0.5), {"PyTorch": y.uniform_}
+
+
+def normal(_n, y, **_):
+    return y.zero_(), moments(0, 1), {"PyTorch": y.normal_}
+
+
+def product(is_transposed, repeats, batch, m, n, k, a, b, c, **_):
+    def matrices(buffer, rows, columns):
+        return buffer[: batch * rows * columns].view(batch, rows, columns).squeeze(0)
+
+    a, c = matrices(a, m, k), matrices(c, m, n)
+    b = matrices(b, n, k).mT if is_transposed else matrices(b, k, n)
+    # cuBLAS sets itself up at its first call, which a capture does not allow.
+    torch.matmul(a, b)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(repeats):
+            torch.matmul(a, b, out=c)
+    return c, a.double() @ b.double(), {"cuBLAS": writing(c, graph.replay)}
+
+
+JOBS = {job.__name__: job for job in (saxpy, transpose, softmax, rms_norm, top_k, uniform, normal)}
+JOBS.update(matmul=partial(product, False), linear=partial(product, True))
 
 # CuPy has no bf16 of its own, so it moves those as their bits.
 CUPY_TYPES = {torch.float32: "float32", torch.bfloat16: "uint16"}
@@ -262,7 +271,10 @@ class Server:
         return self.verify("cuda-rt", self.output)
 
     def verify(self, name, result):
-        error = ((result.double() - self.expected).norm() / self.expected.norm()).item()
+        if callable(self.expected):
+            error = self.expected(result.double()).item()
+        else:
+            error = ((result.double() - self.expected).norm() / self.expected.norm()).item()
         if not error <= TOLERANCE[result.dtype]:
             sys.exit(f"the result of {name} is wrong, with a relative error of {error:.1e}")
         return f"{error:.1e}"

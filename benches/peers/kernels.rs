@@ -1,4 +1,4 @@
-//! The kernels of the `fast_kernels` example beside CuPy, Triton, PyTorch and cuBLAS.
+//! The kernels of the `fast_kernels` example beside CuPy, Triton and PyTorch.
 
 #[path = "../../examples/fast_kernels/kernels/mod.rs"]
 mod fast;
@@ -27,8 +27,6 @@ pub fn run(context: &Context) -> Outcome {
     let len = [LEN as u32];
     let weights = b.slice(..ROWS[1] as usize);
     race.run("saxpy", &len, Work::Bytes(12 * LEN), |s| fast::saxpy(s, 0.5, &x, &mut y))?;
-    race.run("sum", &len, Work::Bytes(4 * LEN), |s| fast::sum(s, &x, &mut y))?;
-    race.run("prefix_sum", &len, Work::Bytes(8 * LEN), |s| fast::prefix_sum(s, &x, &mut y))?;
     race.run("transpose", &SQUARE, Work::Bytes(8 * LEN), |s| {
         fast::transpose(s, &x, &mut y, SQUARE)
     })?;
@@ -36,12 +34,5 @@ pub fn run(context: &Context) -> Outcome {
     race.run("rms_norm", &ROWS, Work::Bytes(4 * cells), |s| {
         fast::rms_norm(s, &a, &weights, &mut c, ROWS)
     })?;
-    for side in [4_096, 8_192] {
-        let sizes = [side as u32; 3];
-        let len = side * side;
-        race.run("matmul", &sizes, Work::Operations(2 * side * len), |s| {
-            fast::matmul(s, &a.slice(..len), &b.slice(..len), &mut c.slice_mut(..len), sizes)
-        })?;
-    }
     Ok(())
 }

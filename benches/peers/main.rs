@@ -2,7 +2,9 @@
 //!
 //! `cargo bench --bench peers` runs everything; words after `--` select groups by name.
 
+mod algorithms;
 mod allocation;
+mod cub;
 mod elementwise;
 mod kernels;
 mod launches;
@@ -23,6 +25,8 @@ const GROUPS: &[(&str, Group)] = &[
     ("kernels", kernels::run),
     ("elementwise", elementwise::run),
     ("unaligned", elementwise::run_unaligned),
+    ("algorithms", algorithms::run),
+    ("cub", cub::run),
     ("allocation", allocation::run),
     ("transfers", transfers::run),
     ("small-transfers", transfers::run_small),

@@ -43,6 +43,10 @@ pub fn compare(
     Ok(medians)
 }
 
+pub fn geometric_mean(ratios: &[f64]) -> f64 {
+    ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64)
+}
+
 /// The mean time of `count` calls in a row.
 pub fn time<E>(count: u32, mut call: impl FnMut() -> Result<(), E>) -> Result<Duration, E> {
     let start = Instant::now();

@@ -88,14 +88,14 @@ impl Race {
         Ok(Self { stream: context.new_stream()?, script: RefCell::new(script) })
     }
 
-    /// Checks and times the script's `job`, which `ours` does too.
+    /// Checks and times the script's `job`, which `ours` does too. Gives the first peer's time over ours.
     pub fn run(
         &self,
         job: &str,
         sizes: &[u32],
         work: Work,
         mut ours: impl FnMut(&Stream) -> Outcome,
-    ) -> Outcome {
+    ) -> Outcome<f64> {
         let stream = &self.stream;
         let ask = |request: &str| self.script.borrow_mut().ask(request);
         let sizes: Vec<_> = sizes.iter().map(u32::to_string).collect();
@@ -121,13 +121,14 @@ impl Race {
         let mut contestants: Vec<Contestant> = vec![("cuda-rt", &mut our_sample)];
         contestants.extend(theirs.iter_mut().map(|(peer, sample)| (*peer, sample as _)));
         let title = format!("{job}, {}", sizes.join(" x "));
-        let seconds = compare(&title, ROUNDS, &mut contestants)?[0].as_secs_f64();
+        let times = compare(&title, ROUNDS, &mut contestants)?;
+        let seconds = times[0].as_secs_f64();
         let rate = match work {
             Work::Bytes(bytes) => format!("{:.0} GB/s", bytes as f64 / seconds / 1e9),
             Work::Operations(count) => format!("{:.0} TFLOP/s", count as f64 / seconds / 1e12),
             Work::Call => format!("{:.0} calls/s", 1.0 / seconds),
         };
         println!("  cuda-rt does {rate}, with a relative error of {error}");
-        Ok(())
+        Ok(times[1].as_secs_f64() / seconds)
     }
 }

@@ -13,19 +13,11 @@ const BF16_ROUNDING: f64 = 1.0 / 256.0;
 
 fn main() -> Outcome {
     let stream = Context::auto()?.new_stream()?;
-    let device = stream.context().device();
-    println!("on {}:", device.name()?);
+    println!("on {}:", stream.context().device().name()?);
     vectors(&stream, 30_011)?;
     rows(&stream, [5, 1_203])?;
     transpose(&stream, [67, 131])?;
-    println!("saxpy, sum, prefix sum, softmax, RMS norm and transpose match the host");
-    if device.compute_capability()? == (9, 0) {
-        product(&stream, [333, 520, 200])?;
-        println!("the matrix product matches the host");
-    } else {
-        product(&simulated_hopper()?.new_stream()?, [70, 136, 72])?;
-        println!("the matrix product needs sm_90a: on a simulated one, it matches the host");
-    }
+    println!("saxpy, softmax, RMS norm and transpose match the host");
     Ok(())
 }
 
@@ -71,18 +63,6 @@ fn vectors(stream: &Stream, len: usize) -> Outcome {
         kernels::saxpy(stream, 3.0, &x_on_device, &mut result)?;
         let expected: Vec<f64> = x.iter().zip(&y).map(|(x, y)| (3.0 * x + y).into()).collect();
         compare("saxpy", &stream.download(&result)?, &expected, 0.0);
-
-        let mut total = poisoned(stream, 1)?;
-        kernels::sum(stream, &x_on_device, &mut total)?;
-        assert_eq!(stream.download(&total)?, [x.iter().sum::<f32>()]);
-
-        let mut result = poisoned(stream, len)?;
-        kernels::prefix_sum(stream, &x_on_device, &mut result)?;
-        let running = x.iter().scan(0.0, |sum, &value| {
-            *sum += f64::from(value);
-            Some(*sum)
-        });
-        compare("prefix sum", &stream.download(&result)?, &running.collect::<Vec<_>>(), 0.0);
     }
     Ok(())
 }
@@ -124,21 +104,6 @@ fn transpose(stream: &Stream, shape: [u32; 2]) -> Outcome {
     Ok(())
 }
 
-fn product(stream: &Stream, sizes: [u32; 3]) -> Outcome {
-    let [m, n, k] = sizes.map(|n| n as usize);
-    let a = integers(m * k);
-    let b = integers(k * n);
-    let upload =
-        |x: &[f32]| stream.upload(&x.iter().copied().map(bf16::from_f32).collect::<Vec<_>>());
-    let mut c = poisoned(stream, m * n)?;
-    kernels::matmul(stream, &upload(&a)?, &upload(&b)?, &mut c, sizes)?;
-    // The sums are exact, so only the last rounding remains.
-    let exact = |i: usize| (0..k).map(|j| a[i / n * k + j] * b[j * n + i % n]).sum();
-    let expected: Vec<f64> = (0..m * n).map(|i| bf16::from_f32(exact(i)).into()).collect();
-    compare("product", &stream.download(&c)?, &expected, 0.0);
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -151,7 +116,7 @@ mod tests {
     #[test]
     fn examples_take_empty_tiny_and_whole_tile_sizes() -> Outcome {
         let stream = Context::auto()?.new_stream()?;
-        [0, 1, 5, 12_288].into_iter().try_for_each(|len| vectors(&stream, len))?;
+        [0, 1, 5, 4_096].into_iter().try_for_each(|len| vectors(&stream, len))?;
         for shape in [[0, 3], [3, 0], [1, 1], [64, 64], [2, 1_208], [1, 16_384], [1, 32_768]] {
             rows(&stream, shape)?;
             transpose(&stream, shape)?;
@@ -167,18 +132,10 @@ mod tests {
         for (outcome, words) in [
             (kernels::softmax(&stream, &x, &mut y, [2, 3]), "`x` has 40000 elements"),
             (kernels::softmax(&stream, &x, &mut y, [1, 40_000]), "too long"),
-            (kernels::matmul(&stream, &x, &x.slice(..1), &mut y, [40_000, 1, 1]), "multiples of 8"),
-            (kernels::matmul(&stream, &x, &x, &mut y, [200; 3]), "sm_90a"),
         ] {
             let message = outcome.unwrap_err().to_string();
             assert!(message.contains(words), "{message}");
         }
         Ok(())
-    }
-
-    #[test]
-    #[ignore = "needs a GPU"]
-    fn examples_take_more_tiles_than_run_at_once() -> Outcome {
-        vectors(&Context::new(0)?.new_stream()?, 10_000_003)
     }
 }
