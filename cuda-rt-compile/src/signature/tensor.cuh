@@ -78,7 +78,10 @@ struct tensor {
         check_(axis, Rank, 255);
         long long found = 0;
 #pragma unroll
-        for (size_t each = 0; each != Rank; each++) found = each == axis.position ? layout_[start + each] : found;
+        for (int each = 0; each < int(Rank); each++) {
+            // With a condition in it the loop is not unrolled, even for an axis that is a constant.
+            found |= layout_[start + each] & -static_cast<long long>(each == axis.position);
+        }
         return found;
     }
 };
