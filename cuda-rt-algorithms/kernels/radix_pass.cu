@@ -46,21 +46,21 @@ struct digit_board {
 
 // The sum of `count` over the digits before this thread's. The whole block calls it.
 template <class Count>
-__device__ Count of_lower_digits(Count count, Count (&of_warp)[DIGITS / WARP]) {
+__device__ Count of_lower_digits(bool has_digit, Count count, Count (&of_warp)[DIGITS / WARP]) {
     Count through = 0;
-    if (threadIdx.x < DIGITS) {
+    if (has_digit) {
         through = warp_scan<addition>(count);
         if (lane() == WARP - 1) of_warp[warp()] = through;
     }
     __syncthreads();
-    if (threadIdx.x >= DIGITS) return 0;
+    if (!has_digit) return 0;
 #pragma unroll
     for (unsigned other = 0; other < DIGITS / WARP - 1; other++) through += other < warp() ? of_warp[other] : 0;
     return through - count;
 }
 
-// Takes the next place for each lane's digit from a warp's `next`, in the order of the lanes.
-__device__ __forceinline__ unsigned take_in_order(unsigned* next, unsigned digit) {
+// The lanes that have the same digit as this one.
+__device__ __forceinline__ unsigned peers_of(unsigned digit) {
     unsigned peers = ALL_LANES;
 #pragma unroll
     for (unsigned bit = 1; bit < DIGITS; bit *= 2) {
@@ -69,9 +69,16 @@ __device__ __forceinline__ unsigned take_in_order(unsigned* next, unsigned digit
                      "  vote.sync.ballot.b32 same, set, 0xffffffff; @!set not.b32 same, same; and.b32 %0, %0, same; }"
                      : "+r"(peers) : "r"(digit), "r"(bit));
     }
-    unsigned rank = __popc(peers & earlier_lanes()), leader = 31 - __clz(peers), first = 0;
-    if (lane() == leader) first = atomicAdd(next + digit, rank + 1);
-    return __shfl_sync(ALL_LANES, first, leader) + rank;
+    return peers;
+}
+
+// Takes the next place for each lane's digit from a warp's `next`, in the order of the lanes.
+__device__ __forceinline__ unsigned take_in_order(unsigned* next, unsigned digit) {
+    unsigned peers = peers_of(digit), at = next[digit] + __popc(peers & earlier_lanes());
+    __syncwarp();
+    if (peers >> lane() == 1) next[digit] = at + 1;
+    __syncwarp();
+    return at;
 }
 
 // Moves `keys`, and `values` if there are any, to their places by one digit.
@@ -97,7 +104,7 @@ move_by_digit(slice<const K> keys, slice<const V> values, slice<K> keys_out, sli
     const key_order<K> order(descending);
     const digit_board<Count> entries{board.data() + threadIdx.x, place};
     const Count len = keys.size(), first = Count(blockIdx.x) * TILE + warp() * WARP * ITEMS + lane();
-    const bool is_whole = len - Count(blockIdx.x) * TILE >= TILE, has_digit = threadIdx.x < DIGITS;
+    const bool is_whole = len - Count(blockIdx.x) * TILE >= TILE, has_digit = from_lane(warp(), 0) < DIGITS / WARP;
     follow_previous_launch();
 
     for (bool votes = HAS_VALUES || !is_whole;; votes = true) {
@@ -133,10 +140,10 @@ move_by_digit(slice<const K> keys, slice<const V> values, slice<K> keys_out, sli
         }
         Count start = 0;
         if (blockIdx.x == 0) {
-            start = of_lower_digits(has_digit ? Count(totals.data()[place * DIGITS + threadIdx.x]) : 0, grid_sums);
+            start = of_lower_digits(has_digit, has_digit ? Count(totals.data()[place * DIGITS + threadIdx.x]) : 0, grid_sums);
             if (has_digit) entries.publish(entries.FROM_START, start + count);
         }
-        const unsigned start_in_tile = of_lower_digits(count, tile_sums);
+        const unsigned start_in_tile = of_lower_digits(has_digit, count, tile_sums);
         if (has_digit) {
             unsigned running = start_in_tile;
 #pragma unroll
@@ -148,11 +155,12 @@ move_by_digit(slice<const K> keys, slice<const V> values, slice<K> keys_out, sli
         }
         __syncthreads();
 
-        unsigned sample = digit_of(own[0], place);
+        // The shuffle keeps the compiler from holding each key's counter in a register since the count.
+        const unsigned same_place = from_lane(place, 0), sample = digit_of(own[0], same_place);
         if (HAS_VALUES || votes || __popc(__ballot_sync(ALL_LANES, sample == from_lane(sample, 0))) > MOST_PEERS) {
 #pragma unroll
             for (unsigned i = 0; i < ITEMS; i++) {
-                unsigned at = take_in_order(own_next, digit_of(own[i], place));
+                unsigned at = take_in_order(own_next, digit_of(own[i], same_place));
                 staged_keys[at] = own[i];
                 if (HAS_VALUES) staged_values[at] = carried[i];
             }
@@ -163,7 +171,7 @@ move_by_digit(slice<const K> keys, slice<const V> values, slice<K> keys_out, sli
             for (unsigned batch = 0; batch < ITEMS; batch += BATCH) {
                 unsigned at[BATCH];
 #pragma unroll
-                for (unsigned i = 0; i < BATCH; i++) at[i] = atomicAdd(own_next + digit_of(own[batch + i], place), 1);
+                for (unsigned i = 0; i < BATCH; i++) at[i] = atomicAdd(own_next + digit_of(own[batch + i], same_place), 1);
 #pragma unroll
                 for (unsigned i = 0; i < BATCH; i++) staged_keys[at[i]] = own[batch + i];
             }

@@ -14,7 +14,7 @@ const ACROSS_LOADS: usize = 8;
 #[kernel(
     file = "kernels/matmul_vector.cu",
     name = "algorithms::multiply_along",
-    defines(THREADS = const { ALONG_THREADS }, LOADS = const { ALONG_LOADS })
+    defines(THREADS = const { ALONG_THREADS }, LOADS = const { ALONG_LOADS }, BLOCKS = 4)
 )]
 fn along<T: DeviceCopy, C: DeviceCopy, const PACKED: bool>(
     a: TensorView<T, 3>,
@@ -29,7 +29,7 @@ fn along<T: DeviceCopy, C: DeviceCopy, const PACKED: bool>(
 #[kernel(
     file = "kernels/matmul_vector.cu",
     name = "algorithms::multiply_across",
-    defines(THREADS = const { ACROSS_THREADS }, LOADS = const { ACROSS_LOADS })
+    defines(THREADS = const { ACROSS_THREADS }, LOADS = const { ACROSS_LOADS }, BLOCKS = 1)
 )]
 fn across<T: DeviceCopy, C: DeviceCopy, const PACKED: bool>(
     a: TensorView<T, 3>,
@@ -78,7 +78,7 @@ impl Plan {
             let group = crate::knob(0, group);
             (group, n.div_ceil(group * per_load), ACROSS_THREADS / group * ACROSS_LOADS)
         };
-        let parts = (2 * multiprocessors / (batch * strips)).min(k / (4 * round));
+        let parts = (2 * multiprocessors / (batch * strips)).min(k / (4 * round)).max(1 + (k >> 30));
         (Self { is_along, is_packed, group, strips }, Split::of(k, crate::knob(1, parts)))
     }
 
