@@ -10,6 +10,7 @@ macro_rules! pages {
 
 pages! {
     readme: "../README.md",
+    algorithms: "algorithms.md",
     coming_from: "coming-from.md",
     debugging: "debugging.md",
     deployment: "deployment.md",

@@ -62,7 +62,8 @@ fn what_does_not_fit_is_refused() -> Result<()> {
 
 #[test]
 fn an_operator_that_leaves_its_memory_is_reported_and_hangs_nothing() -> Result<()> {
-    let stream = stream()?;
+    // Strict mode would stop at the first shuffle from the thread that has ended.
+    let stream = Context::auto()?.new_stream()?;
     // One thread of the first tile ends, and the other tiles are waiting for that one.
     let mut x = vec![1_u32; 20_000];
     x[5] = 1 << 30;
