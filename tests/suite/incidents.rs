@@ -103,6 +103,17 @@ fn what_is_computed_from_spoilt_data_is_spoilt_across_dropped_streams() -> Resul
 }
 
 #[test]
+fn streams_that_only_copy_pass_a_bad_index_on() -> Result<()> {
+    let rig = Rig::new()?;
+    let mut data = rig.look_up(&rig.context.new_stream()?, 7)?;
+    for _ in 0..20 {
+        data = data.try_clone(&rig.context.new_stream()?)?;
+    }
+    assert_reports(rig.stream.download(&data), &[7]);
+    Ok(())
+}
+
+#[test]
 fn the_context_reports_for_a_dropped_stream_and_a_dropped_graph() -> Result<()> {
     let rig = Rig::new()?;
     rig.look_up(&rig.context.new_stream()?, 7)?;

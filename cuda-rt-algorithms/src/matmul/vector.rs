@@ -78,7 +78,8 @@ impl Plan {
             let group = crate::knob(0, group);
             (group, n.div_ceil(group * per_load), ACROSS_THREADS / group * ACROSS_LOADS)
         };
-        let parts = (2 * multiprocessors / (batch * strips)).min(k / (4 * round)).max(1 + (k >> 30));
+        let parts =
+            (2 * multiprocessors / (batch * strips)).min(k / (4 * round)).max(1 + (k >> 30));
         (Self { is_along, is_packed, group, strips }, Split::of(k, crate::knob(1, parts)))
     }
 
