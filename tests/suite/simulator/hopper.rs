@@ -1,4 +1,4 @@
-//! The example's matrix product for Hopper, whole and with each of its waits taken out.
+//! A matrix product for Hopper, whole and with each of its waits taken out.
 
 use cuda_rt::Result;
 use cuda_rt::compile::KernelSource;
@@ -7,8 +7,8 @@ use cuda_rt::tensor_map::{Swizzle, TensorLayout, TensorMap, TensorMapMut};
 
 use super::{on, scrambled, settings};
 
-const KERNEL: &str = include_str!("../../../examples/fast_kernels/kernels/matmul.cu");
-const HEADER: &str = include_str!("../../../examples/fast_kernels/kernels/hopper.cuh");
+const KERNEL: &str = include_str!("../../kernels/hopper/matmul.cu");
+const HEADER: &str = include_str!("../../kernels/hopper/hopper.cuh");
 
 /// One cluster of two blocks has two tiles, each of which takes more stages than the ring has.
 const SIZES: [usize; 3] = [120, 264, 200];
