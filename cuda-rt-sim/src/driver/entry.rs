@@ -110,11 +110,11 @@ macro_rules! entry_points {
             }
 
             fn checks_loans(&self) -> bool {
-                self.0.lock().config.kernels.strict
+                self.0.lock().config.kernels.is_watchful()
             }
 
-            fn lend(&self, function: CUfunction, loans: Vec<Loan>) {
-                self.0.lock().thread().loans = (function, loans);
+            fn lend(&self, function: CUfunction, lending: Lending) {
+                self.0.lock().thread().lending = (function, lending);
             }
 
             $(#[allow(unused_unsafe)]

@@ -72,8 +72,8 @@ pub(crate) struct HostThread {
     pub(crate) contexts: Vec<CUcontext>,
     /// What there is to say about the thread's last failed call.
     pub(crate) refusal: String,
-    /// The kernel that it is about to launch, and the views among the arguments.
-    pub(crate) loans: (CUfunction, Vec<Loan>),
+    /// The kernel that it is about to launch, and what that is given.
+    pub(crate) lending: (CUfunction, Lending),
 }
 
 impl State {

@@ -23,7 +23,7 @@ mod tests;
 pub(crate) use kernel::Kernel;
 pub(crate) use module::Module;
 
-use cuda_rt_sys::driver::{CUresult, Loan};
+use cuda_rt_sys::driver::{CUresult, Lending};
 
 /// Few, so that grids which are sized to fill the device stay small.
 pub(crate) const MULTIPROCESSORS: u32 = 4;
@@ -41,7 +41,7 @@ pub(crate) struct Failure {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
     /// Also report what a sound program may do by design: races in global memory, uses of undefined
-    /// values (which takes a memory that tracks writes), and accesses beyond the `loans`.
+    /// values (which takes a memory that tracks writes), and accesses beyond the launch's views.
     pub(crate) strict: bool,
     pub(crate) stop_at_nan: bool,
     /// Count what each instruction does.
@@ -54,6 +54,13 @@ pub(crate) struct Settings {
     pub(crate) heap_bytes: usize,
     /// How much stack a thread has for recursion.
     pub(crate) stack_bytes: usize,
+}
+
+impl Settings {
+    /// Whether each instruction of each launch is looked at.
+    pub(crate) fn is_watchful(&self) -> bool {
+        self.strict || self.stop_at_nan || self.profile
+    }
 }
 
 impl Default for Settings {
@@ -80,8 +87,8 @@ pub(crate) struct Launch<'a> {
     pub(crate) dynamic_shared_bytes: usize,
     /// The arguments, laid out as [`Kernel::parameters`] says.
     pub(crate) parameters: &'a [u8],
-    /// The views among the arguments, if the launch is held to them.
-    pub(crate) loans: &'a [Loan],
+    /// Empty unless the settings are watchful, and the runtime has announced the launch.
+    pub(crate) lending: &'a Lending,
     pub(crate) cooperative: bool,
     /// The ordinal of the device that runs it.
     pub(crate) device: usize,

@@ -35,7 +35,7 @@ fn run(ptx: &str) -> Result<Vec<u32>, Failure> {
         dynamic_shared_bytes: 0,
         parameters: &out.to_le_bytes(),
         cluster: None,
-        loans: &[],
+        lending: &Default::default(),
         cooperative: false,
         device: 0,
         settings: Settings { strict: true, budget: 5_000, ..Settings::default() },

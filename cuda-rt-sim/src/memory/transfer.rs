@@ -44,6 +44,13 @@ impl Memory {
         })
     }
 
+    /// Has a range count as written, if it is mapped.
+    pub(crate) fn mark_written(&self, address: u64, len: usize) {
+        for Piece { region, address, len, .. } in self.pieces(address, len).unwrap_or_default() {
+            region.mark_written(address, len);
+        }
+    }
+
     pub(crate) fn read(&self, address: u64, into: &mut [u8]) -> Result<(), Unmapped> {
         // SAFETY: a slice is valid for its length.
         unsafe { self.read_raw(address, into.as_mut_ptr(), into.len()) }

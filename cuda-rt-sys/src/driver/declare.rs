@@ -143,6 +143,7 @@ macro_rules! driver_functions {
             }
 
             /// Has reports call `function` by `name`, with any template arguments that it has.
+            #[doc(hidden)]
             fn name_kernel(&self, function: CUfunction, name: &str) {}
 
             /// Offers what the compiler knows of the kernel `symbol` in `module`.
@@ -155,9 +156,9 @@ macro_rules! driver_functions {
                 false
             }
 
-            /// Names the views among the arguments of this thread's next launch, of `function`.
+            /// Announces this thread's next launch, of `function`.
             #[doc(hidden)]
-            fn lend(&self, function: CUfunction, loans: Vec<Loan>) {}
+            fn lend(&self, function: CUfunction, lending: Lending) {}
 
             $(
                 #[doc = concat!("The C function `", stringify!($name), "`.")]

@@ -30,4 +30,4 @@ pub use load::LoadError;
 pub use structs::*;
 pub use table::{Driver, DriverError, error_name};
 #[doc(hidden)]
-pub use table::{Hook, ImageKind, KernelFacts, KernelUsage, Loan, set_hook};
+pub use table::{Hook, ImageKind, KernelFacts, KernelUsage, Lending, Loan, set_hook};

@@ -1,6 +1,7 @@
 //! The table of driver functions, its errors, and the hook that sees every call.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
@@ -41,6 +42,16 @@ pub struct KernelUsage {
     pub registers: u32,
     /// Stored and loaded, together.
     pub spill_bytes: u32,
+}
+
+/// What a launch is given, and its arguments do not tell.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default)]
+pub struct Lending {
+    /// The views among its arguments.
+    pub loans: Vec<Loan>,
+    /// The memory in which its threads report a bad index.
+    pub record: Range<u64>,
 }
 
 /// Memory that a kernel is given as an argument.
@@ -98,10 +109,10 @@ impl Driver {
         self.api.checks_loans()
     }
 
-    /// Names the views among the arguments of this thread's next launch, of `function`.
+    /// Announces this thread's next launch, of `function`.
     #[doc(hidden)]
-    pub fn lend(&self, function: CUfunction, loans: Vec<Loan>) {
-        self.api.lend(function, loans);
+    pub fn lend(&self, function: CUfunction, lending: Lending) {
+        self.api.lend(function, lending);
     }
 }
 

@@ -28,7 +28,7 @@ pub use passing::{KernelArg, pass};
 pub(crate) use shape::Shape;
 pub use tuples::{KernelArgs, KernelParams};
 
-use cuda_rt_sys::driver::DriverError;
+use cuda_rt_sys::driver::{DriverError, Lending};
 use smallvec::SmallVec;
 
 use self::guarded::{REPORT_WORDS, Values};
@@ -117,7 +117,8 @@ impl Stream {
                 if driver.checks_loans() {
                     let loans = arguments.iter().enumerate();
                     let loans = loans.filter_map(|(position, it)| it.loan(signature, position));
-                    driver.lend(kernel.raw, loans.collect());
+                    let record = self.timeline().ledger.record_addresses();
+                    driver.lend(kernel.raw, Lending { loans: loans.collect(), record });
                 }
                 let [gx, gy, gz] = grid;
                 let [bx, by, bz] = block;

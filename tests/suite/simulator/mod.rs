@@ -2,6 +2,7 @@
 
 mod checks;
 mod hopper;
+mod incidents;
 mod libraries;
 mod limits;
 mod model;

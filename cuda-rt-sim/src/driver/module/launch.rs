@@ -67,7 +67,7 @@ pub(crate) struct KernelLaunch {
     context: CUcontext,
     pub(crate) shape: Shape,
     arguments: Vec<u8>,
-    loans: Vec<Loan>,
+    lending: Lending,
     device: usize,
     settings: Settings,
     recorder: Arc<Recorder>,
@@ -89,7 +89,7 @@ impl KernelLaunch {
             cluster: self.shape.cluster,
             dynamic_shared_bytes: self.shape.shared_bytes as usize,
             parameters: &self.arguments,
-            loans: &self.loans,
+            lending: &self.lending,
             cooperative: self.shape.cooperative,
             device: self.device,
             settings: self.settings,
@@ -159,8 +159,8 @@ impl State {
         separate: *mut *mut c_void,
         extra: *mut *mut c_void,
     ) -> Result<Arc<KernelLaunch>> {
-        let (borrower, loans) = std::mem::take(&mut self.thread().loans);
-        let loans = if borrower == handle { loans } else { Vec::new() };
+        let (borrower, lending) = std::mem::take(&mut self.thread().lending);
+        let lending = if borrower == handle { lending } else { Lending::default() };
         if !self.functions.contains_key(&handle) {
             // A library's kernel may stand in for a function.
             handle = self.function_of(CUkernel(handle.0))?;
@@ -190,7 +190,7 @@ impl State {
             shape,
             // SAFETY: the caller's promise.
             arguments: unsafe { gather(&function.kernel, separate, extra) }?,
-            loans,
+            lending,
             device: context.device,
             settings: Settings { heap_bytes, stack_bytes, ..self.config.kernels },
             recorder: self.recorder.clone(),

@@ -118,7 +118,7 @@ impl Executor<'_> {
         let votes = slots.inputs.get(2).map_or(0, |&predicate| {
             lanes(active).map(|lane| self.read(predicate)[lane] as u32 & 1).sum()
         });
-        if arrival == Arrival::Together && self.run.launch.settings.strict {
+        if arrival == Arrival::Together && self.run.is_judged_strictly() {
             self.require_same_call(number as usize)?;
         }
         let barrier = &mut self.block.barriers.each[number as usize];

@@ -271,7 +271,7 @@ impl Executor<'_> {
                 unchanged &= target.get(index, BYTES) == value;
                 target.set(index, BYTES, value);
             }
-            if transfer.is_update && self.run.launch.settings.strict {
+            if transfer.is_update && self.run.is_judged_strictly() {
                 self.note_update(&target)?;
             }
             self.note_write(&target, strength, unchanged)?;

@@ -243,7 +243,7 @@ impl Executor<'_> {
                 let shift = self.run.shared_shift;
                 &mut self.cluster.shadow[target.offset >> shift..][..target.size >> shift]
             }
-            Space::Global if self.run.launch.settings.strict => {
+            Space::Global if self.run.is_judged_strictly() => {
                 let shift = self.run.global_shift;
                 self.core.shadow.cells(target.address >> shift, target.size >> shift)
             }

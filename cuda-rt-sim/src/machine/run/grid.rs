@@ -4,7 +4,7 @@
 //! something does it take more, so memory grows with the blocks in flight and not with the grid.
 //! Where a launch has clusters, each of those takes the place of a block here.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread;
 
@@ -56,6 +56,8 @@ pub(in crate::machine) struct Run<'a> {
     pub(in crate::machine) finds_races: bool,
     /// Whether each instruction takes the way through `watch`.
     pub(super) is_watched: bool,
+    /// Whether a thread of a watched launch has reported a bad index.
+    pub(super) had_incident: AtomicBool,
     /// What the cores that have finished counted, for each instruction if the launch is profiled.
     counts: Mutex<Vec<Counts>>,
     /// The address of the barrier for the whole grid, or 0.
@@ -118,6 +120,7 @@ pub(in crate::machine) fn launch(
     if launch.cooperative {
         memory.free(run.grid_workspace);
     }
+    run.excuse_outputs();
     let counts = run.counts.into_inner().unwrap_or_else(PoisonError::into_inner);
     let fault = run.fault.into_inner().unwrap_or_else(PoisonError::into_inner);
     let Some(mut fault) = fault else { return Ok(counts) };
@@ -186,10 +189,8 @@ impl<'a> Run<'a> {
             shared_shift: unit_shift(program.shared_sizes),
             global_shift: unit_shift(program.global_sizes),
             finds_races: shared_bytes > 0 || launch.settings.strict,
-            is_watched: launch.settings.strict
-                || launch.settings.profile
-                || launch.settings.stop_at_nan
-                || program.is_asynchronous,
+            is_watched: launch.settings.is_watchful() || program.is_asynchronous,
+            had_incident: AtomicBool::new(false),
             counts: Mutex::new(vec![Counts::default(); profiled]),
             grid_workspace: 0,
             blocks: volume(launch.grid) / cluster_blocks as u64,

@@ -17,21 +17,30 @@ use crate::memory::Extent;
 #[derive(Default)]
 pub(super) struct Loans(Vec<(Loan, Extent)>);
 
+impl Run<'_> {
+    /// The words of the arguments that are not the address of a view. Any may be a pointer.
+    pub(super) fn other_words(&self) -> impl Iterator<Item = u64> {
+        let offset_of = |loan: &Loan| Some(self.kernel.parameters.get(loan.parameter)?.offset);
+        let loans = &self.launch.lending.loans;
+        let is_view = move |index: usize| loans.iter().any(|it| offset_of(it) == Some(8 * index));
+        let words = self.parameters.iter().enumerate();
+        words.filter(move |&(index, _)| !is_view(index)).map(|(_, &word)| word)
+    }
+}
+
 impl Loans {
     pub(super) fn new(run: &Run<'_>) -> Self {
         let mut loans = Self::default();
-        for loan in run.launch.loans {
+        if !run.launch.settings.strict {
+            return loans;
+        }
+        for loan in &run.launch.lending.loans {
             if let Some(region) = run.memory.find(loan.address) {
                 region.note_element_bytes(loan.element_bytes);
                 loans.0.push((loan.clone(), region.extent.clone()));
             }
         }
-        let offset_of = |loan: &Loan| run.kernel.parameters.get(loan.parameter).map(|it| it.offset);
-        for (index, &word) in run.parameters.iter().enumerate() {
-            if !run.launch.loans.iter().any(|loan| offset_of(loan) == Some(8 * index)) {
-                loans.lift(word);
-            }
-        }
+        run.other_words().for_each(|word| loans.lift(word));
         loans
     }
 

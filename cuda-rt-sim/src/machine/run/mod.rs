@@ -2,12 +2,13 @@
 //! and `warp` executes instructions for the lanes that are at the same place.
 //!
 //! A launch that is strict, profiled or looking for NaNs sends each instruction through `watch`, which
-//! calls on `undefined`, `loans` and `tally`.
+//! calls on `incident`, `undefined`, `loans` and `tally`.
 
 mod access;
 mod block;
 mod cluster;
 mod grid;
+mod incident;
 mod loans;
 mod regions;
 mod report;

@@ -20,7 +20,7 @@ impl<'a> Executor<'a> {
         }
         self.check_accumulators(instruction, slots)?;
         let suspects = match &instruction.op {
-            Op::Compute(operation) if settings.stop_at_nan => {
+            Op::Compute(operation) if settings.stop_at_nan && !self.run.had_incident() => {
                 self.lanes_without_nan(operation, slots)
             }
             _ => 0,
@@ -33,6 +33,7 @@ impl<'a> Executor<'a> {
         if let Op::Compute(operation) = &instruction.op {
             self.refuse_nan(suspects, operation, slots)?;
         }
+        self.set_aside_reports();
         self.check_loans(instruction, slots)?;
         if settings.profile {
             self.tally(instruction);

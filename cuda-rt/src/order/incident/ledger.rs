@@ -1,6 +1,7 @@
 //! The incidents of one stream or graph that nobody has been told of.
 
 use std::io::{self, Write};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -116,6 +117,11 @@ impl Ledger {
     pub(crate) fn device_address(&self) -> CUdeviceptr {
         self.arm();
         self.record.device
+    }
+
+    /// All that a kernel may touch to report.
+    pub(crate) fn record_addresses(&self) -> Range<CUdeviceptr> {
+        self.record.addresses()
     }
 
     /// Counts a replay, which is `operation` of `timeline`, and gives its number.

@@ -3,6 +3,7 @@
 
 use std::ffi::c_void;
 use std::mem::offset_of;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
@@ -164,6 +165,10 @@ impl Record {
     fn layout(&self) -> &Layout {
         // SAFETY: the supply keeps the page, which was zeroed, and all fields are atomic.
         unsafe { &*(self.host as *const Layout) }
+    }
+
+    pub(super) fn addresses(&self) -> Range<CUdeviceptr> {
+        self.device..self.device + size_of::<Layout>() as u64
     }
 
     /// Whether [`Record::drain`] may find anything.

@@ -12,6 +12,7 @@ use std::ops::Range;
 use cuda_rt::Result;
 use cuda_rt::module::Module;
 use cuda_rt::prelude::*;
+use cuda_rt::sim::Simulator;
 use cuda_rt_ptx::guard::{Contract, Parameter, Sites, guard};
 use fastrand::Rng;
 
@@ -94,7 +95,7 @@ impl Bench {
                 word.copy_from_slice(&value.to_le_bytes());
             }
         }
-        let stream = own_context()?.new_stream()?;
+        let stream = lenient_context()?.new_stream()?;
         Ok(Self { buffer: stream.upload(&before)?, stream, before })
     }
 
@@ -242,4 +243,13 @@ fn stress_many_random_kernels() -> Result<()> {
     let seeds = std::env::var("CUDA_RT_TEST_SEEDS").unwrap_or("300..3000".into());
     let (first, end) = seeds.split_once("..").expect("FIRST..END");
     run(first.parse().unwrap()..end.parse().unwrap())
+}
+
+/// These kernels race and read unwritten memory on purpose, so a strict simulator will not do.
+fn lenient_context() -> Result<Context> {
+    if std::env::var_os("CUDA_RT_SIM_STRICT").is_none() {
+        return own_context();
+    }
+    let simulator = Simulator::builder().strict(false).build().unwrap();
+    cuda_rt::Device::simulated(&simulator, 0)?.new_context()
 }

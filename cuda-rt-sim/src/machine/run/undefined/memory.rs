@@ -95,7 +95,7 @@ impl Executor<'_> {
     /// For the reads whose values are not followed: faults if nothing of `target` was written.
     pub(in crate::machine) fn require_written(&mut self, target: &Target) -> Step {
         if self.undefined_in(target).is_whole(target.size) {
-            return Err(self.undefined_use(target.lane, self.read_of(target), "this instruction"));
+            return self.refuse_undefined(target.lane, self.read_of(target), "this instruction");
         }
         Ok(())
     }
@@ -165,7 +165,7 @@ impl Executor<'_> {
                     if memory.find(address).is_some_and(|from| from.extent.kind != Kind::Heap)
             );
             if !cause.is_copy || !(is_part || is_buffer) {
-                return Err(self.undefined_use(target.lane, cause, "a result in global memory"));
+                return self.refuse_undefined(target.lane, cause, "a result in global memory");
             }
             if is_part {
                 kept = UNFILLED;

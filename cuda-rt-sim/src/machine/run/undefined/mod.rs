@@ -262,6 +262,6 @@ impl<'a> Executor<'a> {
         if !is_global && is_libraries(path.pc) && is_libraries(shadow.cause.pc) {
             return Ok(());
         }
-        Err(self.undefined_use(lane, shadow.cause, purpose))
+        self.refuse_undefined(lane, shadow.cause, purpose)
     }
 }

@@ -3,21 +3,18 @@
 use cuda_rt_sys::driver::CUDA_ERROR_LAUNCH_FAILED;
 
 use super::{Cause, Source};
-use crate::machine::Failure;
 use crate::machine::address::Space;
 use crate::machine::instructions::Op;
-use crate::machine::run::Executor;
 use crate::machine::run::report::bytes;
+use crate::machine::run::{Executor, Step};
 
 impl Executor<'_> {
-    /// The fault of a lane in which `purpose` depends on an undefined value.
+    /// Faults a lane in which `purpose` depends on an undefined value, unless a bad index explains that.
     #[cold]
-    pub(in crate::machine) fn undefined_use(
-        &self,
-        lane: usize,
-        cause: Cause,
-        purpose: &str,
-    ) -> Box<Failure> {
+    pub(super) fn refuse_undefined(&self, lane: usize, cause: Cause, purpose: &str) -> Step {
+        if self.run.had_incident() {
+            return Ok(());
+        }
         let program = self.run.program;
         let line = program.describe(cause.pc);
         let (problem, value, remedy) = match cause.source {
@@ -49,6 +46,6 @@ impl Executor<'_> {
             ),
         };
         let advice = format!("Here {purpose} depends on {value}.\n  {remedy}");
-        self.fault(lane, CUDA_ERROR_LAUNCH_FAILED, &problem, &advice)
+        Err(self.fault(lane, CUDA_ERROR_LAUNCH_FAILED, &problem, &advice))
     }
 }
