@@ -162,7 +162,9 @@ fn variable(algebra: &mut Algebra, id: SymbolId, symbol: &Symbol) -> Region {
         // The compiler puts all of a function's arrays into one variable.
         StateSpace::Local => Name::Other("the thread's local arrays".into()),
         _ if is_literal => Name::Other("a string literal".into()),
-        _ if symbol.is_dynamic => Name::Other(format!("the dynamic shared memory `{cpp_name}`")),
+        _ if symbol.is_dynamic => Name::Other(format!(
+            "the dynamic shared memory `{cpp_name}` that `LaunchConfig::shared_bytes` asks for"
+        )),
         _ => Name::Other(format!("`{cpp_name}`")),
     };
     let is_mutable =

@@ -67,7 +67,7 @@ mod is_caught_only_past_its_edge {
         loaded_pointer: 4 => 16, 5 => "(loaded_pointer)" ["`squares`", "offset 20"];
         assembly: 254 => 255, 255 => "(assembly)" ["`input`", "element 256 of 256"];
         shared: 31 => 31, 32 => "tile[at]" ["`tile`", "offset 128"];
-        dynamic: 31 => 31, 32 => "pool[at]" ["dynamic shared memory `pool`", "128 bytes"];
+        dynamic: 31 => 31, 32 => "pool[at]" ["shared memory `pool`", "`LaunchConfig::shared_bytes`", "128 bytes"];
         local: 15 => 15, 16 => "own[at];" ["local arrays", "offset 64"];
         called: 31 => 31, 32 => "return data[" ["`tile`", "offset 128"];
         looped: 255 => (0..256).sum::<i32>(), 256 => "sum += in[i]" ["`input`", "thread (0, 0, 0)"];
