@@ -19,7 +19,7 @@ pub(super) fn advice(
 ) -> Option<String> {
     let texts = Texts::of(program);
     let separation = separate(program, &texts, false);
-    let direct = errors.iter().find_map(|error| for_error(error, &separation, install));
+    let direct = errors.iter().find_map(|error| for_error(error, program, &separation, install));
     let absent = separation.absent_headers(&stand_ins::has);
     let lacks_a_name =
         |error: &&Diagnostic| !matches!(error.class(), Class::Unresolved(_) | Class::UnknownOption);
@@ -29,7 +29,12 @@ pub(super) fn advice(
     (!all.is_empty()).then(|| all.join("\nhelp: "))
 }
 
-fn for_error(error: &Diagnostic, separation: &Separation<'_>, install: &Install) -> Option<String> {
+fn for_error(
+    error: &Diagnostic,
+    program: &Program,
+    separation: &Separation<'_>,
+    install: &Install,
+) -> Option<String> {
     let set_aside = |name: &str| {
         let place @ Place { line, .. } = separation.host_declaration(name)?;
         Some(format!(
@@ -39,6 +44,7 @@ fn for_error(error: &Diagnostic, separation: &Separation<'_>, install: &Install)
         ))
     };
     let line = error.source_text.as_deref().unwrap_or_default().trim_start();
+    let has_header = |name: &str| program.headers.iter().any(|(it, _)| it == name);
     match error.class() {
         Class::Undefined(name) if separation.host_declaration(name).is_some() => set_aside(name),
         Class::Unresolved(symbol) => {
@@ -54,6 +60,14 @@ fn for_error(error: &Diagnostic, separation: &Separation<'_>, install: &Install)
         )),
         _ if ["texture<", "surface<"].iter().any(|it| line.contains(it)) => {
             Some("CUDA 12 removed texture and surface references. Take a `cudaTextureObject_t` as a parameter instead.".into())
+        }
+        Class::Undefined("i") | Class::NotIndexable if has_header("cuda_rt/elementwise/plan.cuh") => Some(
+            "in an elementwise kernel a `&T` or a `&mut T` is one element, and takes no index. For its number, add the \
+             parameter `#[index] i: usize`."
+                .into(),
+        ),
+        Class::NotIndexable if line.contains("][") && has_header("cuda_rt/tensor.cuh") => {
+            Some("a tensor takes its indices in one pair of parentheses, as in `matrix(row, column)`.".into())
         }
         _ => for_kernel_code(error).map(str::to_owned),
     }
@@ -123,6 +137,8 @@ fn for_kernel_code(error: &Diagnostic) -> Option<&'static str> {
         Class::NotAssignable if line.contains('[') => {
             "to write through a parameter, declare it as `&mut [T]` or `DevicePtr<T>`."
         }
+        // Its notes name the parameters of whichever template it stands in.
+        Class::Undefined(_) => return None,
         _ if texts.any(|text| text.contains("cuda_rt::slice<")) => {
             "a slice `x` is not a pointer. It has `x[i]`, `&x[i]`, `x.size()` and, unchecked, \
              `x.data()`."

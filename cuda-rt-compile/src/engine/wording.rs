@@ -27,6 +27,8 @@ pub enum Class<'a> {
     UnknownOption,
     /// What is assigned to is constant.
     NotAssignable,
+    /// What stands before brackets is a single value.
+    NotIndexable,
     /// A statement does not end where it should.
     MissingSemicolon,
     /// Any other error of syntax, which no definition could cure.
@@ -71,6 +73,8 @@ impl Diagnostic {
             Class::UnknownOption
         } else if message.ends_with("modifiable lvalue") {
             Class::NotAssignable
+        } else if starts(&["expression must have pointer-to-object type"]) {
+            Class::NotIndexable
         } else if starts(&["expected a \";\""]) {
             Class::MissingSemicolon
         } else if starts(&["expected a \")\"", "expected a \"]\""])

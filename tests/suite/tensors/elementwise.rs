@@ -183,6 +183,22 @@ fn an_error_in_the_body_names_its_line() {
     assert!(message.contains(&format!("elementwise.rs:{line}")), "{message}");
 }
 
+#[test]
+fn an_element_with_an_index_gets_the_remedy() {
+    #[kernel(elementwise)]
+    fn with_i(x: &f32, out: &mut f32) {
+        "out[i] = x[i];"
+    }
+    #[kernel(elementwise)]
+    fn with_zero(x: &f32, out: &mut f32) {
+        "out = x[0];"
+    }
+    for handle in [with_i_handle(), with_zero_handle()] {
+        let message = handle.check("sm_80").unwrap_err().to_string();
+        assert!(message.contains("`#[index] i: usize`"), "{message}");
+    }
+}
+
 /// It is long enough to be reduced in two launches.
 const LONG: usize = 50_000;
 

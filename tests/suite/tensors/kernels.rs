@@ -134,3 +134,23 @@ fn brackets_index_a_tensor_of_one_axis_by_its_stride() -> Result<()> {
     assert_bad_index(stream.synchronize(), &["index 3", "axis 0 of `line`"]);
     Ok(())
 }
+
+#[test]
+fn two_pairs_of_brackets_get_the_remedy() {
+    #[kernel]
+    fn clear(matrix: TensorViewMut<f32, 2>) {
+        "matrix[0][1] = 0;"
+    }
+    let message = clear_handle().check("sm_80").unwrap_err().to_string();
+    assert!(message.contains("`matrix(row, column)`"), "{message}");
+}
+
+#[test]
+fn an_unknown_name_is_not_blamed_on_a_slice() {
+    #[kernel(helpers = "template <class X> __device__ void set(X x) { x[0] = nowhere(x); }")]
+    fn clear(data: &mut [f32]) {
+        "set(data);"
+    }
+    let message = clear_handle().check("sm_80").unwrap_err().to_string();
+    assert!(message.contains("cuda_rt::slice<") && !message.contains("help:"), "{message}");
+}
