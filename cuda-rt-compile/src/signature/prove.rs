@@ -11,6 +11,7 @@ use super::guarding::{self, Guarding};
 use super::symbols::{Symbols, only_symbol, state_used_by};
 use crate::description::{Contents, Form, Kernel, Unit, Variable, identity};
 use crate::engine::Depth;
+use crate::source::plain_name;
 use crate::{Diagnostic, Error, Image, Program, Provenance, Target};
 
 /// A kernel or variable whose type is proved: its image, and its name there.
@@ -64,6 +65,7 @@ pub fn compile_kernel(kernel: &'static Kernel<'static>, target: &Target) -> Resu
     let Some(variable) = state_used_by(proved.image.ptx(), &proved.symbol, declared) else {
         return Ok(proved);
     };
+    let variable = plain_name(&variable);
     let whole = whole_unit(kernel.unit, target)?;
     let symbol = &alone.lowered[position];
     // The module's own symbols prove nothing here, since a source can give a kernel any name.
@@ -89,11 +91,12 @@ pub fn compile_kernel(kernel: &'static Kernel<'static>, target: &Target) -> Resu
         "Instantiate the template in the source, or also bind the instance as a function that is \
          not generic"
     };
+    let instance = plain_name(symbol);
     Err(refusal(
         Site::Kernel(kernel),
         &format!(
             "this instance is compiled apart from its module, so it would have its own copy of \
-             the variable `{variable}`. {remedy}"
+             the variable `{variable}`. {remedy}, with `#[kernel(name = {instance:?})]`"
         ),
     ))
 }

@@ -267,3 +267,31 @@ fn the_compilers_warnings_are_kept() -> Result<()> {
     assert!(warning.contains("forms.rs:") && warning.contains("int unused;"), "{warning}");
     Ok(())
 }
+
+#[test]
+fn an_instance_that_reads_a_variable_is_told_how_to_bind_it() -> Result<()> {
+    #[kernels(
+        source = "namespace image {
+            __constant__ int gain;
+            template <int N> __global__ void scale(int* x) { *x = N * gain; }
+        }",
+        checked
+    )]
+    mod image {
+        #[kernel(name = "image::gain")]
+        pub static GAIN: i32;
+        #[kernel(name = "image::scale")]
+        pub fn scale<const N: i32>(x: &mut [i32]);
+        #[kernel(name = "image::scale<3>")]
+        pub fn triple(x: &mut [i32]);
+    }
+    let words = ["variable `image::gain`", r#"`#[kernel(name = "image::scale<2>")]`"#];
+    assert_fails(image::scale_handle::<2>().check("sm_80"), &words);
+
+    let stream = stream()?;
+    let mut x = stream.zeros(1)?;
+    image::GAIN.write(&stream, &5)?;
+    image::scale::<3>(&stream, threads(1), &mut x)?;
+    assert_eq!(stream.download(&x)?, [15]);
+    Ok(())
+}
