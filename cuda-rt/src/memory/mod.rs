@@ -42,5 +42,5 @@ pub use sharing::ipc::IpcMemoryHandle;
 pub use sharing::multicast::MulticastBuffer;
 pub use sharing::peer::PeerLink;
 pub use slice::DeviceSlice;
-pub(crate) use slice::{Memory, Span};
+pub(crate) use slice::{Memory, Span, within};
 pub use view::{DeviceView, DeviceViewMut};

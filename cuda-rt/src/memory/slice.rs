@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
@@ -98,17 +98,7 @@ impl<T> DeviceSlice<T> {
     }
 
     pub(super) fn part(&self, range: &impl RangeBounds<usize>) -> Option<Span> {
-        let start = match range.start_bound() {
-            Bound::Included(&first) => first,
-            Bound::Excluded(&before) => before.checked_add(1)?,
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(&last) => last.checked_add(1)?,
-            Bound::Excluded(&end) => end,
-            Bound::Unbounded => self.len(),
-        };
-        (start <= end && end <= self.len()).then(|| Span {
+        within(range, self.len()).map(|Range { start, end }| Span {
             resource: self.span.resource.clone(),
             address: self.span.address + (start * size_of::<T>()) as u64,
             len: end - start,
@@ -212,3 +202,18 @@ macro_rules! deref_to_slice {
 }
 
 pub(super) use deref_to_slice;
+
+/// The indices of `range`, unless some lie beyond `extent`.
+pub(crate) fn within(range: &impl RangeBounds<usize>, extent: usize) -> Option<Range<usize>> {
+    let start = match range.start_bound() {
+        Bound::Included(&first) => first,
+        Bound::Excluded(&before) => before.checked_add(1)?,
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&last) => last.checked_add(1)?,
+        Bound::Excluded(&end) => end,
+        Bound::Unbounded => extent,
+    };
+    (start <= end && end <= extent).then_some(start..end)
+}

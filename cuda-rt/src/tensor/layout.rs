@@ -1,8 +1,10 @@
 //! The arithmetic of shapes and strides.
 
-use std::ops::{Bound, Range, RangeBounds};
+use std::ops::{Range, RangeBounds};
 
 use smallvec::SmallVec;
+
+use crate::memory::within;
 
 /// The most elements that a shape may have, or lie among. A kernel reports an extent in 56 bits.
 pub(super) const MAX_ELEMENTS: usize = (1 << 56) - 1;
@@ -188,18 +190,4 @@ impl<const N: usize> Layout<N> {
         let distance = self.strides[axis].wrapping_mul(steps.cast_signed());
         Self { origin: self.origin.wrapping_add_signed(distance), ..self }
     }
-}
-
-fn within(range: &impl RangeBounds<usize>, extent: usize) -> Option<Range<usize>> {
-    let start = match range.start_bound() {
-        Bound::Included(&first) => first,
-        Bound::Excluded(&before) => before.checked_add(1)?,
-        Bound::Unbounded => 0,
-    };
-    let end = match range.end_bound() {
-        Bound::Included(&last) => last.checked_add(1)?,
-        Bound::Excluded(&end) => end,
-        Bound::Unbounded => extent,
-    };
-    (start <= end && end <= extent).then_some(start..end)
 }
