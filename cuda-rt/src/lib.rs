@@ -49,8 +49,8 @@
 //! |---|---|---|
 //! | `sim` | yes | a simulated GPU, which [`Context::auto`] takes where there is no real one |
 //! | `log` | yes | a trace of launches, copies and allocations, through the `log` crate |
-//! | `build-check` | no | C++ errors from `cargo check`, by running NVRTC in the macros |
-//! | `cli` | no | the `cuda-rt` command, which checks a machine and installs NVRTC |
+//! | `build-check` | no | C++ errors from `cargo check`, and the option `bind_all`, by running NVRTC in the macros |
+//! | `cli` | no | the `cuda-rt` command, which writes bindings, checks a machine and installs NVRTC |
 //! | `cudarc`, `dlpack`, `pyo3`, `nccl`, `nvtx`, `ndarray`, `num-complex` | no | bridges to those libraries; see [`interop`] |
 //!
 //! # Conventions

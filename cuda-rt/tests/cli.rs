@@ -85,3 +85,14 @@ fn bind_with_checked_prints_slices_and_leaves_out_what_has_no_bounds() {
         std::fs::read_to_string(workspace.join("tests/suite/checked/bounded.rs")).unwrap();
     assert_eq!(String::from_utf8(command.output().unwrap().stdout).unwrap(), expected);
 }
+
+#[test]
+fn bind_refuses_a_file_whose_kernels_are_all_hidden() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("hidden.cu");
+    std::fs::write(&file, "#ifdef ON_GPU\n__global__ void k() {}\n#endif\n").unwrap();
+    let file = file.to_str().unwrap();
+    let (succeeded, output) = run(folder.path(), &[], &["bind", file]);
+    assert!(!succeeded && output.contains("defines no kernel"), "{output}");
+    assert!(run(folder.path(), &[], &["bind", "-DON_GPU", file]).1.contains("pub fn k("));
+}

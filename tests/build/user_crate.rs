@@ -110,6 +110,9 @@ fn types_that_a_device_cannot_hold_are_refused_with_a_remedy() {
         "#[derive(Clone, Copy, DeviceCopy)] #[repr(u8)] enum Mode { A }",
         "fn upload(stream: &Stream) { stream.upload(&[Mode::A]); }",
         "#[kernel(defines(X = const { 0.5 }))] fn rounded() { \"\" }",
+        "#[kernel] fn one(x: &f32) { \"\" }",
+        "#[kernel(checked)] fn view(x: TensorView<f32, 2>) { \"\" }",
+        "fn call(s: &Stream, x: &DeviceBuffer<f32>) { view(s, LaunchConfig::linear(1), x); }",
     ];
     user.write("src/lib.rs", &lines.join("\n"));
     let parts = [
@@ -120,9 +123,11 @@ fn types_that_a_device_cannot_hold_are_refused_with_a_remedy() {
         "store `Bool` for `bool`",
         "device memory cannot hold `Mode`",
         "--> src/lib.rs:6:",
+        "need `#[kernel(elementwise)]`",
+        "`buffer.tensor(shape)?` makes a `TensorView`",
     ];
     let output = user.assert_says(false, &parts);
-    assert_eq!(output.matches("error[").count(), 4, "one for each mistake in:\n{output}");
+    assert_eq!(output.matches("error[").count(), 6, "one for each mistake in:\n{output}");
 }
 
 #[test]
@@ -166,4 +171,7 @@ fn bind_all_declares_what_the_module_does_not() {
 
     user.write("src/lib.rs", &library("varied::apply()"));
     user.assert_says(false, &["`apply` is not bound: it has a function"]);
+
+    user.write("src/lib.rs", "#[gpu::kernels(crate = gpu, source = \"\", bind_all)] mod empty {}");
+    user.assert_says(false, &["defines no kernel"]);
 }

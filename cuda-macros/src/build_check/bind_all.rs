@@ -23,6 +23,9 @@ pub(crate) fn run(annotated: &mut Annotated, unit: &mut Unit, option: Span, erro
         Ok(bindings) => bindings,
         Err(error) => return errors.at(option, error),
     };
+    if let Some(lack) = bindings.lack().filter(|_| by_hand.cpp_names.is_empty()) {
+        return errors.at(option, lack);
+    }
     let runtime = annotated.options.runtime().to_token_stream().to_string();
     let items = bindings.with_full_paths(&runtime).parse::<TokenStream>().map_err(syn::Error::from);
     let added = items.and_then(|items| annotated.add_members(items, errors));

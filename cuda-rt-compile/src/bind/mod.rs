@@ -47,6 +47,18 @@ pub struct Bindings {
     pub warnings: Vec<Diagnostic>,
 }
 
+impl Bindings {
+    /// What to tell the user if the source had nothing to bind or to leave out.
+    pub fn lack(&self) -> Option<&'static str> {
+        let is_empty =
+            self.kernels.is_empty() && self.variables.is_empty() && self.left_out.is_empty();
+        is_empty.then_some(
+            "the source defines no kernel and no device variable; name the file that does, or \
+             define the macro of the `#if` that hides them",
+        )
+    }
+}
+
 /// A kernel or a variable without a binding.
 #[derive(Clone, Debug)]
 pub struct LeftOut {

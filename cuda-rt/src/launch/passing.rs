@@ -34,7 +34,8 @@ use crate::types::{DeviceConstPtr, DeviceCopy, DevicePtr};
     label = "the kernel takes `{P}`",
     note = "numbers are not converted: pass exactly the declared type",
     note = "pass `&mut buffer` for a `DevicePtr<T>` and `&buffer` for a `DeviceConstPtr<T>`, with \
-            the same `T`; host data needs `stream.upload` first"
+            the same `T`; host data needs `stream.upload` first",
+    note = "`buffer.tensor(shape)?` makes a `TensorView`, and `tensor_mut` a `TensorViewMut`"
 )]
 pub unsafe trait KernelArg<P> {
     /// What the kernel receives.

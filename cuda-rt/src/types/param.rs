@@ -22,8 +22,9 @@ use super::DeviceCopy;
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot take `{Self}`",
     label = "not a kernel parameter",
-    note = "a kernel takes numbers, `bool`, `&[T]`, `&mut [T]`, `DevicePtr<T>`, `DeviceConstPtr<T>` \
-            and types that derive `DeviceCopy`",
+    note = "a kernel takes numbers, `bool`, `&[T]`, `&mut [T]`, tensor views, `DevicePtr<T>`, \
+            `DeviceConstPtr<T>` and types that derive `DeviceCopy`",
+    note = "`&T` and `&mut T` stand for one element, and need `#[kernel(elementwise)]`",
     note = "for a `Vec<T>` or other host data, declare `&[T]` and pass a buffer from `stream.upload`"
 )]
 pub unsafe trait KernelParam {

@@ -97,6 +97,9 @@ pub(crate) fn run(arguments: &ArgMatches, out: &mut impl Write) -> Result {
     for left_out in &bindings.left_out {
         writeln!(io::stderr(), "warning: {}", left_out.reason)?;
     }
+    if let Some(lack) = bindings.lack() {
+        return Err(lack.into());
+    }
     let attribute = attribute(&files, &unit, checked);
     Ok(write!(out, "{attribute}\npub mod {name} {{\n{}}}\n", bindings.tidy())?)
 }
