@@ -1,8 +1,9 @@
 //! What users stored with a release still serves, with no NVRTC and no new tuning.
 //!
-//! Each folder that is named for a release holds what that release wrote of `kernels`. Never write
-//! one again. `CUDA_RT_STORE_RELEASE=FOLDER` makes the test write a new one first.
+//! Each folder holds what one release wrote of `kernels` and, if it had those, of `checked`. Never
+//! write one again. `CUDA_RT_STORE_RELEASE=FOLDER` makes the test write a new one first.
 
+mod checked;
 mod kernels;
 
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ use self::kernels::*;
 use crate::support::{child, expect_pass, is_child, stream};
 
 const BUNDLE_FILE: &str = "kernels.bundle";
+const CHECKED_FILE: &str = "checked.bundle";
 const PROBLEM: [usize; 2] = [4096, 512];
 
 /// The name and the contents of each file of a release.
@@ -50,8 +52,10 @@ fn the_files_of_each_release_serve_without_nvrtc() -> Result<()> {
         expect_pass(run());
 
         // A bundle that this release opens and saves again loses nothing.
-        let path = folder.path().join(BUNDLE_FILE);
-        Bundle::load(&path)?.save(&path)?;
+        for (name, _) in files.iter().filter(|(name, _)| name.ends_with(".bundle")) {
+            let path = folder.path().join(name);
+            Bundle::load(&path)?.save(&path)?;
+        }
         expect_pass(run());
     }
     Ok(())
@@ -60,6 +64,7 @@ fn the_files_of_each_release_serve_without_nvrtc() -> Result<()> {
 fn store(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).unwrap();
     bundle()?.save(folder.join(BUNDLE_FILE))?;
+    checked::bundle()?.save(folder.join(CHECKED_FILE))?;
     let stream = Context::simulated()?.new_stream()?;
     let mut out = stream.zeros(1)?;
     let tuner = tuner(folder)?;
@@ -93,6 +98,10 @@ fn run_from(folder: &Path) -> Result<()> {
     let stream = stream()?;
     run_each_form(&stream)?;
     run_each_type(&stream)?;
+    if folder.join(CHECKED_FILE).exists() {
+        Bundle::load(folder.join(CHECKED_FILE))?.install();
+        checked::run(&stream)?;
+    }
 
     let mut short = stream.zeros(1)?;
     body(&stream, LaunchConfig::new(1, 2), 1, &mut short)?;
