@@ -9,8 +9,10 @@ use crate::race::{Race, Script, Work};
 
 const LEN: usize = 1 << 28;
 const CELLS: usize = 1 << 27;
-/// Both sides replay a graph of this many products, since a small one takes less than PyTorch's call.
-const PRODUCTS_IN_GRAPH: u32 = 4;
+/// Both sides replay a graph. It repeats a product of fewer operations than this, which takes little longer
+/// than a launch.
+const FEW_OPERATIONS: usize = 1 << 36;
+const REPEATS: usize = 8;
 
 /// A batch, m, n and k, and whether `b` is stored transposed, as a linear layer's weights are.
 type Product = ([usize; 4], bool);
@@ -87,12 +89,12 @@ pub fn run(context: &Context) -> Outcome {
                 b => b.tensor([batch, k, n])?,
             };
             let mut c = c.slice_mut(..batch * m * n);
+            let repeats = if 2 * batch * m * n * k < FEW_OPERATIONS { REPEATS } else { 1 };
             let graph = stream.capture(|s| {
-                (0..PRODUCTS_IN_GRAPH)
-                    .try_for_each(|_| matmul_into(s, a, b, c.tensor_mut([batch, m, n])?))
+                (0..repeats).try_for_each(|_| matmul_into(s, a, b, c.tensor_mut([batch, m, n])?))
             })?;
             let job = if is_transposed { "linear" } else { "matmul" };
-            let sizes = [PRODUCTS_IN_GRAPH as usize, batch, m, n, k];
+            let sizes = [repeats, batch, m, n, k];
             let work = Work::Operations(2 * sizes.iter().product::<usize>());
             ratios.push(
                 race.run(job, &sizes.map(|size| size as u32), work, |s| Ok(graph.launch(s)?))?,

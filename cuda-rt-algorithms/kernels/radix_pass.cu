@@ -81,15 +81,40 @@ __device__ __forceinline__ unsigned take_in_order(unsigned* next, unsigned digit
     return at;
 }
 
+// Copies a value to shared memory: where the GPU can, without a register and without waiting.
+template <class V>
+__device__ __forceinline__ void start_copy(V* to, const V* from) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (alignof(V) >= 4) {
+        constexpr unsigned PIECE = alignof(V) < 16 ? alignof(V) : 16;
+#pragma unroll
+        for (unsigned at = 0; at < sizeof(V); at += PIECE) {
+            asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
+                         ::"r"(unsigned(__cvta_generic_to_shared(to)) + at), "l"(__cvta_generic_to_global(from) + at), "n"(PIECE));
+        }
+    } else
+#endif
+    {
+        *to = *from;
+    }
+}
+
+__device__ __forceinline__ void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
 // Moves `keys`, and `values` if there are any, to their places by one digit.
 //
 // Keys alone are first ranked by an atomic for each. That is stable only if the hardware serves the
 // lanes in order, which it does but does not promise. So the block checks that its tile came out
 // sorted, and otherwise does it again with votes.
-template <class K, class V, bool HAS_VALUES, class Count>
+template <class K, class Value, bool HAS_VALUES, class Count>
 __global__ void __launch_bounds__(THREADS, BLOCKS)
-move_by_digit(slice<const K> keys, slice<const V> values, slice<K> keys_out, slice<V> values_out, unsigned place,
-              bool descending, slice<const word64> totals, slice<Count> board) {
+move_by_digit(slice<const K> keys, slice<const Value> values, slice<K> keys_out, slice<Value> values_out,
+              unsigned place, bool descending, slice<const word64> totals, slice<Count> board) {
+    using V = value_of<Value>;
     using key = wide_bits_of<K>;
     constexpr unsigned WARPS = THREADS / WARP, TILE = THREADS * ITEMS;
     // An atomic is slow if more lanes than this share a digit.
@@ -110,13 +135,11 @@ move_by_digit(slice<const K> keys, slice<const V> values, slice<K> keys_out, sli
     for (bool votes = HAS_VALUES || !is_whole;; votes = true) {
         // Padding sorts last, and so lands past the end of the output.
         K numbers[ITEMS];
-        V carried[ITEMS];
         auto load = [&](bool is_whole) {
 #pragma unroll
             for (unsigned i = 0; i < ITEMS; i++) {
                 bool exists = is_whole || first + i * WARP < len;
                 numbers[i] = exists ? (keys.data() + first)[i * WARP] : order.number_of(order.ONES);
-                if (HAS_VALUES) carried[i] = exists ? (values.data() + first)[i * WARP] : V{};
             }
         };
         is_whole ? load(true) : load(false);
@@ -162,7 +185,7 @@ move_by_digit(slice<const K> keys, slice<const V> values, slice<K> keys_out, sli
             for (unsigned i = 0; i < ITEMS; i++) {
                 unsigned at = take_in_order(own_next, digit_of(own[i], same_place));
                 staged_keys[at] = own[i];
-                if (HAS_VALUES) staged_values[at] = carried[i];
+                if (HAS_VALUES && first + i * WARP < len) start_copy(staged_values + at, start_of(values) + first + i * WARP);
             }
         } else {
             // A store would hold back the atomics after it, so they go in batches.
@@ -183,6 +206,7 @@ move_by_digit(slice<const K> keys, slice<const V> values, slice<K> keys_out, sli
             }
             shifts[threadIdx.x] = start - start_in_tile;
         }
+        if (HAS_VALUES) finish_copies();
         __syncthreads();
 
         const unsigned unsorted_bits = 8 * (sizeof(key) - 1 - place);
@@ -198,7 +222,7 @@ move_by_digit(slice<const K> keys, slice<const V> values, slice<K> keys_out, sli
             Count target = shifts[digit_of(moved, place)] + at;
             if (target < len) {
                 keys_out.data()[target] = order.number_of(moved);
-                if (HAS_VALUES) values_out.data()[target] = staged_values[at];
+                if (HAS_VALUES) start_of(values_out)[target] = staged_values[at];
             }
         }
         if (HAS_VALUES || votes || !__syncthreads_or(is_out_of_order)) return;

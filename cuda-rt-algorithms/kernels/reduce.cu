@@ -4,9 +4,11 @@
 
 namespace algorithms {
 
-template <class T, class Result, unsigned OP>
+template <class Element, class Result, unsigned OP>
 __global__ void __launch_bounds__(THREADS)
-reduce(slice<const T> x, size_t row_len, unsigned tiles, T given_identity, slice<Result> out, slice<word64> zeros) {
+reduce(slice<const Element> x, size_t row_len, unsigned tiles, value_of<Element> given_identity, slice<Result> out,
+       slice<word64> zeros) {
+    using T = value_of<Element>;
     using op = combiner<T, OP>;
     using value = typename op::value;
     using elements = strip<T, PACKS>;
@@ -17,7 +19,7 @@ reduce(slice<const T> x, size_t row_len, unsigned tiles, T given_identity, slice
     const value identity = op::identity(given_identity);
     unsigned row = blockIdx.x / tiles, tile = blockIdx.x % tiles;
     elements own((size_t(tile) * WARPS + warp()) * elements::SIZE, row_len);
-    own.load(x.data() + row * row_len, given_identity);
+    own.load(start_of(x) + row * row_len, given_identity);
 
     value total = identity;
 #pragma unroll
@@ -42,7 +44,7 @@ reduce(slice<const T> x, size_t row_len, unsigned tiles, T given_identity, slice
     }
     if (tile < tiles - 1) return;
     value before = tree.before();
-    if (threadIdx.x == 0) out.data()[row] = op::result(op::combine(before, total));
+    if (threadIdx.x == 0) start_of(out)[row] = op::result(op::combine(before, total));
 }
 
 }  // namespace algorithms

@@ -31,9 +31,11 @@ struct restarting<Op, true> {
 };
 
 // `heads` has a bit for each element, which is set if that starts a segment.
-template <class T, unsigned OP, bool SEGMENTED>
+template <class Element, unsigned OP, bool SEGMENTED>
 __global__ void __launch_bounds__(THREADS, BLOCKS)
-scan(slice<const T> x, slice<const unsigned> heads, T given_identity, bool exclusive, slice<T> out, slice<word64> zeros) {
+scan(slice<const Element> x, slice<const unsigned> heads, value_of<Element> given_identity, bool exclusive,
+     slice<Element> out, slice<word64> zeros) {
+    using T = value_of<Element>;
     using inner = combiner<T, OP>;
     using op = restarting<inner, SEGMENTED>;
     using value = typename op::value;
@@ -43,7 +45,7 @@ scan(slice<const T> x, slice<const unsigned> heads, T given_identity, bool exclu
 
     const value identity = op::lift(inner::identity(given_identity), false);
     elements own((size_t(blockIdx.x) * WARPS + warp()) * elements::SIZE, x.size());
-    own.load(x.data(), given_identity);
+    own.load(start_of(x), given_identity);
 
     // What each element gets, counting from the start of its warp's strip.
     value scanned[PACKS][PER_PACK];
@@ -83,7 +85,7 @@ scan(slice<const T> x, slice<const unsigned> heads, T given_identity, bool exclu
             own.packs[p].item[i] = inner::result(op::plain(op::combine(carry, scanned[p][i])));
         }
     }
-    own.store(out.data());
+    own.store(start_of(out));
 }
 
 }  // namespace algorithms

@@ -24,21 +24,24 @@ __device__ bool passes(T x, T previous, size_t index, unsigned char flag) {
 #endif
 }
 
-template <class T, unsigned TEST, bool KEEPS_REST>
+// A thread loads `ITEMS` elements together, `rounds` times, which is at most `ROUNDS`.
+template <class Element, unsigned TEST, bool KEEPS_REST>
 __global__ void __launch_bounds__(THREADS)
-select(slice<const T> x, slice<const bool> flags, slice<T> passed, slice<T> rest, slice<size_t> count,
-       slice<word64> zeros) {
-    constexpr unsigned WARPS = THREADS / WARP, ROUND = ITEMS * WARP, STRIP = ROUNDS * ROUND;
+select(slice<const Element> x, slice<const bool> flags, unsigned rounds, slice<Element> passed, slice<Element> rest,
+       slice<size_t> count, slice<word64> zeros) {
+    using T = value_of<Element>;
+    constexpr unsigned WARPS = THREADS / WARP, ROUND = ITEMS * WARP, ROOM = ROUNDS * ROUND;
     // A warp's elements that passed ascend from the start of its part, and the rest descend from the end.
-    __shared__ uninitialized<T, WARPS * STRIP> staged;
+    __shared__ uninitialized<T, WARPS * ROOM> staged;
     __shared__ unsigned of_warp[WARPS];
 
-    T* part = &staged[warp() * STRIP];
-    size_t first = (size_t(blockIdx.x) * WARPS + warp()) * STRIP;
-    unsigned len = count_from(first, x.size(), STRIP), kept = 0;
+    // The bounds change nothing, but show the guards of a checked kernel that they have nothing to test.
+    auto part = [&](unsigned at) -> T& { return staged[min(warp(), WARPS - 1) * ROOM + min(at, ROOM - 1)]; };
+    size_t first = (size_t(blockIdx.x) * WARPS + warp()) * (rounds * ROUND);
+    unsigned len = count_from(first, x.size(), rounds * ROUND), kept = 0;
     auto round = [&](unsigned start, bool is_whole) {
         size_t index = first + start + lane();
-        const T* source = x.data() + index;
+        const T* source = start_of(x) + index;
         const unsigned char* flag = reinterpret_cast<const unsigned char*>(flags.data()) + index;
         T items[ITEMS], previous[ITEMS];
         unsigned char flagged[ITEMS] = {};
@@ -56,7 +59,7 @@ select(slice<const T> x, slice<const bool> flags, slice<T> passed, slice<T> rest
             bool keeps = (is_whole || place < len) && passes<TEST>(items[i], previous[i], index + i * WARP, flagged[i]);
             unsigned keeping = __ballot_sync(ALL_LANES, keeps);
             unsigned rank = kept + __popc(keeping & earlier_lanes());
-            if (keeps || KEEPS_REST) part[keeps ? rank : STRIP - 1 - (place - rank)] = items[i];
+            if (keeps || KEEPS_REST) part(keeps ? rank : ROOM - 1 - (place - rank)) = items[i];
             kept += __popc(keeping);
         }
     };
@@ -72,11 +75,13 @@ select(slice<const T> x, slice<const bool> flags, slice<T> passed, slice<T> rest
     if (warp() == WARPS - 1) tree.publish(earlier_warps + kept);
     size_t before = tree.before() + earlier_warps;
 
-    T* target = passed.data() + before;
-    for (unsigned i = lane(); i < kept; i += WARP) target[i] = part[i];
+    T* target = start_of(passed) + before;
+#pragma unroll 8
+    for (unsigned i = lane(); i < kept; i += WARP) target[i] = part(i);
     if (KEEPS_REST) {
-        target = rest.data() + (first - before);
-        for (unsigned i = lane(); i < len - kept; i += WARP) target[i] = part[STRIP - 1 - i];
+        target = start_of(rest) + (first - before);
+#pragma unroll 8
+        for (unsigned i = lane(); i < len - kept; i += WARP) target[i] = part(ROOM - 1 - i);
     }
     if (blockIdx.x == gridDim.x - 1 && threadIdx.x == THREADS - 1) *count.data() = before + kept;
 }

@@ -36,7 +36,7 @@ struct tile_tree {
             if (lane() == 0) {
                 words parts(total);
 #pragma unroll
-                for (unsigned i = 0; i < words::COUNT; i++) node(level, index)[i] = PUBLISHED | parts.word[i];
+                for (unsigned i = 0; i < words::COUNT; i++) node(level, index)[i] = marked(parts.word[i]);
             }
             if (index % WARP != WARP - 1) return;
             total = Op::combine(earlier_siblings(level), total);
@@ -56,6 +56,13 @@ struct tile_tree {
 #pragma unroll 1
         while (levels > 0) all = Op::combine(all, of_level[--levels]);
         return all;
+    }
+
+    // A move, and no arithmetic, since the word may be a struct's padding, which has no value.
+    __device__ static word64 marked(unsigned word) {
+        word64 both;
+        asm("mov.b64 %0, {%1, %2};" : "=l"(both) : "r"(word), "r"(unsigned(PUBLISHED >> 32)));
+        return both;
     }
 
     __device__ volatile word64* node(unsigned level, unsigned index) const {

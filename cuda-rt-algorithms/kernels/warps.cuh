@@ -17,6 +17,18 @@ __device__ __forceinline__ unsigned count_from(size_t first, size_t end, unsigne
     return first < end ? unsigned(least<size_t>(end - first, most)) : 0;
 }
 
+// An element as a value that can be assigned, which an array of C++'s own cannot.
+template <class Element> struct assignable { using type = Element; };
+template <class Element> struct assignable<const Element> { using type = const typename assignable<Element>::type; };
+template <class Inner, size_t N> struct assignable<Inner[N]> { using type = cuda_rt::array<Inner, N>; };
+template <class Inner, size_t N> struct assignable<const Inner[N]> { using type = const cuda_rt::array<Inner, N>; };
+template <class Element> using value_of = typename assignable<Element>::type;
+
+template <class Element>
+__device__ __forceinline__ value_of<Element>* start_of(slice<Element> elements) {
+    return reinterpret_cast<value_of<Element>*>(elements.data());
+}
+
 // An array for shared memory, where no constructor may run.
 template <class T, unsigned COUNT>
 struct uninitialized {

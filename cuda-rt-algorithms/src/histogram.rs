@@ -10,7 +10,7 @@ use crate::tiling::{PACK_BYTES, counting_blocks, resident};
 use crate::{Number, scratch};
 
 const THREADS: usize = 512;
-const PACKS: usize = 4;
+const PACKS: usize = 2;
 const BLOCKS: usize = 4;
 /// The counters in a block's shared memory. More bins are counted in device memory.
 const COUNTERS: usize = 8192;

@@ -59,13 +59,3 @@ pub use segments::Segments;
 pub use select::{Predicate, partition, partition_into, select, select_into, unique, unique_into};
 pub use sort::{Order, argsort, sort, sort_by_key};
 pub use top_k::{top_k, top_k_into};
-
-#[doc(hidden)]
-pub static KNOBS: [std::sync::atomic::AtomicUsize; 8] =
-    [const { std::sync::atomic::AtomicUsize::new(0) }; 8];
-fn knob(i: usize, default: usize) -> usize {
-    match KNOBS[i].load(std::sync::atomic::Ordering::Relaxed) {
-        0 => default,
-        v => v,
-    }
-}

@@ -9,26 +9,33 @@ use crate::refusal::{expect_element, expect_len};
 use crate::tiling::{fitting, per_pack};
 use crate::{Operator, scratch};
 
-const THREADS: usize = 128;
-/// How many blocks a multiprocessor should hold, which bounds their registers.
-const BLOCKS: usize = 4;
+/// How many threads a multiprocessor should hold, which bounds their registers.
+const RESIDENT_THREADS: usize = 512;
 /// Each tile publishes in a cache line of its own, so that polling does not delay its neighbours.
 const SPACING: usize = 16;
 
-/// Large tiles make few waits, during which a block moves no data. A segment's flag, and the guards and
-/// the code of a user's operator, need registers and time to compile.
+/// Large tiles make few waits, during which a block moves no data. A thread holds less if it also has
+/// segments' flags, or a user's operator, each copy of which takes long to compile with its guards.
 const fn packs<T>(op: u32, segmented: bool) -> usize {
-    let registers = if segmented || op == USERS { 32 } else { 96 };
-    fitting(registers, per_pack::<T>() * size_of::<T>().div_ceil(4), registers / 4)
+    let (registers, most) = match (segmented || op == USERS, per_pack::<T>()) {
+        (true, _) => (16, 4),
+        (false, 1) => (32, 8),
+        (false, _) => (80, 20),
+    };
+    fitting(registers, per_pack::<T>() * size_of::<T>().div_ceil(4), most)
+}
+
+const fn threads(op: u32, segmented: bool) -> usize {
+    if segmented || op == USERS { 256 } else { 128 }
 }
 
 #[kernel(
     file = "kernels/scan.cu",
     name = "algorithms::scan",
     defines(
-        THREADS = const { THREADS },
+        THREADS = const { threads(OP, SEGMENTED) },
         PACKS = const { packs::<T>(OP, SEGMENTED) },
-        BLOCKS = const { BLOCKS },
+        BLOCKS = const { RESIDENT_THREADS / threads(OP, SEGMENTED) },
         SPACING = const { SPACING },
     )
 )]
@@ -107,11 +114,12 @@ pub(crate) fn scan<T: DeviceCopy, const SEGMENTED: bool>(
     expect_len("scan", "out", out.len(), x.len())?;
     assert!(!SEGMENTED || heads.is_some_and(|heads| heads.len() >= x.len().div_ceil(32)));
     let op = if matches!(operator.kind, Kind::Users(_)) { USERS } else { SUM };
-    let tiles = x.len().div_ceil(THREADS * packs::<T>(op, SEGMENTED) * per_pack::<T>());
+    let threads = threads(op, SEGMENTED);
+    let tiles = x.len().div_ceil(threads * packs::<T>(op, SEGMENTED) * per_pack::<T>());
     // With its padding, a segment's flag at most doubles a value.
     let value_bytes = operator.value_bytes.next_multiple_of(4) * if SEGMENTED { 2 } else { 1 };
     let zeros = &mut scratch::zeros(stream, scratch::tree_words(tiles, value_bytes, SPACING))?;
-    let config = LaunchConfig::new(tiles, THREADS);
+    let config = LaunchConfig::new(tiles, threads);
     let identity = operator.identity;
     macro_rules! launch {
         ($op:ident) => {

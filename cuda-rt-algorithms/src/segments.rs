@@ -31,8 +31,10 @@ fn take_ends<T: DeviceCopy>(scanned: &[T], offsets: &[usize], identity: T, out: 
     size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;
     if (i >= out.size()) return;
     size_t end = offsets[i + 1];
-    if (offsets[i] < end && end <= scanned.size()) out[i] = scanned[end - 1];
-    else out[i] = identity;
+    // An element may be an array, which cannot be assigned.
+    struct whole { T value; };
+    bool is_empty = end <= offsets[i] || end > scanned.size();
+    (whole&)out[i] = is_empty ? (const whole&)identity : (const whole&)scanned[end - 1];
     "#
 }
 

@@ -8,7 +8,7 @@ use cuda_rt::{CheckedKernel, KernelHandle, Result};
 
 use crate::expression::Expression;
 use crate::refusal::{expect_element, expect_len};
-use crate::tiling::fitting;
+use crate::tiling::{fitting, resident};
 use crate::{Number, scratch};
 
 // `select.cu` has the same numbers.
@@ -17,16 +17,17 @@ const FIRST_OF_RUN: u32 = 1;
 const USERS_TEST: u32 = 2;
 
 const THREADS: usize = 256;
+const BLOCKS: usize = 4;
 const SPACING: usize = 16;
 
 /// The elements that a thread loads together.
 const fn items<T>() -> usize {
-    fitting(64, size_of::<T>(), 16)
+    fitting(88, size_of::<T>(), 11)
 }
 
-/// How often it does so. The tile has to fit in shared memory.
-const fn rounds<T>() -> usize {
-    fitting(128, items::<T>() * size_of::<T>(), 4)
+/// How often it may do so. The tile has to fit in shared memory.
+const fn most_rounds<T>() -> usize {
+    fitting(176, items::<T>() * size_of::<T>(), 4)
 }
 
 #[kernel(
@@ -35,13 +36,14 @@ const fn rounds<T>() -> usize {
     defines(
         THREADS = const { THREADS },
         ITEMS = const { items::<T>() },
-        ROUNDS = const { rounds::<T>() },
+        ROUNDS = const { most_rounds::<T>() },
         SPACING = const { SPACING },
     )
 )]
 fn select_tiles<T: DeviceCopy, const TEST: u32, const KEEPS_REST: bool>(
     x: &[T],
     flags: Option<&[Bool]>,
+    rounds: u32,
     passed: &mut [T],
     rest: Option<&mut [T]>,
     count: &mut [usize],
@@ -51,6 +53,7 @@ fn select_tiles<T: DeviceCopy, const TEST: u32, const KEEPS_REST: bool>(
 type Params<T> = (
     &'static [T],
     Option<&'static [Bool]>,
+    u32,
     &'static mut [T],
     Option<&'static mut [T]>,
     &'static mut [usize],
@@ -114,7 +117,12 @@ impl<'a, T: DeviceCopy> Predicate<'a, T> {
         let flags = if let Test::Flagged(flags) = self.0 { Some(flags) } else { None };
         expect_len(DOING, "flags", flags.map_or(x.len(), |flags| flags.len()), x.len())?;
 
-        let tiles = x.len().div_ceil(THREADS * items::<T>() * rounds::<T>()).max(1);
+        // Large tiles make few waits, and small ones give a short input enough blocks.
+        let round = THREADS * items::<T>();
+        let rounds =
+            x.len().div_ceil(round * resident(stream, BLOCKS)?).clamp(1, most_rounds::<T>());
+        let tiles = x.len().div_ceil(round * rounds).max(1);
+        let rounds = rounds as u32;
         let config = LaunchConfig::new(tiles, THREADS);
         let zeros =
             &mut scratch::zeros(stream, scratch::tree_words(tiles, size_of::<usize>(), SPACING))?;
@@ -122,15 +130,15 @@ impl<'a, T: DeviceCopy> Predicate<'a, T> {
         unsafe {
             match &self.0 {
                 Test::Flagged(_) => select_tiles::<T, FLAGGED, KEEPS_REST>(
-                    stream, config, x, flags, passed, rest, count, zeros,
+                    stream, config, x, flags, rounds, passed, rest, count, zeros,
                 ),
                 Test::FirstOfRun => select_tiles::<T, FIRST_OF_RUN, false>(
-                    stream, config, x, flags, passed, rest, count, zeros,
+                    stream, config, x, flags, rounds, passed, rest, count, zeros,
                 ),
                 Test::Users(text) => checked::<T, KEEPS_REST>(text)?.launch(
                     stream,
                     config,
-                    (x, flags, passed, rest, count, zeros),
+                    (x, flags, rounds, passed, rest, count, zeros),
                 ),
             }
         }

@@ -37,7 +37,7 @@ fn check<T: DeviceCopy + PartialEq + Debug>(
 fn integer_sums_wrap_at_every_boundary() -> Result<()> {
     let stream = stream()?;
     let mut rng = Rng::with_seed(1);
-    for len in around(&[4, 128, 1024, 3072, 8192, 12_288, 24_576]) {
+    for len in around(&[4, 128, 1024, 2560, 8192, 10_240, 20_480]) {
         let x = i32::samples(&mut rng, len);
         check(&stream, &x, &Operator::sum(), &prefixes(&x, 0, i32::wrapping_add))?;
     }
@@ -187,4 +187,54 @@ fn the_largest_elements_are_combined_through_three_levels_of_tiles() -> Result<(
     let x: Vec<_> = (1..280_000).map(|i| value(i, 1)).collect();
     let expected: Vec<_> = (0..280_000).map(|i| value(i.min(1), i)).collect();
     check(&stream()?, &x, &Operator::new(first_and_sum, value(0, 0)), &expected)
+}
+
+#[test]
+#[ignore = "compiles many kernels"]
+fn arrays_and_padded_structs_are_elements() -> Result<()> {
+    let stream = stream()?;
+    let x: Vec<_> = (0..3000_i16).map(|i| [i, 1, -1]).collect();
+    let operator = Operator::new(
+        "{b[0] > a[0] ? b[0] : a[0], short(a[1] + b[1]), short(a[2] + b[2])}",
+        [0; 3],
+    );
+    let expected = prefixes(&x, [0; 3], |a, b| [b[0], a[1] + b[1], a[2] + b[2]]);
+    check(&stream, &x, &operator, &expected)?;
+    let x = stream.upload(&x)?;
+    let mut totals = stream.alloc(2)?;
+    Segments::new(&stream.upload(&[0, 3000, 3000])?).reduce_into(
+        &stream,
+        &x,
+        &operator,
+        &mut totals,
+    )?;
+    assert_eq!(stream.download(&totals)?, [expected[3000], [0; 3]]);
+    assert_eq!(stream.download(&select(&stream, &x, &Predicate::new("x[0] == 7"))?)?, [[7, 1, -1]]);
+
+    #[derive(Clone, Copy, Debug, PartialEq, DeviceCopy)]
+    #[repr(C)]
+    struct Key {
+        tag: u8,
+        sum: u64,
+    }
+    let x: Vec<_> = (0..3000).map(|i| Key { tag: i as u8, sum: i }).collect();
+    let zero = Key { tag: 0, sum: 0 };
+    let expected = prefixes(&x, zero, |a, b| Key { tag: a.tag ^ b.tag, sum: a.sum + b.sum });
+    check(
+        &stream,
+        &x,
+        &Operator::new("{(unsigned char)(a.tag ^ b.tag), a.sum + b.sum}", zero),
+        &expected,
+    )?;
+
+    let mut sums = stream.alloc(5000)?;
+    let offsets = stream.upload(&[0, 1, 5000])?;
+    Segments::new(&offsets).inclusive_scan_into(
+        &stream,
+        &stream.upload(&[1.0_f64; 5000])?,
+        &Operator::sum(),
+        &mut sums,
+    )?;
+    assert_eq!(stream.download(&sums.slice(4999..))?, [4999.0]);
+    Ok(())
 }

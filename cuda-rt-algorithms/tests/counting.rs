@@ -39,7 +39,7 @@ fn check_integers<T: Sample + Into<i128>>(
 fn bytes_are_counted_at_every_boundary() -> Result<()> {
     let stream = stream()?;
     let mut rng = Rng::with_seed(1);
-    for len in around(&[16, 32_768]).into_iter().chain([70_000]) {
+    for len in around(&[16, 16_384]).into_iter().chain([70_000]) {
         check_integers(&stream, &i8::samples(&mut rng, len), i8::MIN..=i8::MAX, 256)?;
     }
     let x = i8::samples(&mut rng, 999);

@@ -43,6 +43,7 @@ fn millions_of_keys_are_sorted() -> Result<()> {
     let even: Vec<_> = (0..len).map(|_| rng.u32(..)).collect();
     sorting::check(&stream, &even, [1, len], false, false)?;
     sorting::check(&stream, &f32::samples(&mut rng, len), [1, len], true, true)?;
+    sorting::check(&stream, &u16::samples(&mut rng, len), [1, len], false, true)?;
     sorting::check(&stream, &i64::samples(&mut rng, len), [1, len], true, false)
 }
 

@@ -13,7 +13,7 @@ fn a_predicate_keeps_its_elements_in_order() -> Result<()> {
     let stream = stream()?;
     let mut rng = Rng::with_seed(1);
     let predicate = Predicate::new("x > previous || i % 7 == 0");
-    for len in around(&[32, 512, 1024, 8192, 16_384]) {
+    for len in around(&[32, 352, 2816, 5632]).into_iter().chain([45_057, 190_000]) {
         let x = i32::samples(&mut rng, len);
         let passes = |&i: &usize| i % 7 == 0 || x[i] > x[i - 1];
         let expected: Vec<_> = (0..len).filter(passes).map(|i| x[i]).collect();
@@ -27,7 +27,7 @@ fn a_predicate_keeps_its_elements_in_order() -> Result<()> {
 fn flags_part_structs_at_any_density() -> Result<()> {
     let stream = stream()?;
     let mut rng = Rng::with_seed(2);
-    for (len, tenths) in around(&[160, 320, 2560])
+    for (len, tenths) in around(&[224, 448, 1792])
         .into_iter()
         .chain([9000; 3])
         .zip([0, 5, 10, 1].into_iter().cycle())
@@ -62,7 +62,7 @@ fn check_unique<T: Sample>(stream: &Stream, lengths: &[usize]) -> Result<()> {
 
 #[test]
 fn unique_goes_by_the_bits() -> Result<()> {
-    check_unique::<f16>(&stream()?, &around(&[32, 512, 2048, 16_384]))
+    check_unique::<f16>(&stream()?, &around(&[32, 352, 2816]))
 }
 
 /// The indices of each row's `k` first in `order`, where the earlier of equals wins.

@@ -102,6 +102,16 @@ fn normal_numbers_are_normal_and_the_same_on_another_device() -> Result<()> {
     };
     let x = draw(stream()?)?;
     assert_normal(&x.iter().copied().map(f64::from).collect::<Vec<_>>());
+    for (pair, words) in x.chunks(2).zip(words(&stream()?, [2, 0, 0], 4000)?.chunks(2)) {
+        let radius = (-2.0 * f64::from((words[0] as f32 + 0.5) / 2_f32.powi(32)).ln()).sqrt();
+        let (sine, cosine) =
+            (f64::from(words[1] as i32) / 2_f64.powi(32) * std::f64::consts::PI).sin_cos();
+        let exact = [if words[1] % 2 == 1 { -cosine } else { cosine }, sine].map(|it| it * radius);
+        assert!(
+            (0..2).all(|i| (f64::from(pair[i]) - exact[i]).abs() < 2e-6),
+            "{pair:?} for {exact:?}"
+        );
+    }
     assert_same(&draw(simulated(Simulator::builder().seed(9))?)?, &x, "the simulator");
     Ok(())
 }

@@ -48,7 +48,7 @@ pub(crate) fn check<T: Sample>(
 fn floats_follow_total_cmp_at_every_boundary() -> Result<()> {
     let stream = stream()?;
     let mut rng = Rng::with_seed(1);
-    for len in around(&[9, 288, 4608, 6144]).into_iter().chain([13_000]) {
+    for len in around(&[9, 288, 4608, 8192]).into_iter().chain([13_000]) {
         check(&stream, &f32::samples(&mut rng, len), [1, len], len % 2 == 1, false)?;
     }
     let even: Vec<_> = (0..10_000).map(|_| f32::from_bits(rng.u32(..))).collect();
@@ -59,7 +59,7 @@ fn floats_follow_total_cmp_at_every_boundary() -> Result<()> {
 fn equal_keys_keep_their_order() -> Result<()> {
     let stream = stream()?;
     let mut rng = Rng::with_seed(2);
-    for len in [0, 2, 4608, 4609, 6143, 6144, 30_000] {
+    for len in [0, 2, 4608, 4609, 7167, 7168, 30_000] {
         check(&stream, &i8::samples(&mut rng, len), [1, len], len % 2 == 0, true)?;
     }
     check(&stream, &f32::samples(&mut rng, 7000), [1, 7000], true, true)
@@ -155,13 +155,8 @@ fn the_largest_elements_are_keys_and_values() -> Result<()> {
     )?;
     assert_same(&stream.download(&values)?, &expected, "values");
 
-    #[derive(Clone, Copy, DeviceCopy)]
-    #[repr(C)]
-    struct Key {
-        words: [u32; 32],
-    }
     let mut keys = stream.upload(&x)?;
-    Order::new("a.words[31] < b.words[31]").sort(&stream, &mut keys.cast_mut::<Key>()?)?;
+    Order::new("a[31] < b[31]").sort(&stream, &mut keys)?;
     assert_same(&stream.download(&keys)?, &expected, "keys");
     Ok(())
 }

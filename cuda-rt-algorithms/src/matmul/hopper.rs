@@ -27,15 +27,20 @@ struct Tiling {
 }
 
 /// Large tiles move the fewest bytes, and small ones give a small product enough blocks.
-const TILINGS: [Tiling; 7] = [
-    Tiling { rows: 128, columns: 256, stages: 4, cluster: 2, step_time: 700 },
-    Tiling { rows: 128, columns: 256, stages: 4, cluster: 1, step_time: 730 },
-    Tiling { rows: 128, columns: 192, stages: 4, cluster: 1, step_time: 570 },
-    Tiling { rows: 128, columns: 128, stages: 6, cluster: 1, step_time: 420 },
-    Tiling { rows: 64, columns: 128, stages: 8, cluster: 1, step_time: 290 },
-    Tiling { rows: 64, columns: 64, stages: 6, cluster: 1, step_time: 200 },
-    Tiling { rows: 128, columns: 128, stages: 6, cluster: 2, step_time: 420 },
+const TILINGS: [Tiling; 6] = [
+    Tiling { rows: 128, columns: 256, stages: 4, cluster: 2, step_time: 655 },
+    Tiling { rows: 128, columns: 256, stages: 4, cluster: 1, step_time: 665 },
+    Tiling { rows: 128, columns: 192, stages: 4, cluster: 1, step_time: 520 },
+    Tiling { rows: 128, columns: 128, stages: 6, cluster: 1, step_time: 410 },
+    Tiling { rows: 64, columns: 128, stages: 8, cluster: 1, step_time: 270 },
+    Tiling { rows: 128, columns: 64, stages: 8, cluster: 1, step_time: 280 },
 ];
+/// The rest of the model: what a cluster adds to a launch, and what adding up parts takes.
+const CLUSTER_TIME: usize = 1000;
+const ADDING_TIME: usize = 2500;
+const SUMS_PER_NANOSECOND: usize = 100;
+/// How many elements of the operands memory delivers.
+const ELEMENTS_PER_NANOSECOND: usize = 1400;
 
 impl Tiling {
     /// A warpgroup for each 64 rows, and one warp that loads.
@@ -54,10 +59,15 @@ impl Tiling {
 
     /// A model of the nanoseconds that a product takes.
     fn time(&self, [batch, m, n]: [usize; 3], split: Split, multiprocessors: usize) -> usize {
-        let waves = self.tiles([batch * split.parts, m, n]).div_ceil(multiprocessors);
-        let of_tile = (split.span / BOX + 2) * self.step_time;
-        let adding = if split.parts > 1 { 3000 + batch * split.parts * m * n / 200 } else { 0 };
-        waves.saturating_mul(of_tile).saturating_add(adding)
+        let layers = batch * split.parts;
+        let waves = self.tiles([layers, m, n]).div_ceil(multiprocessors);
+        let computing = waves.saturating_mul((split.span / BOX + 2) * self.step_time);
+        let loading = (layers * (m + n)).saturating_mul(split.span) / ELEMENTS_PER_NANOSECOND;
+        let adding =
+            if split.parts > 1 { ADDING_TIME + layers * m * n / SUMS_PER_NANOSECOND } else { 0 };
+        // The two overlap, but not perfectly.
+        let both = computing.max(loading).saturating_add(computing.min(loading) / 8);
+        both.saturating_add(adding + (self.cluster - 1) * CLUSTER_TIME)
     }
 }
 
@@ -154,14 +164,14 @@ impl Plan {
         let b = Lines::of(operands.b)?;
         let [batch, m, n, k] = operands.sizes();
         let sizes = [batch, m, n];
-        let ways = TILINGS.iter().enumerate().flat_map(|(index, tiling)| {
+        // A warpgroup without rows would only slow the others.
+        let suitable = TILINGS.iter().enumerate().filter(|(_, tiling)| tiling.rows < m + BOX);
+        let ways = suitable.flat_map(|(index, tiling)| {
             let filling = multiprocessors / tiling.tiles(sizes);
             [1, filling].map(|parts| (index, Split::of(k, parts)))
         });
         let (tiling, split) =
             ways.min_by_key(|&(index, split)| TILINGS[index].time(sizes, split, multiprocessors))?;
-        let (tiling, split) =
-            (crate::knob(2, tiling + 1) - 1, Split::of(k, crate::knob(1, split.parts)));
         (TILINGS[tiling].tiles(sizes) <= MAX_SIZE).then_some((Self { tiling, a, b }, split))
     }
 
@@ -249,7 +259,7 @@ type Variant<T, C> = (fn() -> KernelHandle, Launch<T, C>);
 /// The kernel for each layout and tiling.
 const fn variants<T: TensorElement, C: DeviceCopy>() -> [[Variant<T, C>; TILINGS.len()]; 4] {
     macro_rules! each {
-        ($a_deep:literal, $b_deep:literal) => { each!($a_deep, $b_deep: 0 1 2 3 4 5 6) };
+        ($a_deep:literal, $b_deep:literal) => { each!($a_deep, $b_deep: 0 1 2 3 4 5) };
         ($a_deep:literal, $b_deep:literal: $($tiling:literal)*) => {[$((
             multiply_boxes_handle::<T, C, $a_deep, $b_deep, $tiling>,
             Plan::launch_as::<T, C, $a_deep, $b_deep, $tiling>,

@@ -8,8 +8,8 @@ use crate::tiling::{WARP, per_pack};
 
 const ALONG_THREADS: usize = 256;
 const ALONG_LOADS: usize = 4;
-const ACROSS_THREADS: usize = 512;
-const ACROSS_LOADS: usize = 8;
+const ACROSS_THREADS: usize = 1024;
+const ACROSS_LOADS: usize = 4;
 
 #[kernel(
     file = "kernels/matmul_vector.cu",
@@ -68,18 +68,17 @@ impl Plan {
         let (group, strips, round) = if is_along {
             let group =
                 k.div_ceil(per_load * ALONG_LOADS).next_power_of_two().clamp(2, ALONG_THREADS);
-            let group = crate::knob(0, group);
             (group, n.div_ceil(ALONG_THREADS / group), group * per_load * ALONG_LOADS)
         } else {
-            // Wide strips read long runs, and narrow ones give more blocks.
-            let narrowest = if is_packed { 2 } else { WARP / 2 };
-            let group = (1 << (batch * n / per_load / multiprocessors).max(1).ilog2())
-                .clamp(narrowest, WARP);
-            let group = crate::knob(0, group);
+            // Wide strips read long runs, and narrow ones give more blocks. Those of nearly half the
+            // multiprocessors can keep memory busy.
+            let (narrowest, widest) = if is_packed { (4, 16) } else { (WARP / 2, WARP) };
+            let filling = batch * n / per_load / (multiprocessors * 4 / 9).max(1);
+            let group = 1 << filling.clamp(narrowest, widest).ilog2();
             (group, n.div_ceil(group * per_load), ACROSS_THREADS / group * ACROSS_LOADS)
         };
-        let parts = (2 * multiprocessors / (batch * strips)).min(k / (4 * round)).max(1 + (k >> 30));
-        (Self { is_along, is_packed, group, strips }, Split::of(k, crate::knob(1, parts)))
+        let parts = (multiprocessors / (batch * strips)).min(k / (4 * round)).max(1 + (k >> 30));
+        (Self { is_along, is_packed, group, strips }, Split::of(k, parts))
     }
 
     /// # Safety

@@ -11,37 +11,40 @@ use crate::tiling::{WARP, counting_blocks, fitting, resident};
 
 const DIGITS: usize = 256;
 const COUNTING_THREADS: usize = 1024;
+/// Leaves room for two blocks on a multiprocessor.
+const COUNTING_BYTES: usize = 64 << 10;
 /// From this many keys on, tiles are large, and counting is worth many copies of the counters.
 const MANY: usize = 1 << 21;
 /// A count of 32 bits shares them with two of state, and includes the last tile's padding.
 const MAX_NARROW: usize = (1 << 30) - (1 << 16);
-/// How many tiles a look-back reads at once.
-const WINDOW: usize = 8;
 
-/// How a pass shares out its work. Large tiles write longer runs and look back less, and small ones give a
-/// short row enough blocks.
+/// The sizes of tiles. Larger ones write longer runs and look back less, and small ones give a short row
+/// enough blocks. Any GPU's shared memory holds a small one, and Hopper's two large ones or a huge one.
+const SMALL: u8 = 0;
+const LARGE: u8 = 1;
+const HUGE: u8 = 2;
+
+/// How a pass shares out its work.
 struct Tiling {
     threads: usize,
     items: usize,
     /// How many blocks a multiprocessor should hold, which bounds their registers.
     blocks: usize,
+    /// How many tiles a look-back reads at once. That shortens a single wave of blocks, and slows a long row.
+    window: usize,
     staging_bytes: usize,
 }
 
 impl Tiling {
-    const fn of<K, V>(has_values: bool, is_large: bool) -> Self {
-        let value_bytes = if has_values { size_of::<V>() } else { 0 };
-        let registers = size_of::<K>().div_ceil(4) + value_bytes.div_ceil(4);
-        let (threads, items) = match is_large {
-            true => (512, fitting(32, registers, 24)),
-            false => (256, fitting(24, registers, 12)),
-        };
-        Self {
-            threads,
-            items,
-            blocks: 2,
-            staging_bytes: threads * items * (size_of::<K>() + value_bytes),
-        }
+    const fn of<K, V>(has_values: bool, size: u8) -> Self {
+        let bytes = size_of::<K>() + if has_values { size_of::<V>() } else { 0 };
+        let key_registers = size_of::<K>().div_ceil(4);
+        let blocks = if size == HUGE { 1 } else { 2 };
+        let threads = if bytes > 64 { 512 } else { 1024 } / blocks;
+        let (bytes_each, registers, window) =
+            if size == SMALL { (64, 8, 16) } else { (184, 23, 1) };
+        let items = fitting(bytes_each, bytes, fitting(registers, key_registers, registers));
+        Self { threads, items, blocks, window, staging_bytes: threads * items * bytes }
     }
 
     /// With a counter of each digit for each warp, and at most four words of each for the block.
@@ -61,10 +64,10 @@ fn count_digits<K: DeviceCopy>(keys: &[K], descending: bool, copies: u32, totals
     file = "kernels/radix_pass.cu",
     name = "algorithms::move_by_digit<{K}, {V}, {HAS_VALUES}, {Count}>",
     defines(
-        THREADS = const { Tiling::of::<K, V>(HAS_VALUES, LARGE).threads },
-        ITEMS = const { Tiling::of::<K, V>(HAS_VALUES, LARGE).items },
-        BLOCKS = const { Tiling::of::<K, V>(HAS_VALUES, LARGE).blocks },
-        WINDOW = const { WINDOW },
+        THREADS = const { Tiling::of::<K, V>(HAS_VALUES, SIZE).threads },
+        ITEMS = const { Tiling::of::<K, V>(HAS_VALUES, SIZE).items },
+        BLOCKS = const { Tiling::of::<K, V>(HAS_VALUES, SIZE).blocks },
+        WINDOW = const { Tiling::of::<K, V>(HAS_VALUES, SIZE).window },
     )
 )]
 fn move_by_digit<
@@ -72,7 +75,7 @@ fn move_by_digit<
     V: DeviceCopy,
     const HAS_VALUES: bool,
     Count: DeviceCopy,
-    const LARGE: bool,
+    const SIZE: u8,
 >(
     keys: &[K],
     values: &[V],
@@ -91,13 +94,19 @@ pub(super) fn sort<K: DeviceCopy, V: DeviceCopy, const HAS_VALUES: bool>(
     keys: &mut DeviceSlice<K>,
     values: &mut DeviceSlice<V>,
 ) -> Result<()> {
-    let fits = Tiling::of::<K, V>(HAS_VALUES, true).shared_bytes() <= shared_limit(stream)?;
-    let sort = match (keys.len() > MAX_NARROW, keys.len() >= MANY && fits) {
-        (false, false) => sort_with::<K, V, HAS_VALUES, u32, false>,
-        (false, true) => sort_with::<K, V, HAS_VALUES, u32, true>,
-        (true, false) => sort_with::<K, V, HAS_VALUES, u64, false>,
-        (true, true) => sort_with::<K, V, HAS_VALUES, u64, true>,
+    let limit = shared_limit(stream)?;
+    let suits =
+        |size| keys.len() >= MANY && Tiling::of::<K, V>(HAS_VALUES, size).shared_bytes() <= limit;
+    // Two blocks that take turns serve keys alone better than one of twice the size.
+    let size = if HAS_VALUES && suits(HUGE) {
+        HUGE
+    } else if suits(LARGE) {
+        LARGE
+    } else {
+        SMALL
     };
+    let (_, sort) =
+        variants::<K, V, HAS_VALUES>()[usize::from(size)][usize::from(keys.len() > MAX_NARROW)];
     sort(stream, descending, keys, values)
 }
 
@@ -106,7 +115,7 @@ fn sort_with<
     V: DeviceCopy,
     const HAS_VALUES: bool,
     Count: DeviceCopy,
-    const LARGE: bool,
+    const SIZE: u8,
 >(
     stream: &Stream,
     descending: bool,
@@ -114,7 +123,7 @@ fn sort_with<
     values: &mut DeviceSlice<V>,
 ) -> Result<()> {
     let places = size_of::<K>();
-    let tiling = Tiling::of::<K, V>(HAS_VALUES, LARGE);
+    let tiling = Tiling::of::<K, V>(HAS_VALUES, SIZE);
     let tiles = keys.len().div_ceil(tiling.threads * tiling.items);
     // All memory is taken before the first key moves.
     let mut spare_keys = stream.alloc(keys.len())?;
@@ -134,7 +143,7 @@ fn sort_with<
             let config = LaunchConfig::new(tiles, tiling.threads)
                 .shared_bytes(tiling.staging_bytes)
                 .overlap_previous();
-            move_by_digit::<K, V, HAS_VALUES, Count, LARGE>(
+            move_by_digit::<K, V, HAS_VALUES, Count, SIZE>(
                 stream, config, &*from.0, &*from.1, &mut *to.0, &mut *to.1, place, descending,
                 &totals, &mut board,
             )?;
@@ -156,9 +165,9 @@ fn count<K: DeviceCopy>(
     totals: &mut DeviceSlice<u64>,
 ) -> Result<()> {
     let bytes = totals.len() * size_of::<u32>();
-    let most = if keys.len() >= MANY { WARP } else { 1 };
-    let copies = 1 << fitting(shared_limit(stream)?, bytes, most).ilog2();
-    let blocks = counting_blocks(keys.len(), 8 * COUNTING_THREADS, resident(stream, 1)?);
+    let most = if keys.len() >= MANY { WARP / 2 } else { 1 };
+    let copies = 1 << fitting(shared_limit(stream)?.min(COUNTING_BYTES), bytes, most).ilog2();
+    let blocks = counting_blocks(keys.len(), 8 * COUNTING_THREADS, resident(stream, 2)?);
     // SAFETY: the kernel follows the launch before it, and has a total for each digit, and its copies.
     unsafe {
         let config = LaunchConfig::new(blocks, COUNTING_THREADS)
@@ -173,12 +182,30 @@ fn shared_limit(stream: &Stream) -> Result<usize> {
     Ok(device.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize)
 }
 
-pub(super) fn handles<K: DeviceCopy, V: DeviceCopy, const HAS_VALUES: bool>() -> [KernelHandle; 5] {
+type Sort<K, V> = fn(&Stream, bool, &mut DeviceSlice<K>, &mut DeviceSlice<V>) -> Result<()>;
+type Variant<K, V> = (fn() -> KernelHandle, Sort<K, V>);
+
+/// The pass for each size of tile, with narrow counts and with wide ones.
+fn variants<K: DeviceCopy, V: DeviceCopy, const HAS_VALUES: bool>() -> [[Variant<K, V>; 2]; 3] {
+    macro_rules! variant {
+        ($count:ty, $size:ident) => {
+            (
+                move_by_digit_handle::<K, V, HAS_VALUES, $count, $size>,
+                sort_with::<K, V, HAS_VALUES, $count, $size>,
+            )
+        };
+    }
     [
-        count_digits_handle::<K>(),
-        move_by_digit_handle::<K, V, HAS_VALUES, u32, false>(),
-        move_by_digit_handle::<K, V, HAS_VALUES, u32, true>(),
-        move_by_digit_handle::<K, V, HAS_VALUES, u64, false>(),
-        move_by_digit_handle::<K, V, HAS_VALUES, u64, true>(),
+        [variant!(u32, SMALL), variant!(u64, SMALL)],
+        [variant!(u32, LARGE), variant!(u64, LARGE)],
+        [variant!(u32, HUGE), variant!(u64, HUGE)],
     ]
+}
+
+pub(super) fn handles<K: DeviceCopy, V: DeviceCopy, const HAS_VALUES: bool>()
+-> impl Iterator<Item = KernelHandle> {
+    let largest = if HAS_VALUES { HUGE } else { LARGE };
+    let passes =
+        variants::<K, V, HAS_VALUES>().into_iter().take(usize::from(largest) + 1).flatten();
+    passes.map(|(handle, _)| handle()).chain([count_digits_handle::<K>()])
 }

@@ -21,6 +21,12 @@ class philox {
     uint4 words_ = {};
     unsigned left_ = 0;
 
+    __device__ static float polynomial_(float, float constant) { return constant; }
+    template <class... Floats>
+    __device__ static float polynomial_(float x, float constant, Floats... higher) {
+        return fmaf(polynomial_(x, higher...), x, constant);
+    }
+
 public:
     // Starts at word `4 * position`.
     __device__ philox(unsigned long long seed, unsigned long long sequence, unsigned long long position = 0)
@@ -42,13 +48,24 @@ public:
     // A multiple of 2^-24 in [0, 1), from one word.
     __device__ float uniform() { return float(next() >> 8) * (1.0f / 16777216); }
 
-    // Two standard normal numbers, from two words, by Box and Muller's transform.
+    // Two standard normal numbers, from two words, by Box and Muller's transform. Every step is rounded as
+    // IEEE 754 says, so the bits depend on neither the GPU nor the compiler.
     __device__ float2 normal_pair() {
-        const float nonzero = fmaf(float(next()), 1.0f / 4294967296.0f, 1.0f / 8589934592.0f);
-        const float radius = sqrtf(-2 * logf(nonzero));
-        float sine, cosine;
-        sincospif(2 * uniform(), &sine, &cosine);
-        return {__fmul_rn(radius, cosine), __fmul_rn(radius, sine)};
+        // A number in (0, 1] is 2^exponent * (1 + rest), with the rest between -1/3 and 1/3.
+        const int bits = __float_as_int(fmaf(float(next()), 1.0f / 4294967296.0f, 1.0f / 8589934592.0f));
+        const int exponent = (bits - 0x3f2aaaab) & 0xff800000;
+        const float rest = __fsub_rn(__int_as_float(bits - exponent), 1);
+        // The polynomials interpolate -2 ln(1 + x) / x, sin(pi x) / x and cos(pi x) at Chebyshev nodes, to within 1e-7.
+        const float of_rest = polynomial_(rest, -2.0f, 0.999998669f, -0.666665452f, 0.500158634f, -0.40014468f,
+                                          0.328290408f, -0.281116253f, 0.307885435f, -0.274966183f);
+        const float radius = __fsqrt_rn(fmaf(of_rest, rest, __fmul_rn(float(exponent), -1.38629436f / 8388608)));
+
+        // The angle covers the right half of the circle, and the word's lowest bit mirrors it.
+        const unsigned word = next();
+        const float angle = __fmul_rn(float(int(word)), 1.0f / 4294967296.0f), square = __fmul_rn(angle, angle);
+        const float sine = __fmul_rn(angle, polynomial_(square, 3.14159264f, -5.16771008f, 2.55007739f, -0.598290411f, 0.0776559123f));
+        const float cosine = polynomial_(square, 0.999999953f, -4.9347928f, 4.05841079f, -1.33187297f, 0.219682424f);
+        return {__uint_as_float(__float_as_uint(__fmul_rn(radius, cosine)) ^ word << 31), __fmul_rn(radius, sine)};
     }
 };
 
