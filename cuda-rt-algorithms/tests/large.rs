@@ -9,8 +9,9 @@ use crate::matmul::{self, Layout::*};
 use crate::sorting;
 use crate::support::*;
 
+/// Strict mode would take too much time and memory.
 fn gpu() -> Result<Stream> {
-    Context::new(0)?.new_stream()
+    Context::auto()?.new_stream()
 }
 
 #[test]

@@ -162,5 +162,11 @@ fn every_layout_is_multiplied_on_every_generation() -> Result<()> {
             check::<f16, f32>(&stream, [1, 9, 20, 2000], [a, b, Rows])?;
         }
     }
+    // Each of these fills Hopper's four simulated multiprocessors with another of its tilings.
+    let hopper = generation("sm_90a")?;
+    for [m, n] in [[500, 56], [250, 248], [250, 376], [250, 504]] {
+        check::<bf16, bf16>(&hopper, [1, m, n, 200], [Rows, Columns, Rows])?;
+        check::<bf16, bf16>(&hopper, [1, m, n, 200], [Columns, Rows, Rows])?;
+    }
     Ok(())
 }
