@@ -140,8 +140,10 @@ __device__ inline operand_description describe(unsigned address, unsigned box_by
 template <class T, unsigned N, bool A_DEEP, bool B_DEEP>
 __device__ void wgmma(float (&sums)[N / 2], operand_description a, operand_description b, int keep) {
     WGMMA(64, THIRTY "%30, %31", "%32", "%33", "%34", "%35, %36", SUMS_32(0));
-    WGMMA(128, THIRTY TEN(3) TEN(4) TEN(5) "%60, %61, %62, %63", "%64", "%65", "%66", "%67, %68", SUMS_32(0), SUMS_32(32));
-    WGMMA(192, NINETY "%90, %91, %92, %93, %94, %95", "%96", "%97", "%98", "%99, %100", SUMS_32(0), SUMS_32(32), SUMS_32(64));
+    WGMMA(128, THIRTY TEN(3) TEN(4) TEN(5) "%60, %61, %62, %63", "%64", "%65", "%66", "%67, %68",
+          SUMS_32(0), SUMS_32(32));
+    WGMMA(192, NINETY "%90, %91, %92, %93, %94, %95", "%96", "%97", "%98", "%99, %100",
+          SUMS_32(0), SUMS_32(32), SUMS_32(64));
     WGMMA(256, NINETY TEN(9) TEN(10) TEN(11) "%120, %121, %122, %123, %124, %125, %126, %127", "%128", "%129", "%130",
           "%131, %132", SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96));
 }

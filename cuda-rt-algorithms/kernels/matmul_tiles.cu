@@ -132,7 +132,9 @@ struct tile_sums<T, A, B, TILE, true> {
             piece<wmma::matrix_a, T, choose<A::STAYS_DEEP, wmma::row_major, wmma::col_major>> left;
             piece<wmma::matrix_b, T, choose<B::STAYS_DEEP, wmma::col_major, wmma::row_major>> right[ACROSS];
 #pragma unroll
-            for (unsigned j = 0; j < ACROSS; j++) wmma::load_matrix_sync(right[j], b + B::offset(column(j), depth), B::PITCH);
+            for (unsigned j = 0; j < ACROSS; j++) {
+                wmma::load_matrix_sync(right[j], b + B::offset(column(j), depth), B::PITCH);
+            }
 #pragma unroll
             for (unsigned i = 0; i < DOWN; i++) {
                 wmma::load_matrix_sync(left, a + A::offset(row(i), depth), A::PITCH);
@@ -151,7 +153,8 @@ struct tile_sums<T, A, B, TILE, true> {
             __syncwarp();
 #pragma unroll 1
             for (unsigned at = lane(); at < PIECE * PIECE; at += WARP) {
-                c.put(first_row + row(i / ACROSS) + at / PIECE, first_column + column(i % ACROSS) + at % PIECE, staging[at]);
+                c.put(first_row + row(i / ACROSS) + at / PIECE, first_column + column(i % ACROSS) + at % PIECE,
+                      staging[at]);
             }
             __syncwarp();
         }
@@ -170,7 +173,8 @@ multiply_tiles(matrices<const T> a, matrices<const T> b, matrices<C> c, unsigned
     unsigned down = (c.shape(1) + TILE - 1) / TILE, across = (c.shape(2) + TILE - 1) / TILE;
     unsigned layer = blockIdx.x / (down * across), tile = blockIdx.x % (down * across);
     size_t row = size_t(tile % down) * TILE, column = size_t(tile / down) * TILE;
-    auto left = matrix(a, layer / parts).part(layer % parts, span), right = matrix(b, layer / parts).part(layer % parts, span);
+    auto left = matrix(a, layer / parts).part(layer % parts, span);
+    auto right = matrix(b, layer / parts).part(layer % parts, span);
 
     tile_sums<T, left_step, right_step, TILE> sums;
     for (size_t depth = 0, stage = 0; depth < left.columns + STEP<T>; depth += STEP<T>, stage ^= STAGE) {

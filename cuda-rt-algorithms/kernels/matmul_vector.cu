@@ -27,7 +27,8 @@ struct strip_of_block {
     matrix<const T> x, w;
 
     // A thread has so little work that divisions count, and most launches have one layer.
-    __device__ strip_of_block(const matrices<const T>& a, const matrices<const T>& b, unsigned parts, size_t span, unsigned strips)
+    __device__ strip_of_block(const matrices<const T>& a, const matrices<const T>& b, unsigned parts, size_t span,
+                              unsigned strips)
         : layer(0), strip(blockIdx.x), x(a, 0), w(b, 0) {
         if (gridDim.x == strips) return;
         layer = blockIdx.x / strips;
@@ -69,7 +70,9 @@ multiply_along(matrices<const T> a, matrices<const T> b, matrices<C> c, unsigned
 #pragma unroll
         for (unsigned i = 0; i < LOADS; i++, row += step * w.across) loaded[i].load_if(first + i * step < depth, row);
 #pragma unroll
-        for (unsigned i = 0; i < LOADS; i++, factor += step * x.across) factors[i].load_if(first + i * step < depth, factor);
+        for (unsigned i = 0; i < LOADS; i++, factor += step * x.across) {
+            factors[i].load_if(first + i * step < depth, factor);
+        }
 #pragma unroll
         for (unsigned i = 0; i < LOADS; i++) {
 #pragma unroll
@@ -111,7 +114,9 @@ multiply_across(matrices<const T> a, matrices<const T> b, matrices<C> c, unsigne
 #pragma unroll
         for (unsigned i = 0; i < LOADS; i++, row += step * w.across) loaded[i].load_if(first + i * step < depth, row);
 #pragma unroll
-        for (unsigned i = 0; i < LOADS; i++, factor += step * x.across) factors[i].load_if(first + i * step < depth, factor);
+        for (unsigned i = 0; i < LOADS; i++, factor += step * x.across) {
+            factors[i].load_if(first + i * step < depth, factor);
+        }
 #pragma unroll
         for (unsigned i = 0; i < LOADS; i++) {
 #pragma unroll

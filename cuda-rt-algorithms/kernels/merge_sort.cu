@@ -151,7 +151,8 @@ __device__ size_t taken_from_left(const K* left, size_t left_len, size_t right_l
     size_t low = count - least(count, right_len), high = least(count, left_len);
     while (low < high) {
         size_t step = (high - low + WARP - 1) / WARP, probe = low + (lane() + 1) * step - 1;
-        bool is_taken = probe < high && !order.precedes(order.key_of(left[left_len + count - 1 - probe]), order.key_of(left[probe]));
+        bool is_taken = probe < high &&
+                        !order.precedes(order.key_of(left[left_len + count - 1 - probe]), order.key_of(left[probe]));
         unsigned leading = __clz(~__brev(__ballot_sync(ALL_LANES, is_taken)));
         low += leading * step;
         high = least(high, low + step - 1);

@@ -90,7 +90,8 @@ __device__ __forceinline__ void start_copy(V* to, const V* from) {
 #pragma unroll
         for (unsigned at = 0; at < sizeof(V); at += PIECE) {
             asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
-                         ::"r"(unsigned(__cvta_generic_to_shared(to)) + at), "l"(__cvta_generic_to_global(from) + at), "n"(PIECE));
+                         ::"r"(unsigned(__cvta_generic_to_shared(to)) + at),
+                           "l"(__cvta_generic_to_global(from) + at), "n"(PIECE));
         }
     } else
 #endif
@@ -108,7 +109,7 @@ __device__ __forceinline__ void finish_copies() {
 // Moves `keys`, and `values` if there are any, to their places by one digit.
 //
 // Keys alone are first ranked by an atomic for each. That is stable only if the hardware serves the
-// lanes in order, which it does but does not promise. So the block checks that its tile came out
+// lanes in order, which nothing promises. So the block checks that its tile came out
 // sorted, and otherwise does it again with votes.
 template <class K, class Value, bool HAS_VALUES, class Count>
 __global__ void __launch_bounds__(THREADS, BLOCKS)
@@ -163,7 +164,8 @@ move_by_digit(slice<const K> keys, slice<const Value> values, slice<K> keys_out,
         }
         Count start = 0;
         if (blockIdx.x == 0) {
-            start = of_lower_digits(has_digit, has_digit ? Count(totals.data()[place * DIGITS + threadIdx.x]) : 0, grid_sums);
+            Count total = has_digit ? Count(totals.data()[place * DIGITS + threadIdx.x]) : 0;
+            start = of_lower_digits(has_digit, total, grid_sums);
             if (has_digit) entries.publish(entries.FROM_START, start + count);
         }
         const unsigned start_in_tile = of_lower_digits(has_digit, count, tile_sums);
@@ -185,7 +187,9 @@ move_by_digit(slice<const K> keys, slice<const Value> values, slice<K> keys_out,
             for (unsigned i = 0; i < ITEMS; i++) {
                 unsigned at = take_in_order(own_next, digit_of(own[i], same_place));
                 staged_keys[at] = own[i];
-                if (HAS_VALUES && first + i * WARP < len) start_copy(staged_values + at, start_of(values) + first + i * WARP);
+                if (HAS_VALUES && first + i * WARP < len) {
+                    start_copy(staged_values + at, start_of(values) + first + i * WARP);
+                }
             }
         } else {
             // A store would hold back the atomics after it, so they go in batches.

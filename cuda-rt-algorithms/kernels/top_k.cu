@@ -47,7 +47,9 @@ struct candidate_list {
         }
 #pragma unroll 1
         for (int byte = BYTES - 1;; byte--) {
-            auto digit = [&](unsigned i) { return byte >= 0 ? digit_of(own[i], byte) : digit_of(~own_places[i], 4 + byte); };
+            auto digit = [&](unsigned i) {
+                return byte >= 0 ? digit_of(own[i], byte) : digit_of(~own_places[i], 4 + byte);
+            };
             if (threadIdx.x < DIGITS) of_digit[threadIdx.x] = 0;
             __syncthreads();
 #pragma unroll

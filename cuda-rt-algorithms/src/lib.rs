@@ -26,7 +26,7 @@
 //! A call that ends in `_into` writes to buffers of yours. Those, the sorts and the fills never wait for
 //! the device, so a graph can hold them.
 //!
-//! Each module launches the kernel of its name in `kernels/`, and gives that its sizes as defines.
+//! Each module launches its kernels from `kernels/`, and gives them their sizes as defines.
 
 #![warn(missing_debug_implementations)]
 

@@ -21,12 +21,7 @@ fn main() -> Outcome {
     Ok(())
 }
 
-fn simulated_hopper() -> Outcome<Context> {
-    let simulator = cuda_rt::sim::Simulator::builder().architecture("sm_90a").build()?;
-    Ok(cuda_rt::Device::simulated(&simulator, 0)?.primary_context()?)
-}
-
-/// Small integers, whose sums are exact in any order.
+/// Small integers, with which arithmetic is exact.
 fn integers(len: usize) -> Vec<f32> {
     (0..len).map(|_| fastrand::i8(-8..=8).into()).collect()
 }
