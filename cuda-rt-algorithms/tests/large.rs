@@ -9,8 +9,9 @@ use crate::matmul::{self, Layout::*};
 use crate::sorting;
 use crate::support::*;
 
+/// Strict mode would take too much time and memory.
 fn gpu() -> Result<Stream> {
-    Context::new(0)?.new_stream()
+    Context::auto()?.new_stream()
 }
 
 #[test]
@@ -43,6 +44,7 @@ fn millions_of_keys_are_sorted() -> Result<()> {
     let even: Vec<_> = (0..len).map(|_| rng.u32(..)).collect();
     sorting::check(&stream, &even, [1, len], false, false)?;
     sorting::check(&stream, &f32::samples(&mut rng, len), [1, len], true, true)?;
+    sorting::check(&stream, &u16::samples(&mut rng, len), [1, len], false, true)?;
     sorting::check(&stream, &i64::samples(&mut rng, len), [1, len], true, false)
 }
 
