@@ -7,7 +7,7 @@ use cuda_rt::types::Bool;
 use cuda_rt::{CheckedKernel, KernelHandle, Result};
 
 use crate::expression::Expression;
-use crate::refusal::{expect_element, expect_len};
+use crate::refusal::{expect_element, expect_len, refusal};
 use crate::tiling::{fitting, resident};
 use crate::{Number, scratch};
 
@@ -154,7 +154,7 @@ pub fn select<T: DeviceCopy>(
     let mut out = stream.alloc(x.len())?;
     let mut count = stream.alloc(1)?;
     select_into(stream, x, predicate, &mut out, &mut count)?;
-    shortened(stream, out, stream.download(&count)?[0])
+    shortened(stream, out, read_count(stream, &count)?)
 }
 
 /// Writes the elements that pass to the start of `out`, which is as long as `x`, and their number to the one
@@ -179,7 +179,7 @@ pub fn partition<T: DeviceCopy>(
     let mut rest = stream.alloc(x.len())?;
     let mut count = stream.alloc(1)?;
     partition_into(stream, x, predicate, &mut out, &mut rest, &mut count)?;
-    let count = stream.download(&count)?[0];
+    let count = read_count(stream, &count)?;
     Ok((shortened(stream, out, count)?, shortened(stream, rest, x.len().saturating_sub(count))?))
 }
 
@@ -217,6 +217,15 @@ pub(crate) fn flagged_handles<T: DeviceCopy>() -> [KernelHandle; 2] {
 
 pub(crate) fn unique_handle<T: DeviceCopy>() -> KernelHandle {
     select_tiles_handle::<T, FIRST_OF_RUN, false>()
+}
+
+fn read_count(stream: &Stream, count: &DeviceSlice<usize>) -> Result<usize> {
+    if stream.is_capturing() {
+        let reason = "it waits for the count, which a graph cannot; \
+                      use `select_into`, `partition_into` or `unique_into`";
+        return Err(refusal("capture a selection", reason));
+    }
+    Ok(stream.download(count)?[0])
 }
 
 /// The first `count` elements, which are copied where they would hold on to much more memory than their own.

@@ -89,6 +89,15 @@ fn an_expression_that_is_no_cpp_is_a_compile_error() -> Result<()> {
 }
 
 #[test]
+fn a_captured_selection_is_told_which_call_does_not_wait() -> Result<()> {
+    let stream = stream()?;
+    let x = stream.upload(&[1_u32, 1, 2])?;
+    let error = stream.capture(|stream| unique(stream, &x).map(drop)).unwrap_err();
+    assert!(error.to_string().contains("`unique_into`"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn a_graph_replays_the_calls_on_new_data() -> Result<()> {
     let stream = stream()?;
     let len = 13_000;

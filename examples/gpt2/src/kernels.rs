@@ -2,7 +2,7 @@
 
 use cuda_rt::prelude::*;
 
-/// The threads of a block, as `reduce.cuh` expects them.
+/// The threads of a block: 32 warps, as `reduce.cuh` expects.
 pub(crate) const THREADS: u32 = 1024;
 
 /// What changes from one token to the next. It is on the device, so one graph serves every token.
@@ -111,7 +111,7 @@ pub(crate) fn attend(
     total = across_block(total, Sum());
 
     // A warp for each output.
-    for (unsigned d = threadIdx.x / 32; d < size; d += 32) {
+    for (unsigned d = threadIdx.x / 32; d < size; d += blockDim.x / 32) {
         float sum = 0;
         for (unsigned t = threadIdx.x % 32; t <= now; t += 32) sum += scores[t] * values(head, d, t);
         sum = across_warp(sum, Sum());
