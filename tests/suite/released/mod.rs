@@ -32,8 +32,10 @@ macro_rules! files {
 
 type Files = &'static [(&'static str, &'static [u8])];
 
-const RELEASES: &[Files] =
-    &[files!("0.1.0": "kernels.bundle", "released-2dbd9723c8854263fe1497890a08853a.txt")];
+const RELEASES: &[Files] = &[
+    files!("0.1.0": "kernels.bundle", "released-2dbd9723c8854263fe1497890a08853a.txt"),
+    files!("format-2": "kernels.bundle", "checked.bundle", "released-2dbd9723c8854263fe1497890a08853a.txt"),
+];
 
 #[test]
 fn the_files_of_each_release_serve_without_nvrtc() -> Result<()> {
