@@ -95,12 +95,14 @@ pub(crate) fn attend(
     }
     __syncthreads();
 
-    // A thread for each position.
+    // A thread for each position. The long loops step a pointer, whose bounds the guards test once
+    // before the loop. A test of each index would keep the loads from overlapping.
     float highest = -INFINITY;
     for (unsigned t = threadIdx.x; t <= now; t += blockDim.x) {
+        const float* key = &keys(head, 0, t);
         float score = 0;
         #pragma unroll 32
-        for (size_t d = 0; d < keys.shape(1); d++) score += query[d] * keys(head, d, t);
+        for (unsigned d = 0; d < size; d++, key += keys.stride(1)) score += query[d] * *key;
         scores[t] = score;
         highest = fmaxf(highest, score);
     }
@@ -112,8 +114,9 @@ pub(crate) fn attend(
 
     // A warp for each output.
     for (unsigned d = threadIdx.x / 32; d < size; d += blockDim.x / 32) {
+        const float* value = &values(head, d, 0);
         float sum = 0;
-        for (unsigned t = threadIdx.x % 32; t <= now; t += 32) sum += scores[t] * values(head, d, t);
+        for (int t = threadIdx.x % 32; t <= int(now); t += 32) sum += scores[t] * value[t];
         sum = across_warp(sum, Sum());
         if (threadIdx.x % 32 == 0) out(head, d) = sum / total;
     }
