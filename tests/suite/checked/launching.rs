@@ -159,6 +159,25 @@ fn a_wait_gives_up_even_when_there_is_no_room_for_another_report() -> Result<()>
 }
 
 #[test]
+fn a_failure_whose_place_is_taken_still_spoils_its_output() -> Result<()> {
+    #[kernel(checked)]
+    fn poke(out: &mut [u32], at: u32) {
+        "out[at] = 1;"
+    }
+    let stream = stream()?;
+    for between in 12..17 {
+        let mut outputs = [stream.zeros(1)?, stream.zeros(1)?, stream.zeros(1)?];
+        let [first, good, second] = &mut outputs;
+        poke(&stream, threads(1), first, 7)?;
+        (0..between).try_for_each(|_| poke(&stream, threads(1), good, 0))?;
+        poke(&stream, threads(1), second, 8)?;
+        assert_caught(stream.download(first), &["element 7"]);
+        assert_caught(stream.download(second), &["`poke`"]);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_thread_that_leaves_shared_memory_unwritten_ruins_nothing() -> Result<()> {
     #[kernel(checked, block = 32)]
     fn count(keys: &[u32], out: &mut [u32]) {
