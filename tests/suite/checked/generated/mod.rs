@@ -236,6 +236,12 @@ fn random_kernels_stay_inside_and_are_judged_exactly() -> Result<()> {
     run(0..300)
 }
 
+#[test]
+fn a_generated_loop_ends_even_at_the_greatest_number() -> Result<()> {
+    let mut bench = Bench::new()?;
+    [1_020_269, 1_046_507].into_iter().try_for_each(|seed| bench.judge(seed).map(drop))
+}
+
 /// `CUDA_RT_TEST_SEEDS=FIRST..END` chooses others.
 #[test]
 #[ignore = "slow"]

@@ -312,7 +312,8 @@ impl Writer<'_> {
             0 => "%r2".into(),
             _ => self.random.u8(1..4).to_string(),
         };
-        both!(self, "mov.u32 {step}, {stride}; mov.u32 {i}, {};", self.operand());
+        let start = self.operand();
+        both!(self, "mov.u32 {step}, {stride}; mov.u32 {i}, {start};");
         let comparison = match is_down {
             true => self.pick(&["gt.s32", "ge.s32", "ne.s32", "gt.u32"]),
             false => self.pick(&["lt.s32", "lt.u32", "le.s32", "le.u32", "ne.s32"]),
@@ -360,7 +361,9 @@ impl Writer<'_> {
         }
         // Whatever its numbers, a loop ends: after a few turns, unless it is sure to by itself.
         let may_wrap = comparison != "ne.s32" && (self.wildness > 0.0 || is_down);
-        if is_wild || is_tangled || is_off || may_wrap {
+        // A register may hold a negative number, and then the end may be the greatest there is.
+        let may_have_no_end = comparison.starts_with("le") && start.starts_with('%');
+        if is_wild || is_tangled || is_off || may_wrap || may_have_no_end {
             both!(self, "sub.s32 %fuel, %fuel, 1; setp.lt.s32 %yes, %fuel, 0; @%yes bra {after};");
         }
         both!(self, "add.s32 {i}, {i}, {step};");
