@@ -48,7 +48,7 @@ pub(crate) fn check<T: Sample>(
 fn floats_follow_total_cmp_at_every_boundary() -> Result<()> {
     let stream = stream()?;
     let mut rng = Rng::with_seed(1);
-    for len in around(&[9, 288, 4608, 8192]).into_iter().chain([13_000]) {
+    for len in around(&[9, 288, 512, 4608, 8192]).into_iter().chain([13_000]) {
         check(&stream, &f32::samples(&mut rng, len), [1, len], len % 2 == 1, false)?;
     }
     let even: Vec<_> = (0..10_000).map(|_| f32::from_bits(rng.u32(..))).collect();
@@ -59,7 +59,7 @@ fn floats_follow_total_cmp_at_every_boundary() -> Result<()> {
 fn equal_keys_keep_their_order() -> Result<()> {
     let stream = stream()?;
     let mut rng = Rng::with_seed(2);
-    for len in [0, 2, 4608, 4609, 7167, 7168, 30_000] {
+    for len in [0, 2, 289, 511, 4608, 4609, 7167, 7168, 8193, 30_000] {
         check(&stream, &i8::samples(&mut rng, len), [1, len], len % 2 == 0, true)?;
     }
     check(&stream, &f32::samples(&mut rng, 7000), [1, 7000], true, true)
@@ -129,9 +129,9 @@ fn a_comparison_that_is_no_order_stays_within_each_row() -> Result<()> {
 fn every_width_of_number_is_sorted() -> Result<()> {
     fn of<T: Sample>(stream: &Stream) -> Result<()> {
         let x = T::samples(&mut Rng::with_seed(5), 12_000);
-        for shape in [[1, 12_000], [2, 6000]] {
-            check(stream, &x, shape, false, false)?;
-            check(stream, &x, shape, true, true)?;
+        for shape @ [rows, len] in [[1, 12_000], [2, 6000], [1, 500], [1, 2048]] {
+            check(stream, &x[..rows * len], shape, false, false)?;
+            check(stream, &x[..rows * len], shape, true, true)?;
         }
         Ok(())
     }

@@ -249,6 +249,7 @@ fn a_bundle_serves_every_call() -> Result<()> {
         select(s, &x, &Predicate::flags(&flags.cast()?))?;
         histogram(s, &x, 0.0..=1.0, 5)?;
         unique(s, &x)?;
+        sort(s, &mut x.slice_mut(..400))?;
         sort(s, &mut x)
     })
 }

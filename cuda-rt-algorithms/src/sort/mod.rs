@@ -1,7 +1,9 @@
-//! Stable sorts. One long row of numbers takes a radix sort, and all else a merge sort.
+//! Stable sorts. One row of numbers takes a radix sort if it is long, and is ranked if it is short. All else
+//! takes a merge sort.
 
 mod merge;
 mod radix;
+mod rank;
 
 use std::marker::PhantomData;
 
@@ -151,11 +153,13 @@ impl<K: DeviceCopy> Order<K> {
         values: &mut DeviceSlice<V>,
     ) -> Result<()> {
         assert_eq!(values.len(), if HAS_VALUES { keys.len() } else { 0 });
+        let is_one_row = row_len == keys.len();
         match self.0 {
             _ if keys.is_empty() => Ok(()),
-            Comparison::Numeric { descending }
-                if row_len == keys.len() && row_len > merge::tile::<K>() =>
-            {
+            Comparison::Numeric { descending } if is_one_row && rank::suits::<K>(stream, row_len)? => {
+                rank::sort::<K, V, HAS_VALUES>(stream, descending, keys, values)
+            }
+            Comparison::Numeric { descending } if is_one_row && row_len > merge::tile::<K>() => {
                 radix::sort::<K, V, HAS_VALUES>(stream, descending, keys, values)
             }
             _ => merge::sort::<K, V, HAS_VALUES>(stream, &self.0, row_len, keys, values),
@@ -168,6 +172,7 @@ impl<K: DeviceCopy> Order<K> {
         let merge = merge::handle::<K, V, HAS_VALUES>(&self.0)?;
         let mut handles = vec![merge, copy_handle::<K>(), copy_handle::<V>(), number_rows_handle()];
         if let Comparison::Numeric { .. } = self.0 {
+            handles.push(rank::handle::<K, V, HAS_VALUES>());
             handles.extend(radix::handles::<K, V, HAS_VALUES>());
         }
         Ok(handles)
