@@ -80,8 +80,12 @@ fn an_operator_that_leaves_its_memory_is_reported_and_hangs_nothing() -> Result<
 fn an_expression_that_is_no_cpp_is_a_compile_error() -> Result<()> {
     let stream = stream()?;
     let x = stream.upload(&[1, 2])?;
-    for (text, words) in [("y > 0", "\"y\" is undefined"), ("x > 0 // one\n && x < 2", "one line")]
-    {
+    for (text, words) in [
+        ("y > 0", "\"y\" is undefined"),
+        ("y > 0", "EXPRESSION y > 0`"),
+        ("x >", "EXPRESSION x >`"),
+        ("x > 0 // one\n && x < 2", "one line"),
+    ] {
         let error = select(&stream, &x, &Predicate::new(text)).unwrap_err();
         assert!(error.kind() == ErrorKind::Compile && error.to_string().contains(words), "{error}");
     }

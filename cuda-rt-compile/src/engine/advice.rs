@@ -1,5 +1,7 @@
 //! Remedies for the compiler's errors of familiar kinds.
 
+use std::collections::HashSet;
+
 use cuda_rt_sys::nvrtc::Install;
 
 use super::invoke::Texts;
@@ -7,7 +9,7 @@ use super::search::separate;
 use super::{Class, Diagnostic, Program, stand_ins};
 use crate::source::host::{Absent, Separation};
 use crate::source::outline::Place;
-use crate::source::plain_name;
+use crate::source::{Directive, TokenKind, directives, plain_name, tokens};
 
 /// The most headers that a message lists.
 const MAX_LISTED: usize = 8;
@@ -25,7 +27,8 @@ pub(super) fn advice(
         |error: &&Diagnostic| !matches!(error.class(), Class::Unresolved(_) | Class::UnknownOption);
     let headers =
         for_absent(&absent, &separation, program).filter(|_| errors.iter().any(lacks_a_name));
-    let all: Vec<_> = direct.into_iter().chain(headers).collect();
+    let macro_used = errors.first().and_then(|error| for_macro(error, program));
+    let all: Vec<_> = direct.into_iter().chain(macro_used).chain(headers).collect();
     (!all.is_empty()).then(|| all.join("\nhelp: "))
 }
 
@@ -71,6 +74,24 @@ fn for_error(
         }
         _ => for_kernel_code(error).map(str::to_owned),
     }
+}
+
+/// The compiler quotes a line as it is written, so a mistake in a macro's text is nowhere to be seen.
+fn for_macro(error: &Diagnostic, program: &Program) -> Option<String> {
+    let line: HashSet<_> = tokens(error.source_text.as_deref()?).map(|token| token.text).collect();
+    let may_be_the_cause = |define: &Directive<'_>| {
+        let text = &define.tokens[3..];
+        match error.class() {
+            Class::Undefined(name) => text.iter().any(|token| token.text == name),
+            _ => text.iter().any(|token| token.kind != TokenKind::Number),
+        }
+    };
+    let define = directives(&program.source)
+        .filter(|it| it.keyword() == "define" && it.tokens.len() > 3)
+        .filter(|it| line.contains(it.operand()) && !line.contains("define"))
+        .find(may_be_the_cause)?;
+    let first_line = program.source[define.span()].lines().next()?;
+    Some(format!("the first error's line uses `{first_line}`."))
 }
 
 pub(super) fn for_unresolved(name: &str) -> String {
