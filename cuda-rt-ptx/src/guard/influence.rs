@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::algebra::{Algebra, Atom, Linear, Operation};
+use super::algebra::{Algebra, Atom, AtomId, Linear, Operation};
 use super::code::{Step, Target};
 use super::kernel::Kernel;
 use super::regions::{RegionId, Regions};
@@ -18,12 +18,16 @@ pub(super) struct Origins {
     regions: BTreeSet<RegionId>,
     /// Whether it may also be an address that was loaded or computed in some unknown way.
     is_open: bool,
+    /// Whether it may be only a distance between addresses, as `p - a` is. Added to a pointer of
+    /// unknown origin, that leads to none of their regions.
+    is_distance: bool,
 }
 
 impl Origins {
     fn add(&mut self, other: Self) {
         self.regions.extend(other.regions);
         self.is_open |= other.is_open;
+        self.is_distance |= other.is_distance;
     }
 }
 
@@ -60,7 +64,8 @@ pub(super) fn origins(values: &Values, regions: &Regions, algebra: &Algebra) -> 
                 let mut origins = table[id].clone();
                 let is_address = !origins.regions.is_empty();
                 for source in value.choices.iter().chain(&value.converted) {
-                    let found = origins_of(source, &table, regions, algebra);
+                    let mut found = origins_of(source, &table, regions, algebra);
+                    found.is_distance &= marks_open;
                     let is_unknown = found.regions.is_empty() && source.as_constant().is_none();
                     origins.is_open |= marks_open && is_address && is_unknown;
                     origins.add(found);
@@ -74,27 +79,40 @@ pub(super) fn origins(values: &Values, regions: &Regions, algebra: &Algebra) -> 
 }
 
 fn origins_of(value: &Linear, table: &[Origins], regions: &Regions, algebra: &Algebra) -> Origins {
+    let mut origins = Origins::default();
+    // How many more addresses it adds than it subtracts.
+    let mut balance = 0;
+    for &(atom, coefficient) in &value.terms {
+        let term = origins_of_atom(atom, table, regions, algebra);
+        if !term.regions.is_empty() && !term.is_distance {
+            balance += i128::from(coefficient);
+        }
+        if matches!(coefficient, 1 | -1) {
+            origins.add(term);
+        }
+    }
+    Origins { is_distance: !origins.regions.is_empty() && balance < 1, ..origins }
+}
+
+fn origins_of_atom(id: AtomId, table: &[Origins], regions: &Regions, algebra: &Algebra) -> Origins {
     /// A smaller number is some bits of an address, and no address.
     const SMALLEST_ADDRESS: i128 = 1 << 12;
+    let atom = &algebra[id];
     let mut origins = Origins::default();
-    for &(id, _) in value.terms.iter().filter(|(_, it)| matches!(it, 1 | -1)) {
-        let atom = &algebra[id];
-        origins.regions.extend(regions.anchors.get(atom));
-        match atom {
-            Atom::Value(value, _) => origins.add(table[*value].clone()),
-            Atom::Operation(Operation::And, ..) if algebra.range_of(id).high < SMALLEST_ADDRESS => {
-            }
-            Atom::Extended { .. }
-            | Atom::Operation(
-                Operation::And
-                | Operation::Or
-                | Operation::Xor
-                | Operation::Min { .. }
-                | Operation::Max { .. },
-                ..,
-            ) => atom.parts().for_each(|it| origins.add(origins_of(it, table, regions, algebra))),
-            _ => {}
-        }
+    origins.regions.extend(regions.anchors.get(atom));
+    match atom {
+        Atom::Value(value, _) => origins.add(table[*value].clone()),
+        Atom::Operation(Operation::And, ..) if algebra.range_of(id).high < SMALLEST_ADDRESS => {}
+        Atom::Extended { .. }
+        | Atom::Operation(
+            Operation::And
+            | Operation::Or
+            | Operation::Xor
+            | Operation::Min { .. }
+            | Operation::Max { .. },
+            ..,
+        ) => atom.parts().for_each(|it| origins.add(origins_of(it, table, regions, algebra))),
+        _ => {}
     }
     origins
 }
@@ -117,7 +135,7 @@ impl Kernel<'_> {
         let origins = origins_of(address, &self.origins, &self.regions, algebra);
         let serves = |&id: &RegionId| self.regions.all[id].serves(target);
         let known: Vec<_> = origins.regions.iter().copied().filter(serves).collect();
-        if !known.is_empty() && !origins.is_open {
+        if !known.is_empty() && !origins.is_open && !origins.is_distance {
             return Candidates { regions: known, are_guessed: false };
         }
         let could_be = |id: &RegionId| match (target, self.regions.all[*id].space) {

@@ -9,6 +9,7 @@ mod generated;
 mod launching;
 mod runtime_source;
 mod signatures;
+mod sound;
 
 use cuda_rt::{ErrorKind, LaunchConfig, Result};
 
