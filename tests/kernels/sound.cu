@@ -12,3 +12,8 @@ KERNEL(distance) {
     const int* tables[3] = {in, in + 8, in + 16};
     out[T] = tables[at][found - keys];
 }
+
+extern "C" __global__ void stored_parameter(const int* in, int* out, const __grid_constant__ int at) {
+    const int* choices[3] = {in + 5, &at, in + 7};
+    out[T] = *choices[T % 3];
+}

@@ -139,7 +139,6 @@ impl Kernel<'_> {
             return Candidates { regions: known, are_guessed: false };
         }
         let could_be = |id: &RegionId| match (target, self.regions.all[*id].space) {
-            (Target::Generic(_), StateSpace::Parameter) => origins.regions.contains(id),
             (Target::Generic(_), space) => {
                 space == StateSpace::Global || self.code.converted.contains(&space)
             }
