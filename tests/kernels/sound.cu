@@ -17,3 +17,22 @@ extern "C" __global__ void stored_parameter(const int* in, int* out, const __gri
     const int* choices[3] = {in + 5, &at, in + 7};
     out[T] = *choices[T % 3];
 }
+
+// The compiler loads only those bytes of an argument that a function uses.
+__device__ __noinline__ int high_word(unsigned long long x) { return x >> 32; }
+__device__ __noinline__ int second_byte(unsigned x) { return x >> 8 & 255; }
+__device__ __noinline__ float low_float(unsigned long long x) { return 2 * __uint_as_float(x); }
+__device__ __noinline__ float both_floats(unsigned long long x) {
+    float2 pair;
+    memcpy(&pair, &x, 8);
+    return pair.x - pair.y;
+}
+
+KERNEL(argument_parts) {
+    unsigned long long floats = (unsigned long long)__float_as_uint(at) << 32 | __float_as_uint(4 * at);
+    if (T > 0) return;
+    out[0] = high_word(0x700000005 * at);
+    out[1] = second_byte(0x030201 * at);
+    out[2] = low_float(floats);
+    out[3] = both_floats(floats);
+}

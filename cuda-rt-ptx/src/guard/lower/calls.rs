@@ -5,6 +5,8 @@ use super::{Input, Lowered, Lowering, format};
 use crate::guard::code::{Access, End, Kind, Operand, RegisterId, Size, Step, SymbolId, Target};
 use crate::{Function, Instruction, MAX_NESTING, StateSpace, Type, demangle};
 
+const MISTYPED: &str = "an argument of a call does not have its declared type";
+
 impl<'a> Lowering<'a> {
     pub(super) fn call(&mut self, operands: &[crate::Operand<'a>], scopes: &mut Scopes) -> Lowered {
         use crate::Operand::{List, Name};
@@ -88,33 +90,67 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    /// The move that a load or a store of an argument of a call is, if that lives in a register.
-    pub(super) fn move_of_argument(
+    /// The moves that a load or a store of an argument of a call is, if that lives in a register.
+    pub(super) fn moves_of_argument(
         &mut self,
         instruction: &Instruction<'a>,
         scopes: &mut Scopes,
-    ) -> Lowered<Option<Step<'a>>> {
+    ) -> Lowered<Option<Vec<Step<'a>>>> {
         use crate::Operand::{Address, Name, Offset};
         let (address, value, ty) =
             match (instruction.opcode, &instruction.operands[..], &instruction.modifiers[..]) {
-                ("ld", [value, Address(address)], [_, ty])
+                ("ld", [value, Address(address)], [_, ty] | [_, "v2" | "v4", ty])
                 | ("st", [Address(address), value], [_, ty]) => (address, value, *ty),
                 _ => return Ok(None),
             };
-        let [Name(name) | Offset(name, 0)] = address[..] else { return Ok(None) };
+        let (name, offset) = match address[..] {
+            [Name(name)] => (name, 0),
+            [Offset(name, offset)] if offset == 0 || instruction.opcode == "ld" => (name, offset),
+            _ => return Ok(None),
+        };
         let Ok(Binding::Argument(argument)) = self.argument(name, scopes) else { return Ok(None) };
-        let mut operands = vec![Operand::register(argument), self.operand(value, scopes)?];
-        if instruction.opcode == "ld" {
-            operands.reverse();
+        let outputs = match self.operand(value, scopes)? {
+            value if instruction.opcode == "st" => {
+                return Ok(Some(vec![self.transfer(Operand::register(argument), value, ty)?]));
+            }
+            Operand::Vector(parts) => parts,
+            single => vec![single],
+        };
+        // The compiler loads only the bytes that a function uses.
+        let bits = Type::parse(ty).ok_or(MISTYPED)?.bits();
+        let moves = (0..).zip(outputs).map(|(position, output)| {
+            let start = offset.saturating_mul(8).saturating_add(position * i64::from(bits));
+            let part = self.part_of(argument, start, bits)?;
+            self.transfer(output, Operand::register(part), ty)
+        });
+        moves.collect::<Lowered<_>>().map(Some)
+    }
+
+    /// A register whose low `bits` are those of `argument` from `start` on.
+    fn part_of(&mut self, argument: RegisterId, start: i64, bits: u32) -> Lowered<RegisterId> {
+        let whole = self.code.registers[argument].bits();
+        if !(0..=i64::from(whole) - i64::from(bits)).contains(&start) {
+            return Err(MISTYPED.into());
         }
+        let mut part = argument;
+        if start > 0 {
+            let (name, ty) = if whole == 64 { ("u64", Type::B64) } else { ("u32", Type::B32) };
+            let inputs = [Operand::register(part), Operand::integer(start)];
+            part = self.compute("shr", &[name], ty, &inputs);
+        }
+        // Only `mov` can give a float its bits, and that wants a register of the same width.
+        if (whole, bits) == (64, 32) {
+            part = self.compute("cvt", &["u32", "u64"], Type::B32, &[Operand::register(part)]);
+        }
+        Ok(part)
+    }
+
+    /// Moves a value of the type `ty`, between registers that may be wider than that.
+    fn transfer(&self, to: Operand<'a>, from: Operand<'a>, ty: &'a str) -> Lowered<Step<'a>> {
+        let operands = vec![to, from];
         let bits = Type::parse(ty).map(Type::bits);
         if operands.iter().all(|it| self.bits_of(it).is_none_or(|own| Some(own) == bits)) {
-            return Ok(Some(Step {
-                opcode: "mov",
-                modifiers: vec![ty],
-                operands,
-                ..Step::default()
-            }));
+            return Ok(Step { opcode: "mov", modifiers: vec![ty], operands, ..Step::default() });
         }
         let integer = |bits| {
             let signed = ty.starts_with('s');
@@ -124,8 +160,8 @@ impl<'a> Lowering<'a> {
         };
         let modifiers =
             [self.bits_of(&operands[0]), bits].map(integer).into_iter().collect::<Option<_>>();
-        let modifiers = modifiers.ok_or("an argument of a call does not have its declared type")?;
-        Ok(Some(Step { opcode: "cvt", modifiers, operands, ..Step::default() }))
+        let modifiers = modifiers.ok_or(MISTYPED)?;
+        Ok(Step { opcode: "cvt", modifiers, operands, ..Step::default() })
     }
 
     /// Follows string literals through registers.

@@ -117,14 +117,21 @@ impl<'a> Lowering<'a> {
         if DROPPED.contains(&opcode) {
             return Ok(());
         }
-        let mut step = match self.move_of_argument(instruction, scopes)? {
-            Some(step) => Step { guard, ..step },
-            None => {
-                let operands = operands.iter().map(|it| self.operand(it, scopes));
-                let operands = operands.collect::<Lowered<_>>()?;
-                Step { guard, opcode, modifiers: modifiers.clone(), operands, ..Step::default() }
-            }
-        };
+        if let Some(moves) = self.moves_of_argument(instruction, scopes)? {
+            return moves.into_iter().try_for_each(|step| self.append(Step { guard, ..step }));
+        }
+        let operands = operands.iter().map(|it| self.operand(it, scopes));
+        let operands = operands.collect::<Lowered<_>>()?;
+        self.append(Step {
+            guard,
+            opcode,
+            modifiers: modifiers.clone(),
+            operands,
+            ..Step::default()
+        })
+    }
+
+    fn append(&mut self, mut step: Step<'a>) -> Lowered {
         if step.modifiers.iter().any(|it| it.contains("::cluster") || *it == "bulk") {
             return Err(unknown(&step));
         }
