@@ -36,3 +36,11 @@ KERNEL(argument_parts) {
     out[2] = low_float(floats);
     out[3] = both_floats(floats);
 }
+
+KERNEL(negated_skip) {
+    __shared__ int tile[4];
+    asm volatile("{ .reg .pred copies; setp.ne.s32 copies, %2, 0; cp.async.ca.shared.global [%0], [%1], 4, !copies; }"
+                 :: "r"((unsigned)__cvta_generic_to_shared(tile + T)), "l"(in + 62 + T), "r"(int(T <= at)));
+    asm volatile("cp.async.wait_all;" ::: "memory");
+    out[T] = tile[T];
+}

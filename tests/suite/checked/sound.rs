@@ -31,4 +31,5 @@ results! {
     a_distance_within_one_array_may_index_another: distance => [8, 9, 10, 11];
     a_pointer_to_a_parameter_may_pass_through_memory: stored_parameter => [5, 1, 7, 5];
     a_function_may_read_parts_of_an_argument: argument_parts => [7, 2, 8, 3];
+    an_async_copy_may_be_skipped_by_a_negated_predicate: negated_skip => [62, 63, 0, 0];
 }

@@ -268,8 +268,16 @@ impl<'a> Lowering<'a> {
             ) if rest.len() <= 1 => {
                 let bytes = *bytes as u32;
                 let mut read = rest.first().cloned();
-                if let Some(ignores) = read.clone().filter(|it| self.bits_of(it) == Some(1)) {
-                    let choices = [Operand::integer(0), Operand::integer(bytes.into()), ignores];
+                let [none, all] = [0, bytes.into()].map(Operand::integer);
+                // A predicate says to ignore the source.
+                let choices = match rest {
+                    [ignores] if self.bits_of(ignores) == Some(1) => {
+                        Some([none, all, ignores.clone()])
+                    }
+                    &[Operand::Not(copies)] => Some([all, none, Operand::register(copies)]),
+                    _ => None,
+                };
+                if let Some(choices) = choices {
                     let count = self.compute("selp", &["u32"], Type::B32, &choices);
                     step.operands[3] = Operand::register(count);
                     read = Some(Operand::register(count));
