@@ -75,6 +75,23 @@ fn an_index_that_a_mask_bounds_needs_no_check() {
 }
 
 #[test]
+fn what_only_global_memory_can_do_is_not_let_through_to_shared_memory() {
+    let branches = |instruction| {
+        let body =
+            format!(".shared .align 32 .b8 wide[32]; cvta.shared.u64 %p, wide; {instruction};");
+        branches_on_checks(&hot(&guarded(&body).unwrap()))
+    };
+    assert_eq!(["red.add.f32 [%p], %v", "st.v2.b64 [%p], {%x, %y}"].map(branches), [0, 0]);
+    for instruction in [
+        "red.add.v2.f32 [%p], {%v, %v}",
+        "atom.add.v2.f32 {%i, %n}, [%p], {%v, %v}",
+        "st.v4.b64 [%p], {%x, %y, %x, %y}",
+    ] {
+        assert_eq!(branches(instruction), 1, "{instruction}");
+    }
+}
+
+#[test]
 fn a_loop_that_steps_evenly_is_checked_before_it_starts() {
     let entry = guarded(LOOP).unwrap();
     let hot = hot(&entry);

@@ -170,12 +170,17 @@ impl<'a> Lowering<'a> {
             "cvta" => self.conversion(step)?,
             "ld" | "ldu" | "st" | "atom" | "red" => {
                 let bytes = bytes_moved(step).ok_or_else(|| unknown(step))?;
-                let (position, writes, spaces) = match step.opcode {
+                let (position, writes, mut spaces) = match step.opcode {
                     "ld" | "ldu" => (1, false, ANYWHERE),
                     "st" => (0, true, ANYWHERE),
                     "atom" => (1, true, BETWEEN_THREADS),
                     _ => (0, true, BETWEEN_THREADS),
                 };
+                // Only global memory has atomics on vectors, and accesses of more than 16 bytes.
+                let is_vector = ["v2", "v4", "v8"].iter().any(|it| step.has(it));
+                if bytes > 16 || (is_vector && matches!(step.opcode, "atom" | "red")) {
+                    spaces = &[Global];
+                }
                 // `ldu` asks that all lanes have the same address.
                 if step.opcode == "ldu" {
                     step.opcode = "ld";
