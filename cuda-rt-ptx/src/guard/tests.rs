@@ -101,6 +101,26 @@ fn a_loop_that_steps_evenly_is_checked_before_it_starts() {
 }
 
 #[test]
+fn an_atomic_keeps_the_operands_that_it_also_writes() {
+    for atomic in
+        ["atom.global.add.v2.f32 {%i, %n}, [%p], {%i, %n}", "atom.global.exch.b128 %q, [%p], %q"]
+    {
+        // After a load, an access gets a predicate, and its outputs are cleared before it.
+        let body = format!(
+            ".reg .b128 %q; ld.global.u32 %v, [%x]; mad.wide.u32 %p, %v, 16, %y; {atomic};"
+        );
+        let entry = guarded(&body).unwrap();
+        let line = entry.lines().find(|line| line.contains(" atom.")).expect(&entry);
+        let (outputs, inputs) = line.split_once('[').unwrap();
+        let mut outputs = outputs.split([' ', '{', '}', ',']).filter(|it| it.starts_with('%'));
+        assert!(
+            outputs.all(|it| !inputs.split([' ', '{', '}', ',', ';']).any(|input| input == it)),
+            "{line}"
+        );
+    }
+}
+
+#[test]
 fn an_unknown_instruction_is_refused_only_where_it_can_be_reached() {
     let refusal = guarded("multimem.st.global.f32 [%y], %v;").unwrap_err();
     assert!(refusal.text.contains("`multimem.st.global.f32` cannot be guarded"), "{refusal:?}");

@@ -374,7 +374,11 @@ impl<'a> Lowering<'a> {
             _ => return Err(unknown(step)),
         }
         let outputs = step.outputs();
-        for operand in step.operands.iter_mut().skip(1) {
+        let inputs = step.operands.iter_mut().skip(1).flat_map(|operand| match operand {
+            Operand::Vector(parts) => &mut parts[..],
+            single => std::slice::from_mut(single),
+        });
+        for operand in inputs {
             if let Operand::Register(input, _) = operand
                 && outputs.contains(input)
             {

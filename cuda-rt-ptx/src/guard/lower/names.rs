@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Input, Lowered, Lowering};
-use crate::guard::code::{BlockId, Operand, Register, RegisterId, Symbol, SymbolId};
+use crate::guard::code::{BlockId, Operand, Register, RegisterId, Step, Symbol, SymbolId};
 use crate::guard::contract::SLICE_BYTES;
 use crate::guard::print::{ADDED_PARAMETER, SCRATCH};
 use crate::guard::{Contract, Parameter};
@@ -322,12 +322,18 @@ impl<'a> Lowering<'a> {
 
     /// A new register with the same type and value.
     pub(super) fn copy(&mut self, register: RegisterId) -> Lowered<RegisterId> {
-        let (name, ty) = match self.code.registers[register].bits() {
-            32 => ("b32", Type::B32),
-            64 => ("b64", Type::B64),
-            16 => ("b16", Type::B16),
+        let original = self.code.registers[register];
+        let name = match original.bits() {
+            16 => "b16",
+            32 => "b32",
+            64 => "b64",
+            128 => "b128",
             bits => return Err(format!("it both reads and writes a register of {bits} bits")),
         };
-        Ok(self.compute("mov", &[name], ty, &[Operand::register(register)]))
+        self.code.registers.push(Register { is_scratch: false, ..original });
+        let copy = self.code.registers.len() - 1;
+        let operands = [copy, register].map(Operand::register).into();
+        self.push(Step { opcode: "mov", modifiers: vec![name], operands, ..Step::default() });
+        Ok(copy)
     }
 }
