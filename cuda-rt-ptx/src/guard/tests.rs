@@ -128,6 +128,12 @@ fn an_unknown_instruction_is_refused_only_where_it_can_be_reached() {
 }
 
 #[test]
+fn a_sampler_beside_a_texture_is_refused() {
+    let refusal = guarded("tex.1d.v4.s32.s32 {%v, %v, %v, %v}, [%x, %y, {%i}];").unwrap_err();
+    assert!(refusal.text.contains("this sampler could be any"), "{refusal:?}");
+}
+
+#[test]
 fn the_verifier_notices_each_check_that_is_taken_out_or_turned_round() {
     for body in [NEIGHBOURS, LOOP, GATHER] {
         let entry = guarded(body).unwrap();

@@ -222,6 +222,13 @@ impl<'a> Lowering<'a> {
                 let size = Size::Row { lanes };
                 self.access(step, position, &[Shared], size, LINE_ALIGNMENT, writes)?;
             }
+            "tex" | "tld4" if matches!(step.operands.get(1), Some(Operand::Address(it)) if it.len() > 2) =>
+            {
+                return Err(
+                    "this sampler could be any; leave it out, so that the texture's own is used"
+                        .into(),
+                );
+            }
             "tex" | "tld4" | "txq" => step.kind = Kind::Texture,
             "suld" | "sust" | "sured" if step.has("trap") => {
                 return Err(
