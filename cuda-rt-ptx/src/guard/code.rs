@@ -7,7 +7,7 @@ pub(super) type RegisterId = usize;
 pub(super) type SymbolId = usize;
 pub(super) type BlockId = usize;
 
-/// The alignment of each line of a matrix, which is also the size of a [`Size::Row`].
+/// The alignment of a matrix and of each line that is this long, and the size of a [`Size::Row`].
 pub(super) const LINE_ALIGNMENT: u32 = 16;
 
 #[derive(Default)]

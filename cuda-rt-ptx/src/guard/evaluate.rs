@@ -257,10 +257,12 @@ impl Evaluator<'_> {
             Size::Lines { count, elements, element_bytes, ref stride } => {
                 let Some(stride) = self.number(stride, Width::Narrow) else { return impossible };
                 let pitch = self.algebra.widened(&stride) * i64::from(element_bytes);
-                let is_aligned = self.algebra.aligned(&pitch, LINE_ALIGNMENT);
+                let bytes = elements * element_bytes;
+                // Lines of 8 bytes may follow each other without a gap.
+                let is_aligned = self.algebra.aligned(&pitch, LINE_ALIGNMENT.min(bytes));
                 let conditions = Test::all([is_aligned, self.algebra.below(stride, MAX_STRIDE)]);
                 let extent = pitch * i64::from(count - 1);
-                Reach { bytes: elements * element_bytes, extent, conditions, ..plain }
+                Reach { bytes, extent, conditions, ..plain }
             }
         }
     }

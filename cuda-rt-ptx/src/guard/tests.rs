@@ -92,6 +92,17 @@ fn what_only_global_memory_can_do_is_not_let_through_to_shared_memory() {
 }
 
 #[test]
+fn a_matrix_of_bytes_may_have_its_short_lines_packed() {
+    let branches = |stride| {
+        let body =
+            format!("wmma.load.a.sync.aligned.col.m8n32k16.shared.s8 {{%v}}, [tile], {stride};");
+        branches_on_checks(&hot(&guarded(&body).unwrap()))
+    };
+    // One branch is for a warp that is not whole.
+    assert_eq!([8, 6, 16].map(branches), [1, 2, 2]);
+}
+
+#[test]
 fn a_loop_that_steps_evenly_is_checked_before_it_starts() {
     let entry = guarded(LOOP).unwrap();
     let hot = hot(&entry);
