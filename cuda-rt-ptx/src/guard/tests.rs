@@ -75,6 +75,34 @@ fn an_index_that_a_mask_bounds_needs_no_check() {
 }
 
 #[test]
+fn what_only_global_memory_can_do_is_not_let_through_to_shared_memory() {
+    let branches = |instruction| {
+        let body =
+            format!(".shared .align 32 .b8 wide[32]; cvta.shared.u64 %p, wide; {instruction};");
+        branches_on_checks(&hot(&guarded(&body).unwrap()))
+    };
+    assert_eq!(["red.add.f32 [%p], %v", "st.v2.b64 [%p], {%x, %y}"].map(branches), [0, 0]);
+    for instruction in [
+        "red.add.v2.f32 [%p], {%v, %v}",
+        "atom.add.v2.f32 {%i, %n}, [%p], {%v, %v}",
+        "st.v4.b64 [%p], {%x, %y, %x, %y}",
+    ] {
+        assert_eq!(branches(instruction), 1, "{instruction}");
+    }
+}
+
+#[test]
+fn a_matrix_of_bytes_may_have_its_short_lines_packed() {
+    let branches = |stride| {
+        let body =
+            format!("wmma.load.a.sync.aligned.col.m8n32k16.shared.s8 {{%v}}, [tile], {stride};");
+        branches_on_checks(&hot(&guarded(&body).unwrap()))
+    };
+    // One branch is for a warp that is not whole.
+    assert_eq!([8, 6, 16].map(branches), [1, 2, 2]);
+}
+
+#[test]
 fn a_loop_that_steps_evenly_is_checked_before_it_starts() {
     let entry = guarded(LOOP).unwrap();
     let hot = hot(&entry);
@@ -84,10 +112,36 @@ fn a_loop_that_steps_evenly_is_checked_before_it_starts() {
 }
 
 #[test]
+fn an_atomic_keeps_the_operands_that_it_also_writes() {
+    for atomic in
+        ["atom.global.add.v2.f32 {%i, %n}, [%p], {%i, %n}", "atom.global.exch.b128 %q, [%p], %q"]
+    {
+        // After a load, an access gets a predicate, and its outputs are cleared before it.
+        let body = format!(
+            ".reg .b128 %q; ld.global.u32 %v, [%x]; mad.wide.u32 %p, %v, 16, %y; {atomic};"
+        );
+        let entry = guarded(&body).unwrap();
+        let line = entry.lines().find(|line| line.contains(" atom.")).expect(&entry);
+        let (outputs, inputs) = line.split_once('[').unwrap();
+        let mut outputs = outputs.split([' ', '{', '}', ',']).filter(|it| it.starts_with('%'));
+        assert!(
+            outputs.all(|it| !inputs.split([' ', '{', '}', ',', ';']).any(|input| input == it)),
+            "{line}"
+        );
+    }
+}
+
+#[test]
 fn an_unknown_instruction_is_refused_only_where_it_can_be_reached() {
     let refusal = guarded("multimem.st.global.f32 [%y], %v;").unwrap_err();
     assert!(refusal.text.contains("`multimem.st.global.f32` cannot be guarded"), "{refusal:?}");
     assert!(guarded("ret; multimem.st.global.f32 [%y], %v;").is_ok());
+}
+
+#[test]
+fn a_sampler_beside_a_texture_is_refused() {
+    let refusal = guarded("tex.1d.v4.s32.s32 {%v, %v, %v, %v}, [%x, %y, {%i}];").unwrap_err();
+    assert!(refusal.text.contains("this sampler could be any"), "{refusal:?}");
 }
 
 #[test]

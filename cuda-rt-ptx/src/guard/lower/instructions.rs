@@ -117,14 +117,21 @@ impl<'a> Lowering<'a> {
         if DROPPED.contains(&opcode) {
             return Ok(());
         }
-        let mut step = match self.move_of_argument(instruction, scopes)? {
-            Some(step) => Step { guard, ..step },
-            None => {
-                let operands = operands.iter().map(|it| self.operand(it, scopes));
-                let operands = operands.collect::<Lowered<_>>()?;
-                Step { guard, opcode, modifiers: modifiers.clone(), operands, ..Step::default() }
-            }
-        };
+        if let Some(moves) = self.moves_of_argument(instruction, scopes)? {
+            return moves.into_iter().try_for_each(|step| self.append(Step { guard, ..step }));
+        }
+        let operands = operands.iter().map(|it| self.operand(it, scopes));
+        let operands = operands.collect::<Lowered<_>>()?;
+        self.append(Step {
+            guard,
+            opcode,
+            modifiers: modifiers.clone(),
+            operands,
+            ..Step::default()
+        })
+    }
+
+    fn append(&mut self, mut step: Step<'a>) -> Lowered {
         if step.modifiers.iter().any(|it| it.contains("::cluster") || *it == "bulk") {
             return Err(unknown(&step));
         }
@@ -163,12 +170,17 @@ impl<'a> Lowering<'a> {
             "cvta" => self.conversion(step)?,
             "ld" | "ldu" | "st" | "atom" | "red" => {
                 let bytes = bytes_moved(step).ok_or_else(|| unknown(step))?;
-                let (position, writes, spaces) = match step.opcode {
+                let (position, writes, mut spaces) = match step.opcode {
                     "ld" | "ldu" => (1, false, ANYWHERE),
                     "st" => (0, true, ANYWHERE),
                     "atom" => (1, true, BETWEEN_THREADS),
                     _ => (0, true, BETWEEN_THREADS),
                 };
+                // Only global memory has atomics on vectors, and accesses of more than 16 bytes.
+                let is_vector = ["v2", "v4", "v8"].iter().any(|it| step.has(it));
+                if bytes > 16 || (is_vector && matches!(step.opcode, "atom" | "red")) {
+                    spaces = &[Global];
+                }
                 // `ldu` asks that all lanes have the same address.
                 if step.opcode == "ldu" {
                     step.opcode = "ld";
@@ -209,6 +221,13 @@ impl<'a> Lowering<'a> {
                 };
                 let size = Size::Row { lanes };
                 self.access(step, position, &[Shared], size, LINE_ALIGNMENT, writes)?;
+            }
+            "tex" | "tld4" if matches!(step.operands.get(1), Some(Operand::Address(it)) if it.len() > 2) =>
+            {
+                return Err(
+                    "this sampler could be any; leave it out, so that the texture's own is used"
+                        .into(),
+                );
             }
             "tex" | "tld4" | "txq" => step.kind = Kind::Texture,
             "suld" | "sust" | "sured" if step.has("trap") => {
@@ -261,8 +280,16 @@ impl<'a> Lowering<'a> {
             ) if rest.len() <= 1 => {
                 let bytes = *bytes as u32;
                 let mut read = rest.first().cloned();
-                if let Some(ignores) = read.clone().filter(|it| self.bits_of(it) == Some(1)) {
-                    let choices = [Operand::integer(0), Operand::integer(bytes.into()), ignores];
+                let [none, all] = [0, bytes.into()].map(Operand::integer);
+                // A predicate says to ignore the source.
+                let choices = match rest {
+                    [ignores] if self.bits_of(ignores) == Some(1) => {
+                        Some([none, all, ignores.clone()])
+                    }
+                    &[Operand::Not(copies)] => Some([all, none, Operand::register(copies)]),
+                    _ => None,
+                };
+                if let Some(choices) = choices {
                     let count = self.compute("selp", &["u32"], Type::B32, &choices);
                     step.operands[3] = Operand::register(count);
                     read = Some(Operand::register(count));
@@ -354,7 +381,11 @@ impl<'a> Lowering<'a> {
             _ => return Err(unknown(step)),
         }
         let outputs = step.outputs();
-        for operand in step.operands.iter_mut().skip(1) {
+        let inputs = step.operands.iter_mut().skip(1).flat_map(|operand| match operand {
+            Operand::Vector(parts) => &mut parts[..],
+            single => std::slice::from_mut(single),
+        });
+        for operand in inputs {
             if let Operand::Register(input, _) = operand
                 && outputs.contains(input)
             {
