@@ -6,12 +6,18 @@ use cuda_rt::prelude::*;
 use super::{assert_caught, threads};
 use crate::support::stream;
 
-/// Tests that a kernel gives these results in four threads, for the input 0 to 63 and an `at` of 1.
+/// Tests that a kernel gives these results in four threads, with guards and without, for the input 0 to 63
+/// and an `at` of 1.
 macro_rules! results {
     ($($test:ident: $kernel:ident => $expected:expr;)*) => {
         #[kernels(file = "tests/kernels/sound.cu", checked)]
         mod file {
             $(pub fn $kernel(input: &[i32], out: &mut [i32], at: i32);)*
+        }
+        #[kernels(file = "tests/kernels/sound.cu")]
+        mod unchecked {
+            use super::*;
+            $(pub fn $kernel(input: DeviceConstPtr<i32>, out: DevicePtr<i32>, at: i32);)*
         }
         $(
             #[test]
@@ -20,6 +26,10 @@ macro_rules! results {
                 let input = stream.upload(&Vec::from_iter(0..64))?;
                 let mut out = stream.zeros(4)?;
                 file::$kernel(&stream, threads(4), &input, &mut out, 1)?;
+                assert_eq!(stream.download(&out)?, $expected);
+                let mut out = stream.zeros(4)?;
+                // SAFETY: the checked launch has shown that it keeps to these buffers.
+                unsafe { unchecked::$kernel(&stream, threads(4), &input, &mut out, 1) }?;
                 assert_eq!(stream.download(&out)?, $expected);
                 Ok(())
             }
@@ -61,7 +71,7 @@ fn a_matrix_of_bytes_may_be_dense() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs a GPU"]
+#[ignore = "needs a GPU of compute capability 9.0"]
 fn an_atomic_on_a_vector_works_in_global_memory_and_is_caught_in_shared() -> Result<()> {
     #[kernel(checked)]
     fn add(index: &[u32], out: &mut [f32], in_shared: bool) {
@@ -73,9 +83,6 @@ fn an_atomic_on_a_vector_works_in_global_memory_and_is_caught_in_shared() -> Res
         "#
     }
     let stream = stream()?;
-    if stream.context().device().compute_capability()? < (9, 0) {
-        return Ok(());
-    }
     let index = stream.upload(&[1])?;
     let mut out = stream.zeros(4)?;
     add(&stream, threads(1), &index, &mut out, false)?;

@@ -90,7 +90,8 @@ impl Decoder<'_> {
                 let (from_base, from) = self.address(from, Space::Global, size)?;
                 let amount = rest.first().unwrap_or(whole);
                 inputs = vec![to_base, from_base, self.input(amount, Type::U32)?];
-                let skippable = matches!(self.sized_output(amount), Ok((_, 1)));
+                let skippable = matches!(amount, Operand::Not(_))
+                    || matches!(self.sized_output(amount), Ok((_, 1)));
                 if !rest.is_empty() {
                     self.program.global_sizes |= 1;
                 }
