@@ -156,7 +156,9 @@ impl<K: DeviceCopy> Order<K> {
         let is_one_row = row_len == keys.len();
         match self.0 {
             _ if keys.is_empty() => Ok(()),
-            Comparison::Numeric { descending } if is_one_row && rank::suits::<K>(stream, row_len)? => {
+            Comparison::Numeric { descending }
+                if is_one_row && rank::suits::<K>(stream, row_len)? =>
+            {
                 rank::sort::<K, V, HAS_VALUES>(stream, descending, keys, values)
             }
             Comparison::Numeric { descending } if is_one_row && row_len > merge::tile::<K>() => {

@@ -132,6 +132,13 @@ fn an_atomic_keeps_the_operands_that_it_also_writes() {
 }
 
 #[test]
+fn the_carry_has_a_value_before_it_is_read() {
+    let entry = guarded("addc.u32 %v, %i, 0; st.global.u32 [%y], %v;").unwrap();
+    assert!(entry.find("add.cc").is_some_and(|set| Some(set) < entry.find("addc")), "{entry}");
+    assert!(!guarded(LOOP).unwrap().contains("add.cc"));
+}
+
+#[test]
 fn an_unknown_instruction_is_refused_only_where_it_can_be_reached() {
     let refusal = guarded("multimem.st.global.f32 [%y], %v;").unwrap_err();
     assert!(refusal.text.contains("`multimem.st.global.f32` cannot be guarded"), "{refusal:?}");

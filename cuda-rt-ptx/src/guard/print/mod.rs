@@ -151,6 +151,11 @@ impl Printer<'_> {
     fn start(&mut self) {
         self.kernel.unset.iter().for_each(|&register| self.clear(register));
         emit!(self, "mov.u32 {SCRATCH}patience, {PATIENCE};");
+        let mut steps = self.kernel.code.blocks.iter().flat_map(|block| &block.steps);
+        if steps.any(|step| matches!(step.opcode, "addc" | "subc" | "madc")) {
+            // This clears the carry.
+            emit!(self, "add.cc.u32 {SCRATCH}patience, {SCRATCH}patience, 0;");
+        }
         let symbols = self.kernel.code.symbols.iter().filter(|_| self.plan.clears_locals);
         for symbol in
             symbols.filter(|it| it.space == StateSpace::Local && it.size <= MAX_CLEARED_BYTES)
