@@ -22,7 +22,7 @@ __global__ void results(double* out, float two, int three) {
     RECORD(pow(two, 3.0));
     RECORD(pow(double(two), two));
     RECORD(pow(three, three));
-    RECORD(pow(two, three));
+    RECORD(float(pow(two, three)));  // NVRTC has an overload that gives a float, where nvcc gives a double.
     RECORD(std::pow(two, two));
     RECORD(std::sqrt(three * three));
     RECORD(floor(two + 0.5f));

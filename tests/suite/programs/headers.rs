@@ -43,7 +43,8 @@ fn those_are_the_values_and_types_under_nvcc() {
     let program = folder.path().join("program");
     std::fs::write(&source, include_str!("../../kernels/standard_headers.cu")).unwrap();
     let mut nvcc = Command::new("nvcc");
-    nvcc.args(["-arch=native", "-o"]).args([&program, &source]);
+    // Without this option, nvcc keeps the mixed `std::sqrt` and `fmax` for the host.
+    nvcc.args(["--expt-relaxed-constexpr", "-arch=native", "-o"]).args([&program, &source]);
     assert!(nvcc.status().unwrap().success());
     let printed = String::from_utf8(Command::new(program).output().unwrap().stdout).unwrap();
     let numbers: Vec<f64> = printed.lines().map(|line| line.parse().unwrap()).collect();
