@@ -34,14 +34,15 @@ fn the_limits_of_char_and_its_rust_type_follow_its_sign() -> Result<()> {
 fn printf_takes_a_long_as_wide_as_the_hosts() -> Result<()> {
     #[kernel(unsafe(trusted))]
     fn say(value: i32) {
-        r#"printf("<%ld %d %lld %zu>\n", (long)value, 7, (long long)value, sizeof(long));"#
+        r#"printf("<%ld %d %lld %d %zu>\n", (long)value, 7, (long long)value, int(sizeof(long)), sizeof(long));"#
     }
     let output = output_of(&[], || {
         let stream = stream()?;
         say(&stream, one(), -5)?;
         stream.synchronize()
     })?;
-    let expected = format!("<-5 7 -5 {}>", size_of::<std::ffi::c_long>());
+    // CUDA's `printf` has no `z`.
+    let expected = format!("<-5 7 -5 {} %zu>", size_of::<std::ffi::c_long>());
     assert!(output.as_ref().is_none_or(|text| text.contains(&expected)), "{output:?}");
     Ok(())
 }

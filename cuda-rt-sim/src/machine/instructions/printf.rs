@@ -73,7 +73,8 @@ impl Specification {
         if !take(rest, b".").is_empty() {
             precision = usize::try_from(number(rest, arguments)?).ok().map(|n| n.min(MAX_WIDTH));
         }
-        let bits = match take(rest, b"hlzjtL") {
+        // CUDA knows no other size: a GPU prints `%zu` as it stands.
+        let bits = match take(rest, b"hl") {
             b"" => 32,
             b"h" => 16,
             b"hh" => 8,
@@ -246,6 +247,7 @@ mod tests {
                 "0x1p+0 -0x1.8p-1 0x2.0p+0 0x0p+0",
             ),
             ("%p %p %y 5%", &[0, 255], "(nil) 0xff %y 5%"),
+            ("%zu", &[8], "%zu"),
         ];
         for (pattern, values, expected) in cases {
             let text = format(pattern.as_bytes(), &mut values.iter()).unwrap();
