@@ -116,12 +116,7 @@ pub(super) fn rewrite(
         assembled(for_assembler(contents.unit), changed, original.provenance(), target)
     };
     let ptx = guard(original.ptx(), &contracts, keeps).map_err(unreadable)?;
-    let first = registers::limited(&ptx, &contracts, original, None);
-    let mut image = assemble(&first)?;
-    let second = registers::limited(&ptx, &contracts, original, Some(&image));
-    if second != first {
-        image = assemble(&second)?;
-    }
+    let image = registers::fitted(&ptx, &contracts, original, assemble)?;
     Ok(image.with_warnings_of(original))
 }
 

@@ -119,3 +119,31 @@ fn a_checked_kernel_has_room_for_as_many_warps_as_its_original() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn the_checks_of_a_small_kernel_cost_it_no_warps() -> Result<()> {
+    let source = KernelSource::new(
+        "__device__ float total(float value) {
+            extern __shared__ float parts[];
+            parts[threadIdx.x] = value;
+            for (int half = blockDim.x / 2; __syncthreads(), half > 0; half /= 2)
+                if (threadIdx.x < half) parts[threadIdx.x] += parts[threadIdx.x + half];
+            return parts[0];
+        }
+        #define EACH for (int i = threadIdx.x; i < n; i += blockDim.x)
+        __global__ void scale(const float* x, float* y, int n) {
+            const int row = blockIdx.x * n;
+            float mean = 0, sum = 0;
+            EACH mean += (x + row)[i];
+            mean = total(mean) / n;
+            EACH y[row + i] = expf((x + row)[i] - mean);
+            EACH sum += (y + row)[i];
+            sum = total(sum);
+            EACH y[row + i] = (y + row)[i] / sum;
+        }",
+    );
+    let checked = source.kernel::<(&[f32], &mut [f32], i32)>("scale")?.checked()?;
+    let used = checked.resources("sm_90")?;
+    assert!(used.registers <= 32 && used.spill_store_bytes == 0, "{used:?}");
+    Ok(())
+}
