@@ -45,16 +45,15 @@ impl Extra {
         let host = Host::current();
         let is_ours = host.cache_dir().is_some_and(|ours| install.library().starts_with(ours));
         let may_fetch = is_ours || host.var("CUDA_RT_INSTALL_NVRTC").is_some_and(|it| it == "1");
-        let fetch = |staging: &Path| {
-            if !may_fetch {
-                return Err(
-                    "this NVRTC came without it; run again with CUDA_RT_INSTALL_NVRTC=1".into()
-                );
-            }
-            pip::run_pip(staging).map(|()| self.trim(&staging.join("wheels")))
-        };
         let pin = self.pin(major);
         let failed = |cause| Error::Extra { name: pin.name, cause };
+        if !may_fetch {
+            let remedy = "this NVRTC came without it; run again with CUDA_RT_INSTALL_NVRTC=1";
+            let fetched = pin.folder(&host).and_then(|folder| self.find_in(&folder, major));
+            return fetched.ok_or_else(|| failed(remedy.into()));
+        }
+        let fetch =
+            |staging: &Path| pip::run_pip(staging).map(|()| self.trim(&staging.join("wheels")));
         if let Some((.., cause)) = failures().iter().find(|it| (it.0, it.1) == (self, major)) {
             return Err(failed(cause.clone()));
         }

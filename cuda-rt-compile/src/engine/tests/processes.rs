@@ -45,6 +45,14 @@ fn child() {
     println!("<<{:?}, library {not}loaded>>", image.provenance());
 }
 
+#[test]
+#[ignore = "another test runs this in a process of its own"]
+fn child_that_wants_cutlass() {
+    let install = nvrtc::find(nvrtc::Needs::of_driver(None)).unwrap();
+    let error = nvrtc::Extra::Cutlass.provide(&install).unwrap_err();
+    assert!(error.to_string().contains("CUDA_RT_INSTALL_NVRTC=1"), "{error}");
+}
+
 /// A home folder of its own, and the means to start processes that live in it.
 struct User {
     home: tempfile::TempDir,
@@ -300,4 +308,13 @@ fn a_process_can_exit_while_its_first_compile_starts() {
         let setup = format!("export CUDA_RT_CACHE_MAX_MB=0 IN_FIRST_COMPILE=1 DELAY_MS={delay}");
         assert_eq!(report(user.command(&setup, "child_that_exits").output().unwrap()), "exiting");
     }
+}
+
+#[test]
+fn no_install_is_announced_or_begun_for_an_nvrtc_that_the_user_chose() {
+    let user = User::new();
+    let output = user.command("", "child_that_wants_cutlass").output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+    assert_eq!(fs::read_dir(user.home.path()).unwrap().count(), 0);
 }
