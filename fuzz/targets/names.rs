@@ -4,7 +4,7 @@
 
 use cuda_rt::compile::KernelSource;
 use cuda_rt::{DeviceCopy, KernelParam};
-use cuda_rt_compile::source::{TokenKind, line_directive, tokens};
+use cuda_rt_compile::source::{TokenKind, is_identifier, line_directive, tokens};
 
 #[derive(Clone, Copy, DeviceCopy)]
 #[repr(C)]
@@ -13,7 +13,11 @@ struct Cell {
 }
 
 fn listing(source: KernelSource, name: &str) -> Option<String> {
-    source.handle(name, &[Cell::PARAM_TYPE]).and_then(|kernel| kernel.source()).ok()
+    let program =
+        source.handle(name, &[Cell::PARAM_TYPE]).and_then(|kernel| kernel.source()).ok()?;
+    // There is such a line for each word of the proof that has our prefix, a user's too.
+    let is_shield = |line: &str| line.strip_prefix("#undef ").is_some_and(is_identifier);
+    Some(program.split_inclusive('\n').filter(|line| !is_shield(line.trim_end())).collect())
 }
 
 /// What gives a program its shape: the ends of statements, braces and the lines of directives, each
