@@ -6,9 +6,12 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-/// Attention keeps one score for each position in shared memory.
-const MAX_POSITIONS: usize = 8192;
-const MAX_WIDTH: usize = 1 << 16;
+use crate::kernels::HEAD_SIZE;
+
+/// A block has at most 1,024 threads, each with eight of the MLP's `4 * width` numbers.
+const MAX_WIDTH: usize = 2048;
+/// An index into a layer's cache has 32 bits.
+const MAX_POSITIONS: usize = 1 << 20;
 
 /// The sizes of a GPT-2 model.
 #[derive(Clone, Debug, Deserialize)]
@@ -63,7 +66,10 @@ impl Config {
         let Self { layers, heads, width, positions, epsilon, .. } = config;
         ensure!(layers > 0, "`n_layer` must not be 0");
         ensure!((1..=MAX_WIDTH).contains(&width), "`n_embd` must be from 1 to {MAX_WIDTH}");
-        ensure!(width.is_multiple_of(heads), "{heads} heads do not divide a width of {width}");
+        ensure!(
+            heads.checked_mul(HEAD_SIZE) == Some(width),
+            "it has {heads} heads for a width of {width}, and only heads of {HEAD_SIZE} can be run"
+        );
         ensure!(
             (1..=MAX_POSITIONS).contains(&positions),
             "`n_positions` must be from 1 to {MAX_POSITIONS}"

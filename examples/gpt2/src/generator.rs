@@ -7,8 +7,8 @@ use cuda_rt::prelude::*;
 use cuda_rt_algorithms::{Random, arg_max_into, matmul};
 
 use crate::Config;
-use crate::kernels::{self, Step, THREADS};
-use crate::weights::{Affine, Block, Weights};
+use crate::kernels::{self, ROWS, Step, THREADS, threads_for};
+use crate::weights::{Affine, Weights};
 
 type Vector = DeviceBuffer<f32>;
 
@@ -43,12 +43,13 @@ pub struct Generator {
 
 impl Generator {
     /// The kernels of `kernels.rs`, to compile them side by side.
-    pub fn kernels() -> [KernelHandle; 5] {
+    pub fn kernels() -> [KernelHandle; 6] {
         [
             kernels::embed_handle(),
-            kernels::add_and_normalize_handle(),
+            kernels::normalize_and_project_handle(),
             kernels::attend_handle(),
-            kernels::add_bias_and_gelu_handle(),
+            kernels::project_and_add_handle(),
+            kernels::normalize_handle(),
             kernels::add_gumbel_noise_handle(),
         ]
     }
@@ -103,88 +104,68 @@ pub(crate) struct Pass<'a> {
     pub(crate) step: &'a DeviceSlice<Step>,
 }
 
-/// A linear layer's product, and the bias that the next kernel is to add on its way.
-struct Product<'a> {
-    values: Vector,
-    bias: &'a DeviceSlice<f32>,
-}
-
-impl<'a> Pass<'a> {
+impl Pass<'_> {
     /// A score for each token that could come next. `cache` has each layer's keys and values.
     pub(crate) fn logits(&self, cache: &mut DeviceSlice<f32>) -> cuda_rt::Result<Vector> {
         let Weights { config, tokens, positions, blocks, final_norm } = self.weights;
+        let tokens = tokens.tensor([config.vocabulary, config.width])?;
+        let positions = positions.tensor([config.positions, config.width])?;
         let mut x = self.stream.alloc(config.width)?;
-        kernels::embed(
-            self.stream,
-            self.step,
-            tokens.tensor([config.vocabulary, config.width])?,
-            positions.tensor([config.positions, config.width])?,
-            &mut x,
-        )?;
+        kernels::embed(self.stream, self.step, tokens, positions, &mut x)?;
 
-        let mut update = None;
         for (block, mut cache) in blocks.iter().zip(cache.chunks_mut(cache.len() / blocks.len())) {
-            let input = self.add_and_normalize(update, &mut x, &block.attention_norm)?;
-            let attended = self.attention(block, &input, &mut cache)?;
-            let input = self.add_and_normalize(Some(attended), &mut x, &block.mlp_norm)?;
-            let mut hidden = self.linear(&block.mlp_in, &input)?;
-            kernels::add_bias_and_gelu(self.stream, hidden.bias, &mut hidden.values)?;
-            update = Some(self.linear(&block.mlp_out, &hidden.values)?);
+            let parts = self.project(&x, &block.attention_norm, &block.query_key_value, false)?;
+            let mut attended = self.stream.alloc(config.width)?;
+            let heads = LaunchConfig::new(config.heads, THREADS);
+            kernels::attend(self.stream, heads, self.step, &parts, &mut cache, &mut attended)?;
+            self.add_projection(&attended, &block.attention_out, &mut x)?;
+            let hidden = self.project(&x, &block.mlp_norm, &block.mlp_in, true)?;
+            self.add_projection(&hidden, &block.mlp_out, &mut x)?;
         }
-        self.multiply(tokens, &self.add_and_normalize(update, &mut x, final_norm)?)
-    }
 
-    fn attention(
-        &self,
-        block: &'a Block,
-        input: &Vector,
-        cache: &mut DeviceSlice<f32>,
-    ) -> cuda_rt::Result<Product<'a>> {
-        let Config { heads, width, positions, .. } = self.weights.config;
-        let size = width / heads;
-        let parts = self.linear(&block.query_key_value, input)?;
-        let (mut keys, mut values) = cache.split_at_mut(cache.len() / 2);
-        let mut out = self.stream.alloc(width)?;
-        kernels::attend(
+        let mut last = self.stream.alloc(config.width)?;
+        kernels::normalize(
             self.stream,
-            LaunchConfig::new(heads, THREADS).shared_bytes((size + positions) * size_of::<f32>()),
-            self.step,
-            parts.values.tensor([3, heads, size])?,
-            parts.bias.tensor([3, heads, size])?,
-            keys.tensor_mut([heads, size, positions])?,
-            values.tensor_mut([heads, size, positions])?,
-            out.tensor_mut([heads, size])?,
+            LaunchConfig::new(1, threads_for(x.len())),
+            &x,
+            &final_norm.weight,
+            &final_norm.bias,
+            config.epsilon,
+            &mut last,
         )?;
-        self.linear(&block.attention_out, &out)
+        matmul(self.stream, tokens, last.tensor([config.width, 1])?)
     }
 
-    fn add_and_normalize(
+    fn project(
         &self,
-        update: Option<Product<'_>>,
-        x: &mut Vector,
+        x: &Vector,
         norm: &Affine,
+        layer: &Affine,
+        with_gelu: bool,
     ) -> cuda_rt::Result<Vector> {
-        let mut out = self.stream.alloc(x.len())?;
-        kernels::add_and_normalize(
+        let mut out = self.stream.alloc(layer.bias.len())?;
+        kernels::normalize_and_project(
             self.stream,
-            LaunchConfig::new(1, THREADS),
-            update.as_ref().map(|update| &*update.values),
-            update.as_ref().map(|update| update.bias),
+            LaunchConfig::new(out.len() / ROWS, threads_for(x.len())),
             x,
             &norm.weight,
             &norm.bias,
             self.weights.config.epsilon,
+            &layer.weight,
+            &layer.bias,
+            with_gelu,
             &mut out,
         )?;
         Ok(out)
     }
 
-    fn linear(&self, layer: &'a Affine, x: &Vector) -> cuda_rt::Result<Product<'a>> {
-        Ok(Product { values: self.multiply(&layer.weight, x)?, bias: &layer.bias })
-    }
-
-    fn multiply(&self, matrix: &Vector, x: &Vector) -> cuda_rt::Result<Vector> {
-        let matrix = matrix.tensor([matrix.len() / x.len(), x.len()])?;
-        matmul(self.stream, matrix, x.tensor([x.len(), 1])?)
+    fn add_projection(
+        &self,
+        input: &Vector,
+        layer: &Affine,
+        x: &mut Vector,
+    ) -> cuda_rt::Result<()> {
+        let config = LaunchConfig::new(x.len() / ROWS, threads_for(input.len()));
+        kernels::project_and_add(self.stream, config, input, &layer.weight, &layer.bias, x)
     }
 }

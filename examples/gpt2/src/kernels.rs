@@ -1,9 +1,21 @@
-//! All the kernels, apart from the matrix products and the arg-max of `cuda-rt-algorithms`.
+//! All the kernels, apart from the last matrix product and the arg-max of `cuda-rt-algorithms`.
+//!
+//! At batch 1 a kernel takes little longer than its launch, so each does all that it can: a layer
+//! has five. `parts.cuh` has what they share.
 
 use cuda_rt::prelude::*;
 
-/// The threads of a block: 32 warps, as `reduce.cuh` expects.
-pub(crate) const THREADS: u32 = 1024;
+/// The outputs that a block of a linear layer gives.
+pub(crate) const ROWS: usize = 4;
+/// The numbers of one attention head, in every size of GPT-2.
+pub(crate) const HEAD_SIZE: usize = 64;
+/// Those of a block of [`attend`].
+pub(crate) const THREADS: u32 = 512;
+
+/// A block with a thread for each eight of `inputs` numbers, in whole warps.
+pub(crate) fn threads_for(inputs: usize) -> usize {
+    (inputs / 8).next_multiple_of(32)
+}
 
 /// What changes from one token to the next. It is on the device, so one graph serves every token.
 #[derive(Clone, Copy, DeviceCopy)]
@@ -24,101 +36,107 @@ pub(crate) fn embed(
     "x = tokens(step.token, i) + positions(step.position, i);"
 }
 
-#[kernel(elementwise)]
-pub(crate) fn add_bias_and_gelu(bias: &f32, x: &mut f32) {
-    r"
-    x += bias;
-    x *= 0.5f * (1 + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
-    "
-}
-
 /// With this noise added, the greatest logit is a sample from the softmax of all of them.
 #[kernel(elementwise)]
 pub(crate) fn add_gumbel_noise(temperature: f32, uniform: &f32, logit: &mut f32) {
     "logit -= temperature * logf(-logf(uniform));"
 }
 
-/// Adds a linear layer's product and bias to `x`, and gives the layer norm of that. One block.
-#[kernel(checked, block = THREADS, helpers = r#"#include "src/reduce.cuh""#)]
-pub(crate) fn add_and_normalize(
-    product: Option<&[f32]>,
-    product_bias: Option<&[f32]>,
-    x: &mut [f32],
+/// The layer norm of `x`, by one block.
+#[kernel(checked, helpers = r#"#include "src/parts.cuh""#)]
+pub(crate) fn normalize(x: &[f32], gain: &[f32], shift: &[f32], epsilon: f32, out: &mut [f32]) {
+    r"
+    const Place place(x.size());
+    const Eight own = layer_norm(place, x.data(), gain.data(), shift.data(), epsilon);
+    if (place.share > 0) reinterpret_cast<Eight&>(out[place.first]) = own;
+    "
+}
+
+/// A layer norm, a linear layer and perhaps GELU. Each block works out the norm for itself.
+#[kernel(checked, helpers = r#"#include "src/parts.cuh""#, defines(COUNT = const { ROWS }))]
+pub(crate) fn normalize_and_project(
+    x: &[f32],
     gain: &[f32],
-    bias: &[f32],
+    shift: &[f32],
     epsilon: f32,
+    weight: &[f32],
+    bias: &[f32],
+    with_gelu: bool,
     out: &mut [f32],
 ) {
     r"
-    const unsigned width = x.size();
-    float sum = 0;
-    for (unsigned i = threadIdx.x; i < width; i += blockDim.x) {
-        if (product.size() > 0) x[i] += product[i] + product_bias[i];
-        sum += x[i];
-    }
-    const float mean = across_block(sum, Sum()) / width;
+    const Rows<COUNT> rows(x.size(), weight.data(), bias.data());
+    float y = rows.apply(layer_norm(rows.place, x.data(), gain.data(), shift.data(), epsilon));
+    if (threadIdx.x >= COUNT) return;
+    if (with_gelu) y *= 0.5f * (1 + tanhf(0.7978845608f * (y + 0.044715f * y * y * y)));
+    out[rows.output] = y;
+    "
+}
 
-    float squares = 0;
-    for (unsigned i = threadIdx.x; i < width; i += blockDim.x) squares += (x[i] - mean) * (x[i] - mean);
-    const float scale = rsqrtf(across_block(squares, Sum()) / width + epsilon);
-
-    for (unsigned i = threadIdx.x; i < width; i += blockDim.x) out[i] = (x[i] - mean) * scale * gain[i] + bias[i];
+/// A linear layer, whose output is added to `x`.
+#[kernel(checked, helpers = r#"#include "src/parts.cuh""#, defines(COUNT = const { ROWS }))]
+pub(crate) fn project_and_add(input: &[f32], weight: &[f32], bias: &[f32], x: &mut [f32]) {
+    r"
+    const Rows<COUNT> rows(input.size(), weight.data(), bias.data());
+    const float before = x[rows.output];
+    const float y = rows.apply(eight_at(input[rows.place.first]));
+    if (threadIdx.x < COUNT) x[rows.output] = before + y;
     "
 }
 
 /// Attention of the newest token to all so far, with one block for each head.
 ///
-/// `product` and `bias` add up to its query, key and value, and have the shape `[3, head, d]`.
-/// The caches are `[head, d, position]`, so that neighbouring threads read neighbouring floats.
-/// Shared memory holds a float for each `d` and for each position.
-#[kernel(checked, block = THREADS, helpers = r#"#include "src/reduce.cuh""#)]
-pub(crate) fn attend(
-    step: &[Step],
-    product: TensorView<f32, 3>,
-    bias: TensorView<f32, 3>,
-    keys: TensorViewMut<f32, 3>,
-    values: TensorViewMut<f32, 3>,
-    out: TensorViewMut<f32, 2>,
-) {
+/// `parts` is its query, key and value. `cache` has a key and a value for each position.
+#[kernel(
+    checked,
+    block = THREADS,
+    helpers = r#"#include "src/parts.cuh""#,
+    defines(SIZE = const { HEAD_SIZE }, WARPS = const { THREADS / 32 }, AT_ONCE = 2)
+)]
+pub(crate) fn attend(step: &[Step], parts: &[f32], cache: &mut [f32], out: &mut [f32]) {
     r"
-    const unsigned head = blockIdx.x, size = keys.shape(1), now = step[0].position;
-    extern __shared__ float shared[];
-    float* query = shared;
-    float* scores = shared + size;
+    // A team of neighbouring threads holds one head's numbers, and takes some positions at once.
+    constexpr unsigned TEAM = SIZE / 8, TEAMS = 32 * WARPS / TEAM;
+    const unsigned width = out.size(), now = step[0].position, team = threadIdx.x / TEAM;
+    const unsigned d = threadIdx.x % TEAM * 8, column = blockIdx.x * SIZE + d;
+    auto cached = [&](unsigned t, unsigned which) { return &cache.data()[(2 * t + which) * width + column]; };
 
-    for (unsigned d = threadIdx.x; d < size; d += blockDim.x) {
-        auto part = [&](int which) { return product(which, head, d) + bias(which, head, d); };
-        const float q = part(0), k = part(1), v = part(2);
-        query[d] = q * rsqrtf(size);
-        keys(head, d, now) = k;
-        values(head, d, now) = v;
-    }
+    const Eight query = eight_at(parts[column]);
+    if (team < 2) *reinterpret_cast<Eight*>(cached(now, team)) = eight_at(parts[(1 + team) * width + column]);
     __syncthreads();
 
-    // A thread for each position. The long loops step a pointer, whose bounds the guards test once
-    // before the loop. A test of each index would keep the loads from overlapping.
-    float highest = -INFINITY;
-    for (unsigned t = threadIdx.x; t <= now; t += blockDim.x) {
-        const float* key = &keys(head, 0, t);
-        float score = 0;
-        #pragma unroll 32
-        for (unsigned d = 0; d < size; d++, key += keys.stride(1)) score += query[d] * *key;
-        scores[t] = score;
-        highest = fmaxf(highest, score);
+    // The softmax's weights are relative to the highest score so far, so one pass is enough.
+    float highest = -FLT_MAX, total = 0;
+    Eight sums = {};
+    #pragma unroll 1
+    for (unsigned first = 0; first <= now; first += AT_ONCE * TEAMS) {
+        Eight keys[AT_ONCE], values[AT_ONCE];
+        for (int i = 0; i < AT_ONCE; i++) {
+            const unsigned t = min(first + i * TEAMS + team, now);
+            keys[i] = eight_at(*cached(t, 0));
+            values[i] = eight_at(*cached(t, 1));
+        }
+        for (int i = 0; i < AT_ONCE; i++) {
+            const float score = across_warp<1, TEAM>(dot(query, keys[i]), Sum()) * rsqrtf(SIZE);
+            const float higher = fmaxf(highest, score), fading = expf(highest - higher);
+            const float weight = expf(score - higher) * (first + i * TEAMS + team <= now);
+            highest = higher;
+            total = total * fading + weight;
+            for (int j = 0; j < 8; j++) sums.item[j] = sums.item[j] * fading + weight * values[i].item[j];
+        }
     }
-    highest = across_block(highest, Max());
 
-    float total = 0;
-    for (unsigned t = threadIdx.x; t <= now; t += blockDim.x) total += scores[t] = expf(scores[t] - highest);
-    total = across_block(total, Sum());
-
-    // A warp for each output.
-    for (unsigned d = threadIdx.x / 32; d < size; d += blockDim.x / 32) {
-        const float* value = &values(head, d, 0);
-        float sum = 0;
-        for (int t = threadIdx.x % 32; t <= int(now); t += 32) sum += scores[t] * value[t];
-        sum = across_warp(sum, Sum());
-        if (threadIdx.x % 32 == 0) out(head, d) = sum / total;
+    // The teams add up what they have.
+    __shared__ float of_warp[WARPS][SIZE];
+    const float fading = expf(highest - across_block(highest, Max(), -FLT_MAX));
+    for (float& sum : sums.item) sum = across_warp<TEAM>(sum * fading, Sum());
+    if (threadIdx.x % 32 < TEAM) {
+        for (int j = 0; j < 8; j++) of_warp[threadIdx.x / 32][d + j] = sums.item[j];
     }
+    total = across_block(total * fading, Sum(), 0) / TEAM;
+    if (threadIdx.x >= SIZE) return;
+    float sum = 0;
+    for (int warp = 0; warp < WARPS; warp++) sum += of_warp[warp][threadIdx.x];
+    out[blockIdx.x * SIZE + threadIdx.x] = sum / total;
     "
 }

@@ -9,13 +9,13 @@ use tempfile::TempDir;
 use tokenizers::EncodeOptions;
 
 use crate::generator::Pass;
-use crate::kernels::Step;
+use crate::kernels::{Step, THREADS, attend};
 use crate::{Config, Files, Generator, Sampling, Weights, write_random_model};
 
 const TINY: Config = Config {
     layers: 2,
-    heads: 3,
-    width: 24,
+    heads: 2,
+    width: 128,
     positions: 6,
     vocabulary: 51,
     end_of_text: 50,
@@ -140,6 +140,29 @@ fn the_logits_and_the_greedy_tokens_are_the_hosts() -> Result<()> {
 }
 
 #[test]
+fn attention_is_the_hosts_after_several_turns_of_its_loop() -> Result<()> {
+    let stream = Context::auto()?.new_stream()?;
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut part = || (0..3 * TINY.width).map(|_| 4.0 * random.f32() - 2.0).collect::<Vec<_>>();
+    let parts: Vec<_> = (0..300).map(|_| part()).collect();
+    let (newest, earlier) = parts.split_last().unwrap();
+    let mut cache: Vec<_> = earlier.iter().flat_map(|it| &it[TINY.width..]).copied().collect();
+    cache.resize(parts.len() * 2 * TINY.width, 0.0);
+
+    let step = stream.upload(&[Step { token: 0, position: earlier.len().try_into()? }])?;
+    let mut out = stream.alloc(TINY.width)?;
+    let heads = LaunchConfig::new(TINY.heads, THREADS);
+    attend(&stream, heads, &step, &stream.upload(newest)?, &mut stream.upload(&cache)?, &mut out)?;
+
+    let wide = |part: &Vec<f32>| part.iter().copied().map(f64::from).collect();
+    let expected = Reference::attend(&parts.iter().map(wide).collect::<Vec<_>>());
+    for (found, expected) in stream.download(&out)?.into_iter().zip(expected) {
+        assert!((f64::from(found) - expected).abs() < 1e-5, "{found} is not {expected}");
+    }
+    Ok(())
+}
+
+#[test]
 fn samples_follow_their_seed() -> Result<()> {
     let stream = Context::auto()?.new_stream()?;
     let weights = load(&stream, tiny_model()?.path())?;
@@ -178,10 +201,11 @@ fn a_damaged_or_foreign_model_is_refused_with_the_reason() -> Result<()> {
         (r#""gpt2""#, r#""llama""#, r#"config.json: its `model_type` is "llama""#),
         ("{", r#"{"activation_function":"relu","#, r#"`activation_function` is "relu""#),
         ("{", "<html>", "config.json: expected value"),
-        (r#""n_head":3"#, r#""n_head":0"#, "0 heads do not divide a width of 24"),
+        (r#""n_head":2"#, r#""n_head":0"#, "0 heads for a width of 128"),
+        (r#""n_head":2"#, r#""n_head":4"#, "only heads of 64"),
         (r#""n_layer":2"#, r#""n_layer":1"#, "more than the 1 layers"),
         (r#""n_layer":2"#, r#""n_layer":3000000000"#, "no tensor `h.2.ln_1.weight`"),
-        (r#""n_embd":24"#, r#""n_embd":48"#, "`wte.weight` has the shape [51, 24]"),
+        (r#""vocab_size":51"#, r#""vocab_size":52"#, "`wte.weight` has the shape [51, 128]"),
     ] {
         let edit = |bytes| String::from_utf8(bytes).unwrap().replace(old, new).into_bytes();
         refuses("config.json", &edit, reason)?;
