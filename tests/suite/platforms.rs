@@ -48,6 +48,18 @@ fn printf_takes_a_long_as_wide_as_the_hosts() -> Result<()> {
 }
 
 #[test]
+fn assembling_a_checked_kernel_prints_nothing() -> Result<()> {
+    #[kernel(checked)]
+    fn quiet(x: &mut [u8]) {
+        "x[0] = 1;"
+    }
+    let uncached = [("CUDA_RT_CACHE_MAX_MB", "0")];
+    let output = output_of(&uncached, || quiet_handle().image("sm_80").map(drop))?;
+    assert!(output.as_ref().is_none_or(|text| !text.contains("kernel_quiet")), "{output:?}");
+    Ok(())
+}
+
+#[test]
 fn cudas_headers_are_found_and_its_deprecations_are_not_the_users() -> Result<()> {
     #[kernel]
     fn widen(halves: &[f16], wide: &mut [Double4]) {

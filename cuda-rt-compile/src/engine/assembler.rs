@@ -24,8 +24,8 @@ pub(super) fn assemble(
     install: &Install,
 ) -> Result<Linked, nvrtc::Error> {
     let linker = JitLink::of(install)?;
-    let mut flags =
-        vec![format!("-arch={arch}"), "-lineinfo".into(), "-verbose".into(), "-Xptxas=-v".into()];
+    // Not `-verbose`, which before 12.9 writes to the process's own output.
+    let mut flags = vec![format!("-arch={arch}"), "-lineinfo".into(), "-Xptxas=-v".into()];
     // Its own cache would load and initialise the driver.
     if linker.version() >= (12, 9) {
         flags.push("-no-cache".into());
