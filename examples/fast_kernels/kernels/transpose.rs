@@ -19,24 +19,27 @@ fn transpose_tiles(input: &[f32], output: &mut [f32], rows: u32, columns: u32) {
     unsigned down = (rows - 1) / TILE + 1;
     unsigned top = blockIdx.x % down * TILE, left = blockIdx.x / down * TILE;
     unsigned height = min(TILE, rows - top), width = min(TILE, columns - left);
-    const float* x = input.data() + size_t(top) * columns + left;
-    float* y = output.data() + size_t(left) * rows + top;
-
     unsigned along = threadIdx.x % TILE, first = threadIdx.x / TILE;
-    float values[STEPS];
-    #pragma unroll
-    for (unsigned i = 0, row = first; i < STEPS; i++, row += STEP) {
-        values[i] = row < height && along < width ? x[size_t(row) * columns + along] : 0;
-    }
-    #pragma unroll
-    for (unsigned i = 0; i < STEPS; i++) tile[first + i * STEP][along] = values[i];
-    __syncthreads();
-    #pragma unroll
-    for (unsigned i = 0, column = first; i < STEPS; i++, column += STEP) {
-        if (column < width && along < height) {
-            y[size_t(column) * rows + along] = tile[along][column];
+    const float* x = input.data() + size_t(top + first) * columns + left + along;
+    float* y = output.data() + size_t(left + first) * rows + top + along;
+
+    auto move = [&](bool is_whole) {
+        float values[STEPS];
+        #pragma unroll
+        for (unsigned i = 0, row = first; i < STEPS; i++, row += STEP, x += size_t(STEP) * columns) {
+            values[i] = is_whole || (row < height && along < width) ? *x : 0;
         }
-    }
+        #pragma unroll
+        for (unsigned i = 0; i < STEPS; i++) tile[first + i * STEP][along] = values[i];
+        __syncthreads();
+        #pragma unroll
+        for (unsigned i = 0, column = first; i < STEPS; i++, column += STEP, y += size_t(STEP) * rows) {
+            if (is_whole || (column < width && along < height)) *y = tile[along][column];
+        }
+    };
+    // Accesses that always happen share the branch of their checks, so whole tiles get code of their own.
+    if (height == TILE && width == TILE) move(true);
+    else move(false);
     "#
 }
 
