@@ -8,7 +8,7 @@
 //! |---|---|---|
 //! | Read | `lower`, `code` | one function of known instructions, or a [`Refusal`] |
 //! | Understand | `kernel`, with `flow`, `merges`, `evaluate`, `values`, `regions`, `influence` | a formula of `algebra` for each address |
-//! | Decide | `plan`, with `groups` and `sweep` | the tests, and where they go |
+//! | Decide | `plan`, with `groups`, `strides` and `sweep` | the tests, and where they go |
 //! | Write | `print`, `sites` | the guarded kernel, and the table that explains its reports |
 //! | Confirm | `verify` | a proof, from the text that was written |
 //!
@@ -28,6 +28,7 @@ mod plan;
 mod print;
 mod regions;
 mod sites;
+mod strides;
 mod sweep;
 #[cfg(test)]
 mod tests;

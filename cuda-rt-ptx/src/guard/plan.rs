@@ -11,6 +11,7 @@ use super::code::{BlockId, Kind, Step, Target};
 use super::flow::LoopId;
 use super::groups::{Group, groups};
 use super::kernel::{AccessId, Kernel};
+use super::strides::Strides;
 use super::sweep::Sweep;
 use super::values::Reach;
 use crate::StateSpace;
@@ -159,6 +160,7 @@ impl Plan {
             return accesses.map(alone).collect();
         }
         let mut batches: Vec<Batch> = Vec::new();
+        let mut strides = Strides::default();
         let mut end = 0;
         for run in steps.split_inclusive(|step| matches!(step.kind, Kind::Barrier | Kind::Print)) {
             let mut current = batches.len();
@@ -173,16 +175,20 @@ impl Plan {
                 }
                 let test = group.test(kernel, algebra);
                 let first = group.members[0].0.step;
-                let Batch { step: start, groups: earlier, .. } = &batches[current];
+                let batch = &mut batches[current];
+                let start = batch.step;
                 let latest = algebra.latest_in(&test).max(algebra.latest(&group.low));
-                let is_known = latest < Some(kernel.values.blocks[block].first_value_at(*start));
-                if is_known && earlier.len() < MAX_BATCH {
-                    batches[current].groups.push((group, test));
+                let is_known = latest < Some(kernel.values.blocks[block].first_value_at(start));
+                if is_known {
+                    strides.thin(&mut batch.groups, &test, algebra);
+                }
+                if is_known && batch.groups.len() < MAX_BATCH {
+                    batch.groups.push((group, test));
                     continue;
                 }
                 let is_deferred = !is_known
                     && group.members.len() < LARGE_GROUP
-                    && steps[*start..first].iter().any(|it| it.opcode == "ld" && !it.has("param"));
+                    && steps[start..first].iter().any(|it| it.opcode == "ld" && !it.has("param"));
                 if !is_deferred {
                     current = batches.len();
                 }

@@ -55,6 +55,10 @@ fn branches_on_checks(lines: &[&str]) -> usize {
 
 const NEIGHBOURS: &str = "mad.wide.s32 %p, %n, 4, %x;
     ld.global.u32 %v, [%p]; ld.global.u32 %v, [%p+4]; ld.global.u32 %v, [%p+-8];";
+const STRIDED: &str = "mad.wide.s32 %p, %i, 4, %x; ld.global.u32 %v, [%p];
+    mad.wide.s32 %p, %n, 4, %p; ld.global.u32 %v, [%p];
+    mad.wide.s32 %p, %n, 8, %p; ld.global.u32 %v, [%p];
+    mad.wide.s32 %p, %n, 4, %p; ld.global.u32 %v, [%p];";
 const LOOP: &str = "again: mad.wide.s32 %p, %i, 4, %y; st.global.u32 [%p], %i;
     add.s32 %i, %i, 32; setp.lt.s32 %more, %i, %n; @%more bra again;";
 const GATHER: &str = "mad.wide.u32 %p, %n, 4, %x; ld.global.u32 %v, [%p];
@@ -63,6 +67,34 @@ const GATHER: &str = "mad.wide.u32 %p, %n, 4, %x; ld.global.u32 %v, [%p];
 #[test]
 fn neighbours_share_one_check() {
     assert_eq!(branches_on_checks(&hot(&guarded(NEIGHBOURS).unwrap())), 1);
+}
+
+#[test]
+fn of_accesses_a_stride_apart_only_the_outermost_are_tested() {
+    let comparisons = |body: &str| {
+        hot(&guarded(body).unwrap()).iter().filter(|line| line.contains("setp.")).count()
+    };
+    assert_eq!(comparisons(STRIDED), 2);
+    // The second is then beyond the third.
+    assert_eq!(comparisons(&STRIDED.replace("%n, 8", "%n, -8")), 3);
+    // A stride of 64 bits may wrap around and come back.
+    let wide = STRIDED.replace("mad.wide.s32 %p, %n", "mad.lo.s64 %p, %y");
+    assert_eq!(comparisons(&wide), 4);
+
+    let row = "mad.wide.s32 %p, %i, ROW, %x; ld.global.u32 %v, [%p];
+        mad.wide.s32 %p, %n, 4, %p; ld.global.u32 %v, [%p];
+        mad.wide.s32 %p, %n, 4, %p; ld.global.u32 %v, [%p];";
+    let square = ["4", "8", "12"].map(|bytes| row.replace("ROW", bytes)).concat();
+    assert!(comparisons(&square) <= 7);
+}
+
+#[test]
+fn the_verifier_notices_a_strided_access_that_is_not_between_the_tested_ones() {
+    let entry = guarded(STRIDED).unwrap();
+    let step = hot(&entry).into_iter().find(|it| it.contains("mad.wide") && it.contains(", 8,"));
+    let step = step.expect(&entry);
+    let passes_as = |times| is_confirmed(&entry.replace(step, &step.replace(", 8,", times)));
+    assert_eq!([", 4,", ", 12,", ", -12,", ", 6,"].map(passes_as), [true, false, false, false]);
 }
 
 #[test]
@@ -153,7 +185,7 @@ fn a_sampler_beside_a_texture_is_refused() {
 
 #[test]
 fn the_verifier_notices_each_check_that_is_taken_out_or_turned_round() {
-    for body in [NEIGHBOURS, LOOP, GATHER] {
+    for body in [NEIGHBOURS, STRIDED, LOOP, GATHER] {
         let entry = guarded(body).unwrap();
         assert!(is_confirmed(&entry));
         let mut tried = 0;

@@ -7,7 +7,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::algebra::{Algebra, Atom, Linear, Range, Test, Width};
+use super::algebra::{Algebra, Atom, AtomId, Linear, Range, Test, Width};
 use super::code::{BlockId, End, Kind, Target};
 use super::groups::{Ends, small};
 use super::kernel::{AccessId, Kernel};
@@ -95,6 +95,17 @@ struct Facts {
     all: HashSet<Test>,
     /// For each `x`, the `c` and the `y` of each `x + c < y`, and whether that is signed.
     less: HashMap<Linear, Vec<(i64, Linear, bool)>>,
+    /// The `x` and the `y` of each unsigned `x < y`, under each of the [`lines`] that `x` is on.
+    along: HashMap<(Linear, AtomId), Vec<(Linear, Linear)>>,
+}
+
+/// Each atom of `value`, with its other terms.
+fn lines(value: &Linear) -> impl Iterator<Item = (Linear, AtomId)> {
+    value.terms.iter().map(|&(atom, _)| {
+        let mut rest = value.without_constant();
+        rest.terms.retain(|it| it.0 != atom);
+        (rest, atom)
+    })
 }
 
 impl Facts {
@@ -104,6 +115,9 @@ impl Facts {
                 if let Test::Less { signed, left, right } = &part {
                     let bounds = self.less.entry(left.without_constant()).or_default();
                     bounds.push((left.constant, right.clone(), *signed));
+                    for line in lines(left).filter(|_| !signed) {
+                        self.along.entry(line).or_default().push((left.clone(), right.clone()));
+                    }
                 }
                 self.order.push(part);
             }
@@ -112,8 +126,11 @@ impl Facts {
 
     fn truncate(&mut self, count: usize) {
         for test in self.order.drain(count..).rev() {
-            if let Test::Less { left, .. } = &test {
+            if let Test::Less { signed, left, .. } = &test {
                 self.less.entry(left.without_constant()).or_default().pop();
+                for line in lines(left).filter(|_| !signed) {
+                    self.along.entry(line).or_default().pop();
+                }
             }
             self.all.remove(&test);
         }
@@ -136,6 +153,31 @@ impl Facts {
         bounds
             .filter(move |it| it.2 == signed)
             .map(move |(constant, y, _)| (distance(*constant).constant, y))
+    }
+
+    /// Whether `value + d` is below a region's `length` for some `d` that `suits`, by a fact or by
+    /// lying between two.
+    fn is_below(
+        &self,
+        algebra: &Algebra,
+        (value, length): (&Linear, &Linear),
+        suits: impl Fn(i64) -> bool,
+    ) -> bool {
+        let is_enclosed = |line: (Linear, AtomId)| {
+            let at_rest = self.above(&line.0, false).map(|(d, limit)| (line.0.clone() + d, limit));
+            let others = self.along.get(&line).into_iter().flatten().map(|(x, y)| (x.clone(), y));
+            let inside: Vec<_> = at_rest.chain(others).filter(|it| it.1 == length).collect();
+            inside.iter().any(|(first, _)| {
+                let distance = first.constant.wrapping_sub(value.constant);
+                let middle = value.clone() + distance;
+                suits(distance)
+                    && inside
+                        .iter()
+                        .any(|(last, _)| algebra.stride_through([first, &middle, last]).is_some())
+            })
+        };
+        self.above(value, false).any(|(distance, limit)| limit == length && suits(distance))
+            || lines(value).any(is_enclosed)
     }
 }
 
@@ -296,18 +338,13 @@ impl Verifier<'_> {
         }
         let ends = Ends::of(self.algebra, region, offset, extent, bytes);
         let Ends { first, last, length } = &ends;
-        let is_in_line = |(distance, limit): (i64, &Linear)| {
-            limit == length && distance >= 0 && ends.share_a_line(self.algebra, distance)
-        };
-        if self.facts.above(last, false).any(is_in_line) {
+        let is_in_line = |distance| distance >= 0 && ends.share_a_line(self.algebra, distance);
+        if self.facts.is_below(self.algebra, (last, length), is_in_line) {
             return true;
         }
         let is_below = |value: &Linear, distances: std::ops::RangeInclusive<i64>| {
             self.algebra.less(false, value.clone(), length.clone()) == Test::TRUE
-                || self
-                    .facts
-                    .above(value, false)
-                    .any(|(distance, limit)| limit == length && distances.contains(&distance))
+                || self.facts.is_below(self.algebra, (value, length), |it| distances.contains(&it))
         };
         let starts_low = self.algebra.range_as(false, first).high < 2 * i128::from(small);
         (starts_low || is_below(first, -small..=0)) && is_below(last, 0..=small)

@@ -83,6 +83,32 @@ impl Algebra {
         shifted.filter(|range| range.high <= all.high).unwrap_or(all)
     }
 
+    /// The atom of `middle` of which it is a multiple past `first`, and `last` a like-signed multiple
+    /// past it, if those steps are short.
+    ///
+    /// Short steps cannot wrap around between two numbers that are below 2^63. So if `first` and
+    /// `last` are, as unsigned, then `middle` lies between them.
+    pub(in crate::guard) fn stride_through(
+        &self,
+        [first, middle, last]: [&Linear; 3],
+    ) -> Option<AtomId> {
+        const LONGEST_STEP: u128 = 1 << 56;
+        let step = |from: &Linear, to: &Linear| {
+            if from.width != Width::Wide || to.width != Width::Wide {
+                return None;
+            }
+            let step = to.clone() - from;
+            let [(atom, times)] = step.terms[..] else { return None };
+            let Range { low, high } = self.range_of(atom);
+            let longest = low.unsigned_abs().max(high.unsigned_abs());
+            let is_short = longest <= LONGEST_STEP / u128::from(times.unsigned_abs());
+            (step.constant == 0 && is_short).then_some((atom, times.signum()))
+        };
+        let (atom, sign) = step(first, middle)?;
+        let is_in_middle = middle.terms.iter().any(|it| it.0 == atom);
+        (is_in_middle && step(middle, last)? == (atom, sign)).then_some(atom)
+    }
+
     pub(super) fn derived_range(&self, atom: &Atom) -> Range {
         let all = Range::of_bits(false, atom.width().bits());
         match atom {

@@ -41,6 +41,7 @@ pub fn generate(random: &mut Rng) -> Generated {
         // Few pointers make for accesses that are checked together.
         used: (0..random.usize(1..4)).map(|_| random.usize(..POINTERS.len())).collect(),
         homes: [0; POINTERS.len()],
+        strides: Rng::with_seed(!random.get_seed()),
         random,
         kernel: String::new(),
         reference: String::new(),
@@ -60,6 +61,8 @@ pub fn generate(random: &mut Rng) -> Generated {
 
 struct Writer<'a> {
     random: &'a mut Rng,
+    /// Chooses strides apart from the rest, so that the seeds which tests name keep their loops.
+    strides: Rng,
     /// How likely each choice is to pay no heed to bounds.
     wildness: f32,
     has_races: bool,
@@ -374,7 +377,7 @@ impl Writer<'_> {
         both!(self, "{after}:");
     }
 
-    /// Some accesses at constant distances from one address.
+    /// Some accesses at constant distances from one address, or at multiples of a register.
     fn accesses(&mut self, id: usize) {
         let pointer = &POINTERS[id];
         let bytes = if pointer.role == Role::Add { 4 } else { self.pick(&[1, 2, 4, 4, 4, 8, 16]) };
@@ -383,6 +386,7 @@ impl Writer<'_> {
         let index = self.register();
         let sign = self.pick(&['s', 'u']);
         let by_index = pointer.bits() == 64 && self.one_in(3);
+        let by_stride = pointer.bits() == 64 && !by_index && self.strides.u8(..3) == 0;
         for position in 0..self.pick(&[1, 1, 2, 4, 5]) {
             let mut offset =
                 if self.is_wild() { self.random.i64(-20..20) } else { bytes * position };
@@ -391,6 +395,10 @@ impl Writer<'_> {
                 both!(self, "mad.wide.{sign}32 {address}, %t, {scale}, {};", pointer.register);
             } else if position == 0 || pointer.bits() == 32 {
                 self.advance(address, pointer.register, pointer.bits(), scale, "");
+            } else if by_stride {
+                let step = scale * [1, 1, 1, 1, 1, 1, 2, -1][self.strides.usize(..8)];
+                both!(self, "mad.wide.{sign}32 {address}, {index}, {step}, {address};");
+                offset -= bytes * position;
             }
             self.access(id, address, offset, bytes);
         }
