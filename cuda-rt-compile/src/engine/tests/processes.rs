@@ -49,7 +49,7 @@ fn child() {
 #[ignore = "another test runs this in a process of its own"]
 fn child_that_wants_cutlass() {
     let install = nvrtc::find(nvrtc::Needs::of_driver(None)).unwrap();
-    let error = nvrtc::Extra::Cutlass.provide(&install).unwrap_err();
+    let error = nvrtc::Extra::Cutlass.provide(install).unwrap_err();
     assert!(error.to_string().contains("CUDA_RT_INSTALL_NVRTC=1"), "{error}");
 }
 
