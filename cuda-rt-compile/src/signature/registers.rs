@@ -4,9 +4,9 @@
 //! fits the original might then not launch at all, or fewer blocks may run at once.
 
 use cuda_rt_ptx::guard::Contract;
-use cuda_rt_ptx::{Edits, Function, Outline};
+use cuda_rt_ptx::{Edits, Outline};
 
-use crate::{Error, Image, Resources};
+use crate::{Arch, Error, Image, Resources};
 
 /// Each of a multiprocessor's schedulers has so many registers for one lane of its warps.
 const REGISTERS_PER_LANE: u32 = 512;
@@ -16,13 +16,6 @@ const GRANULE: u32 = 8;
 const MOST_REGISTERS: u32 = 255;
 /// With no more than this, the largest block fits.
 const MODEST: u32 = 64;
-/// With no more than this, a multiprocessor holds all the warps that it can.
-const FEW: u32 = 32;
-
-/// How many warps a scheduler can hold.
-fn warps(registers: u32) -> u32 {
-    REGISTERS_PER_LANE / registers.max(1).next_multiple_of(GRANULE)
-}
 
 /// Assembles `ptx`, and again for as long as that changes the limit of a guarded kernel.
 pub(super) fn fitted(
@@ -43,57 +36,83 @@ pub(super) fn fitted(
     }
 }
 
-/// The warps to make room for, given what the original uses and what the first two attempts did.
-///
-/// A modest kernel starts without a limit, since the assembler would use all that one allows. If it
-/// then has fewer warps than its original, it gets those back unless that takes spills.
-fn wanted_warps(original: Resources, attempts: &[Resources]) -> Option<u32> {
-    let kept = warps(original.registers.max(FEW));
-    if original.registers > MODEST {
-        return Some(kept);
-    }
-    let free = attempts.first().filter(|it| warps(it.registers) < kept)?;
-    let fits = |tight: &Resources| {
-        warps(tight.registers) >= kept && tight.spill_store_bytes <= free.spill_store_bytes
-    };
-    if attempts.get(1).is_none_or(fits) {
-        return Some(kept);
-    }
-    (free.registers > MODEST).then_some(warps(MODEST))
-}
-
 fn limited(ptx: &str, contracts: &[Contract], original: &Image, attempts: &[Image]) -> String {
     let outline = Outline::parse(ptx).unwrap_or_default();
     let mut edits = Edits::default();
     for kernel in &outline.functions {
-        let used: Vec<_> = attempts.iter().filter_map(|it| it.resources(&kernel.name)).collect();
+        let block = kernel.max_block.or(kernel.required_block);
+        let threads = block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
+        let room = Room { arch: original.arch(), threads };
+        let used: Vec<_> = attempts.iter().map(|it| it.resources(&kernel.name)).collect();
         if let Some(contract) = contracts.iter().find(|it| it.guarded_symbol == kernel.name)
             && let Some(before) = original.resources(&contract.symbol)
-            && let Some(warps) = wanted_warps(before, &used)
+            && let Some(count) = room.wanted(before, &used)
         {
             // The original has kept to these.
             let limits = ["maxnreg", "minnctapersm"];
             for old in kernel.directives.iter().filter(|it| limits.contains(&it.name.as_str())) {
                 edits.replace(old.span.clone(), "");
             }
-            edits.insert(kernel.parameter_list.end, limit(kernel, warps));
+            edits.insert(kernel.parameter_list.end, room.directive(count));
         }
     }
     edits.apply(ptx)
 }
 
-/// The directive that makes room for so many warps on each scheduler.
-fn limit(kernel: &Function, warps: u32) -> String {
-    // With a bound on its block, a kernel may not have one on its registers.
-    match kernel.max_block.or(kernel.required_block) {
-        Some(block) => {
-            let threads = block.into_iter().fold(1, u32::saturating_mul).max(1);
-            format!("\n.minnctapersm {}", (warps * SCHEDULERS / threads.div_ceil(32)).max(1))
+/// A multiprocessor's room for one kernel. It counts blocks if those have a bound, and else warps.
+struct Room {
+    arch: Arch,
+    /// The bound.
+    threads: Option<u32>,
+}
+
+impl Room {
+    fn holds(&self, registers: u32) -> u32 {
+        // The assembler ignores a limit that asks for more.
+        let (most_warps, most_blocks) = match (self.arch.major(), self.arch.minor()) {
+            (7, 5) => (32, 16),
+            (8, 6..=8) => (48, 16),
+            (8, 9) | (10, 1) | (11.., _) => (48, 24),
+            _ => (64, 32),
+        };
+        let each = REGISTERS_PER_LANE / registers.max(1).next_multiple_of(GRANULE);
+        let warps = (each * SCHEDULERS).min(most_warps);
+        match self.threads {
+            Some(threads) => (warps / threads.max(1).div_ceil(32)).clamp(1, most_blocks),
+            None => warps,
         }
-        None => {
-            let registers = REGISTERS_PER_LANE / warps / GRANULE * GRANULE;
-            format!("\n.maxnreg {}", registers.min(MOST_REGISTERS))
+    }
+
+    /// How many to make room for, given what the original uses and what the first two attempts did.
+    /// An attempt says nothing if it is left to the driver's assembler.
+    ///
+    /// A modest kernel starts without a limit, since the assembler would use all that one allows. If
+    /// fewer then fit than of its original, it gets those back unless that takes spills.
+    fn wanted(&self, original: Resources, attempts: &[Option<Resources>]) -> Option<u32> {
+        let kept = self.holds(original.registers);
+        if original.registers > MODEST {
+            return Some(kept);
         }
+        let Some(free) = attempts.first()? else {
+            return (original.registers > MODEST / 2).then_some(self.holds(MODEST));
+        };
+        if self.holds(free.registers) >= kept {
+            return None;
+        }
+        let spills = |tight: &Resources| tight.spill_store_bytes > free.spill_store_bytes;
+        if !attempts.get(1).and_then(Option::as_ref).is_some_and(spills) {
+            return Some(kept);
+        }
+        (free.registers > MODEST).then_some(self.holds(MODEST))
+    }
+
+    /// With a bound on its block, a kernel may not have one on its registers.
+    fn directive(&self, count: u32) -> String {
+        if self.threads.is_some() {
+            return format!("\n.minnctapersm {count}");
+        }
+        let registers = REGISTERS_PER_LANE * SCHEDULERS / count / GRANULE * GRANULE;
+        format!("\n.maxnreg {}", registers.min(MOST_REGISTERS))
     }
 }
 
@@ -101,26 +120,49 @@ fn limit(kernel: &Function, warps: u32) -> String {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_modest_kernel_keeps_its_warps_unless_it_would_spill() {
+    /// Each attempt is its registers and the bytes that it spills.
+    fn limit(room: &Room, original: u32, attempts: &[Option<(u32, u32)>]) -> String {
         let using = |(registers, spill_store_bytes)| Resources {
             registers,
             spill_store_bytes,
             ..Resources::default()
         };
+        let used: Vec<_> = attempts.iter().map(|it| it.map(using)).collect();
+        let count = room.wanted(using((original, 0)), &used);
+        count.map(|count| room.directive(count).trim().into()).unwrap_or_default()
+    }
+
+    #[test]
+    fn a_modest_kernel_keeps_its_warps_unless_it_would_spill() {
+        let room = Room { arch: Arch::new(9, 0), threads: None };
         for (original, attempts, expected) in [
-            (24, &[][..], None),
-            (12, &[(32, 0)], None),
-            (24, &[(38, 0)], Some(16)),
-            (24, &[(38, 0), (32, 0)], Some(16)),
-            (24, &[(38, 0), (32, 8)], None),
-            (24, &[(38, 0), (38, 0)], None),
-            (48, &[(72, 0), (48, 8)], Some(8)),
-            (94, &[], Some(5)),
-            (94, &[(96, 4), (96, 4)], Some(5)),
+            (24, &[][..], ""),
+            (12, &[Some((32, 0))], ""),
+            (24, &[Some((38, 0))], ".maxnreg 32"),
+            (24, &[Some((38, 0)), Some((32, 0))], ".maxnreg 32"),
+            (24, &[Some((38, 0)), Some((32, 8))], ""),
+            (48, &[Some((72, 0)), Some((48, 8))], ".maxnreg 64"),
+            (94, &[], ".maxnreg 96"),
+            (94, &[Some((96, 4)), Some((96, 4))], ".maxnreg 96"),
+            (24, &[None], ""),
+            (48, &[None], ".maxnreg 64"),
         ] {
-            let used: Vec<_> = attempts.iter().copied().map(using).collect();
-            assert_eq!(wanted_warps(using((original, 0)), &used), expected, "{attempts:?}");
+            assert_eq!(limit(&room, original, attempts), expected, "{original}, {attempts:?}");
+        }
+    }
+
+    #[test]
+    fn a_limit_asks_for_whole_blocks_and_no_more_than_the_gpu_holds() {
+        for ((major, minor), threads, original, free, expected) in [
+            ((9, 0), Some(768), 30, 54, ".minnctapersm 2"),
+            ((9, 0), Some(768), 30, 40, ""),
+            ((8, 9), Some(32), 64, 96, ".minnctapersm 24"),
+            ((8, 6), Some(32), 96, 122, ".minnctapersm 16"),
+            ((8, 6), None, 24, 38, ""),
+            ((8, 6), None, 24, 44, ".maxnreg 40"),
+        ] {
+            let room = Room { arch: Arch::new(major, minor), threads };
+            assert_eq!(limit(&room, original, &[Some((free, 0))]), expected, "{original}, {free}");
         }
     }
 }
