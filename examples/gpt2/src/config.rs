@@ -63,9 +63,18 @@ impl Config {
         }
 
         let config: Self = serde_json::from_value(json)?;
-        let Self { layers, heads, width, positions, epsilon, .. } = config;
+        config.check()?;
+        Ok(config)
+    }
+
+    /// Refuses sizes that the kernels are not written for.
+    pub(crate) fn check(&self) -> Result<()> {
+        let Self { layers, heads, width, positions, epsilon, .. } = *self;
         ensure!(layers > 0, "`n_layer` must not be 0");
-        ensure!((1..=MAX_WIDTH).contains(&width), "`n_embd` must be from 1 to {MAX_WIDTH}");
+        ensure!(
+            (HEAD_SIZE..=MAX_WIDTH).contains(&width),
+            "`n_embd` must be from {HEAD_SIZE} to {MAX_WIDTH}"
+        );
         ensure!(
             heads.checked_mul(HEAD_SIZE) == Some(width),
             "it has {heads} heads for a width of {width}, and only heads of {HEAD_SIZE} can be run"
@@ -75,6 +84,6 @@ impl Config {
             "`n_positions` must be from 1 to {MAX_POSITIONS}"
         );
         ensure!(epsilon > 0.0, "`layer_norm_epsilon` must be positive");
-        Ok(config)
+        Ok(())
     }
 }

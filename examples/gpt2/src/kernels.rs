@@ -1,15 +1,15 @@
-//! All the kernels, apart from the last matrix product and the arg-max of `cuda-rt-algorithms`.
+//! All the kernels, apart from the last product, the arg-max and the random numbers.
 //!
 //! At batch 1 a kernel takes little longer than its launch, so each does all that it can: a layer
-//! has five. `parts.cuh` has what they share.
+//! has five. `vectors.cuh` has what they share.
 
 use cuda_rt::prelude::*;
 
-/// The outputs that a block of a linear layer gives.
+/// The outputs of a linear layer that one block of threads gives: a power of two, up to 32.
 pub(crate) const ROWS: usize = 4;
 /// The numbers of one attention head, in every size of GPT-2.
 pub(crate) const HEAD_SIZE: usize = 64;
-/// Those of a block of [`attend`].
+/// The threads that [`attend`] has for each head.
 pub(crate) const THREADS: u32 = 512;
 
 /// A block with a thread for each eight of `inputs` numbers, in whole warps.
@@ -43,17 +43,17 @@ pub(crate) fn add_gumbel_noise(temperature: f32, uniform: &f32, logit: &mut f32)
 }
 
 /// The layer norm of `x`, by one block.
-#[kernel(checked, helpers = r#"#include "src/parts.cuh""#)]
+#[kernel(checked, helpers = r#"#include "src/vectors.cuh""#)]
 pub(crate) fn normalize(x: &[f32], gain: &[f32], shift: &[f32], epsilon: f32, out: &mut [f32]) {
     r"
     const Place place(x.size());
     const Eight own = layer_norm(place, x.data(), gain.data(), shift.data(), epsilon);
-    if (place.share > 0) reinterpret_cast<Eight&>(out[place.first]) = own;
+    if (place.mask > 0) reinterpret_cast<Eight&>(out[place.first]) = own;
     "
 }
 
 /// A layer norm, a linear layer and perhaps GELU. Each block works out the norm for itself.
-#[kernel(checked, helpers = r#"#include "src/parts.cuh""#, defines(COUNT = const { ROWS }))]
+#[kernel(checked, helpers = r#"#include "src/vectors.cuh""#, defines(COUNT = const { ROWS }))]
 pub(crate) fn normalize_and_project(
     x: &[f32],
     gain: &[f32],
@@ -74,7 +74,12 @@ pub(crate) fn normalize_and_project(
 }
 
 /// A linear layer, whose output is added to `x`.
-#[kernel(checked, helpers = r#"#include "src/parts.cuh""#, defines(COUNT = const { ROWS }))]
+#[kernel(
+    checked,
+    launch_bounds(1024),
+    helpers = r#"#include "src/vectors.cuh""#,
+    defines(COUNT = const { ROWS })
+)]
 pub(crate) fn project_and_add(input: &[f32], weight: &[f32], bias: &[f32], x: &mut [f32]) {
     r"
     const Rows<COUNT> rows(input.size(), weight.data(), bias.data());
@@ -90,7 +95,7 @@ pub(crate) fn project_and_add(input: &[f32], weight: &[f32], bias: &[f32], x: &m
 #[kernel(
     checked,
     block = THREADS,
-    helpers = r#"#include "src/parts.cuh""#,
+    helpers = r#"#include "src/vectors.cuh""#,
     defines(SIZE = const { HEAD_SIZE }, WARPS = const { THREADS / 32 }, AT_ONCE = 2)
 )]
 pub(crate) fn attend(step: &[Step], parts: &[f32], cache: &mut [f32], out: &mut [f32]) {
@@ -99,6 +104,7 @@ pub(crate) fn attend(step: &[Step], parts: &[f32], cache: &mut [f32], out: &mut 
     constexpr unsigned TEAM = SIZE / 8, TEAMS = 32 * WARPS / TEAM;
     const unsigned width = out.size(), now = step[0].position, team = threadIdx.x / TEAM;
     const unsigned d = threadIdx.x % TEAM * 8, column = blockIdx.x * SIZE + d;
+    // Through `data()`, the accesses of a turn share one check and are under way together.
     auto cached = [&](unsigned t, unsigned which) { return &cache.data()[(2 * t + which) * width + column]; };
 
     const Eight query = eight_at(parts[column]);
@@ -112,6 +118,7 @@ pub(crate) fn attend(step: &[Step], parts: &[f32], cache: &mut [f32], out: &mut 
     for (unsigned first = 0; first <= now; first += AT_ONCE * TEAMS) {
         Eight keys[AT_ONCE], values[AT_ONCE];
         for (int i = 0; i < AT_ONCE; i++) {
+            // A position that does not exist yet reads the newest one, and gets no weight.
             const unsigned t = min(first + i * TEAMS + team, now);
             keys[i] = eight_at(*cached(t, 0));
             values[i] = eight_at(*cached(t, 1));
@@ -133,7 +140,7 @@ pub(crate) fn attend(step: &[Step], parts: &[f32], cache: &mut [f32], out: &mut 
     if (threadIdx.x % 32 < TEAM) {
         for (int j = 0; j < 8; j++) of_warp[threadIdx.x / 32][d + j] = sums.item[j];
     }
-    total = across_block(total * fading, Sum(), 0) / TEAM;
+    total = across_block(total * fading, Sum(), 0) / TEAM;  // All threads of a team have its total.
     if (threadIdx.x >= SIZE) return;
     float sum = 0;
     for (int warp = 0; warp < WARPS; warp++) sum += of_warp[warp][threadIdx.x];

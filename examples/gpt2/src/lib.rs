@@ -1,6 +1,6 @@
 //! GPT-2 at batch 1, in safe Rust and checked kernels.
 //!
-//! Read `kernels.rs`, `parts.cuh` and `generator.rs` first: they are the model. `config.rs`,
+//! Read `kernels.rs`, `vectors.cuh` and `generator.rs` first: they are the model. `config.rs`,
 //! `weights.rs`, `files.rs` and `hub.rs` load it, and `random.rs` makes one up for the tests and
 //! the benchmark.
 

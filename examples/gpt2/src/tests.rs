@@ -214,6 +214,11 @@ fn a_damaged_or_foreign_model_is_refused_with_the_reason() -> Result<()> {
     refuses("model.safetensors", &shortened, "model.safetensors: the file is damaged")?;
     refuses("model.safetensors", &|bytes| [shortened(bytes), vec![0xff; 4]].concat(), "a NaN")?;
 
+    let weights = tiny_model()?;
+    let one_head = Config { heads: 1, ..TINY };
+    let read = Weights::read(&stream, &one_head, &weights.path().join("model.safetensors"));
+    assert!(read.err().unwrap().to_string().contains("only heads of 64"));
+
     let error = Files::new(Path::new("./no such folder")).err().unwrap();
     assert!(error.to_string().contains("neither a folder nor the name of a model"));
     Ok(())

@@ -36,6 +36,7 @@ pub struct Weights {
 impl Weights {
     /// Uploads a file of `f32`, `f16` or `bf16` tensors, which must have the shapes of `config`.
     pub fn read(stream: &Stream, config: &Config, path: &Path) -> Result<Self> {
+        config.check()?;
         let read = || {
             let bytes = std::fs::read(path)?;
             let tensors = SafeTensors::deserialize(&bytes).context("the file is damaged")?;
