@@ -82,10 +82,10 @@ fn a_sub_slice_has_its_own_bounds_whether_or_not_the_kernel_is_checked() -> Resu
     type Launcher = fn(&Stream, LaunchConfig, &mut DeviceSlice<u64>, i64, i64, i64) -> Result<()>;
 
     let stream = stream()?;
-    // An older NVRTC does not tell `[]` which line it is on.
+    // An older NVRTC does not tell `[]` which line it is on. A checked kernel has its line anyway.
     let version = stream.context().device().compiler_version()?;
     let place = if (version.major, version.minor) < (12, 9) { "`data`" } else { "signatures.rs:" };
-    for launch in [checked as Launcher, trusted] {
+    for (launch, place) in [(checked as Launcher, "signatures.rs:"), (trusted, place)] {
         let mut data = stream.zeros(5)?;
         for [start, count, index] in
             [[1, 2, 2], [1, 2, -1], [1, 5, 0], [6, 0, 0], [-1, 2, 1], [1, -1, 0]]
